@@ -7,8 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"net/http"
-	"slices"
-	"time"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
@@ -170,8 +168,10 @@ func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
 			return f, cannotImport("a `kiln copy` into the source was cut short, so it is stale; run that again")
 		}
 	}
-	f.Witnesses, err = p.askWitnesses(ctx)
-	return f, err
+	if f.Witnesses, err = p.log.askWitnesses(ctx, p.source.HTTP, p.source.Without, p.last.Note, size); err != nil {
+		return f, cannotImport("%w", err)
+	}
+	return f, nil
 }
 
 // checkStillStopped is checkStopped, for a source whose checkpoint was read long ago.
@@ -185,41 +185,4 @@ func (p *Import) checkStillStopped(ctx context.Context) error {
 	}
 	_, err = p.checkStopped(ctx)
 	return err
-}
-
-func (p *Import) askWitnesses(ctx context.Context) ([]witness.Sighting, error) {
-	var seen []witness.Sighting
-	if configured := p.log.Config.Witnesses; configured != nil {
-		group := witness.New(configured, p.source.HTTP, 0, witness.Pace{Now: time.Now})
-		seen = group.Seen(ctx, withOwnSignatures(p.last), p.last.Tree.N)
-	}
-	for _, name := range p.source.Without {
-		if !slices.ContainsFunc(seen, func(s witness.Sighting) bool { return s.Name == name }) {
-			return nil, cannotImport("the log's policy has no witness named %.64q", name)
-		}
-	}
-	var silent error
-	for _, s := range seen {
-		switch {
-		case errors.Is(s.Err, witness.ErrOtherTree):
-			return nil, cannotImport("the witness %q has seen another tree of size %d, so the source is of a fork; find the history that it cosigned", s.Name, s.Size)
-		case s.Err == nil && s.Size > p.last.Tree.N:
-			return nil, cannotImport("the witness %q has seen the log at size %d, so the source is stale; find a copy of that size", s.Name, s.Size)
-		case s.Err != nil && silent == nil && !slices.Contains(p.source.Without, s.Name):
-			silent = cannotImport("the witness %q didn't say how far it has seen the log (%w); try again, or go on without its word: --without-witness %[1]q", s.Name, s.Err)
-		}
-	}
-	return seen, silent
-}
-
-// withOwnSignatures leaves out cosignatures, which can pass a witness's limit on size.
-func withOwnSignatures(c client.Checkpoint) []byte {
-	end := bytes.LastIndex(c.Note, []byte("\n\n")) + len("\n\n")
-	note := slices.Clone(c.Note[:end])
-	for line := range bytes.Lines(c.Note[end:]) {
-		if bytes.HasPrefix(line, []byte("— "+c.Origin+" ")) {
-			note = append(note, line...)
-		}
-	}
-	return note
 }
