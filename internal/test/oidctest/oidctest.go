@@ -16,8 +16,9 @@ import (
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-// Subject is that of a token that is given no other.
-const Subject = "repo:acme/app:ref:refs/tags/v1"
+// Subject is that of a token that is given no other. It has the form that GitHub
+// gives a new repository, with the IDs of the owner and of the repository.
+const Subject = "repo:acme@1234/app@5678:ref:refs/tags/v1"
 
 // Claims are a token's OIDC claims.
 type Claims = map[string]any
