@@ -93,7 +93,7 @@ build-SequencerFunction: FUNCTION = sequencer
 build-WitnessFunction: FUNCTION = witness
 build-AddEntryFunction build-SequencerFunction build-WitnessFunction:
 	@test -n "$(ARTIFACTS_DIR)" || { echo "$@ needs ARTIFACTS_DIR, the folder to build into; sam build sets it" >&2; exit 2; }
-	CGO_ENABLED=0 GOOS= GOARCH= go run -trimpath ./internal/cmd/kiln check --config "$(CONFIG)" --domain "$(KILN_DOMAIN)" --pack "$(ARTIFACTS_DIR)" 2>&1
+	CGO_ENABLED=0 GOOS= GOARCH= go run -trimpath ./internal/cmd/kiln check --config "$(CONFIG)" $(if $(KILN_DOMAIN),--domain "$(KILN_DOMAIN)") --pack "$(ARTIFACTS_DIR)" 2>&1
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(FUNCTION_GOARCH) go build -tags lambda.norpc -trimpath -buildvcs=false \
 		-ldflags='-s -w -buildid=' -o "$(ARTIFACTS_DIR)/bootstrap" ./functions/$(FUNCTION)
 	chmod 755 "$(ARTIFACTS_DIR)/bootstrap"

@@ -79,8 +79,6 @@ prints it.`,
 			return usagef("--parallel must be from 1 to %d", client.MaxParallel)
 		case a.skipBad && !a.lines:
 			return usagef("--skip-bad skips lines, so it needs --lines")
-		case a.state == "" && cmd.Flags().Changed("state"):
-			return usagef("--state needs a file's name")
 		case a.state != "" && a.parallel > 1:
 			return usagef("--state follows one batch at a time, so it doesn't go with --parallel")
 		}

@@ -10,9 +10,17 @@ import (
 // An age is a flag's duration, which may start with weeks and days.
 type age time.Duration
 
-var longUnit = regexp.MustCompile(`^([0-9.]+)([wd])`)
+var (
+	longUnit = regexp.MustCompile(`^([0-9.]+)([wd])`)
+	capitalM = regexp.MustCompile(`[0-9.]M`)
+
+	errAmbiguousAge = errors.New("M could mean minutes or months; write minutes as in 6m, and months in days, as in 180d")
+)
 
 func (a *age) Set(text string) error {
+	if capitalM.MatchString(text) {
+		return errAmbiguousAge
+	}
 	wrong := errors.New("write a number and a unit (w, d, h, m or s), such as 30d or 1d12h, of at most 290 years")
 	text = strings.ToLower(strings.TrimSpace(text))
 	if text == "" {

@@ -61,11 +61,8 @@ func (x *indexAudits) open(cmd *cobra.Command, target *client.Target, o query.Op
 		flag, path string
 		read       func(*cobra.Command, string) ([]byte, error)
 	}{{"statement", x.statementPath, readStatement}, {"export", x.export, readExportedStatement}} {
-		if !cmd.Flags().Changed(source.flag) {
-			continue
-		}
 		if source.path == "" {
-			return nil, usagef("--%s needs a file's name", source.flag)
+			continue
 		}
 		file, err := source.read(cmd, source.path)
 		given := givenIndex{path: source.path}

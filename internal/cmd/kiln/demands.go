@@ -21,13 +21,9 @@ func demandFlags(cmd *cobra.Command) *demands {
 	return d
 }
 
-// checkUsage catches an unset shell variable, which must not turn a check off.
 func (d *demands) checkUsage() error {
 	lacksSubject := func(identity string) bool { return !strings.Contains(identity, " ") }
-	switch {
-	case slices.Contains(d.writers, ""), slices.Contains(d.names, ""):
-		return usagef("--writer and --name can't be empty; give a value, or leave them out")
-	case slices.ContainsFunc(d.identities, lacksSubject):
+	if slices.ContainsFunc(d.identities, lacksSubject) {
 		return usagef("--identity takes the issuer, a space and the subject, as verify prints them; put them in quotes")
 	}
 	return nil

@@ -39,7 +39,7 @@ func withKeyExport(cmd *cobra.Command) *cobra.Command {
 			return usagef("--stack goes with --export; for a deployed log's verifier keys, give its URL")
 		case !flags.Changed("export"):
 			return printKeys(cmd, args)
-		case *file == "" || *file == stdinName:
+		case *file == stdinName:
 			return usagef("--export needs a file's name: a private key is never printed")
 		case len(args) == 0 || strings.Contains(args[0], "://"):
 			return usagef("--export needs the log's name in the config file; for a deployed log, add --stack")

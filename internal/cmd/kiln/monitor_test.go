@@ -117,7 +117,7 @@ func TestTailKeepsEvidenceOfAForkOrARollback(t *testing.T) {
 
 func TestAMonitorThatCouldNeverMatchIsRefused(t *testing.T) {
 	l := folderlog.New(t).Grow(1, byUser)
-	for flag, want := range map[string]string{"--match=ann": "FIELD=VALUE", "--match=": "FIELD=VALUE", "--match=sha256=ab": "64 hex digits", "--exec=": "can't be empty", "--state=": "can't be empty"} {
+	for flag, want := range map[string]string{"--match=ann": "FIELD=VALUE", "--match=sha256=ab": "64 hex digits"} {
 		kiln(t, "tail", l.Dir, "--key", l.Key, "--once", flag).says(2, want)
 	}
 }

@@ -15,13 +15,16 @@ import (
 type moment time.Time
 
 func (m *moment) Set(text string) error {
-	text = strings.ToUpper(strings.TrimSpace(text))
-	t, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	text = strings.TrimSpace(text)
+	t, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
 	if err != nil {
 		t, err = time.Parse(time.DateOnly, text)
 	}
-	if ago := new(age); err != nil && ago.Set(text) == nil && *ago > 0 {
-		t, err = time.Now().Add(-time.Duration(*ago)), nil
+	var ago age
+	if ageErr := ago.Set(text); errors.Is(ageErr, errAmbiguousAge) {
+		return ageErr
+	} else if ago > 0 {
+		t, err = time.Now().Add(-time.Duration(ago)), nil
 	}
 	t = t.Add(time.Millisecond - 1).Truncate(time.Millisecond).UTC()
 	if err != nil || t.Year() < 1970 || t.Year() > 9999 {

@@ -55,8 +55,8 @@ not complete.`,
 			return err
 		case flags.Changed("kind") && !slices.Contains(kinds, o.Kind):
 			return usagef("--kind takes one of %s", strings.Join(kinds, ", "))
-		case flags.Changed("save-statement") && (*saveTo == "" || o.SkipIndex || q.Term == ""):
-			return usagef("--save-statement needs a file's name and a term, and doesn't go with --scan")
+		case flags.Changed("save-statement") && (o.SkipIndex || q.Term == ""):
+			return usagef("--save-statement needs a term, and doesn't go with --scan")
 		}
 		bar := newProgress(stderr, "entries")
 		defer bar.clear()

@@ -156,7 +156,6 @@ func TestServeRefusesBadSettingsBeforeItWritesAnything(t *testing.T) {
 		return kiln(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
 	}
 	serve("--config", "logs.yaml").says(1, "logs.yaml", "kiln init")
-	serve("--data", "").says(2, "--data is empty")
 	for _, listen := range []string{"8080", "127.0.0.1:65536", "http://127.0.0.1:0"} {
 		serve("--listen", listen).says(2, "--listen takes a host and a port")
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
 )
@@ -21,6 +22,21 @@ func takes(most int, required ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// refuseEmptyValues fails if a command line gives any flag a value that is empty or only
+// white space. That is what an unset shell variable leaves, and it must not turn a check
+// off. It sets no flag, and leaves every other mistake for cobra to report.
+func refuseEmptyValues(root *cobra.Command, args []string) (cmd *cobra.Command, empty error) {
+	cmd, rest, _ := root.Find(args)
+	cmd.InitDefaultHelpFlag()
+	_ = cmd.Flags().ParseAll(rest, func(flag *pflag.Flag, value string) error {
+		if strings.TrimSpace(value) == "" {
+			empty = usagef("--%s can't be empty; give it a value, or leave it out", flag.Name)
+		}
+		return empty
+	})
+	return cmd, empty
 }
 
 // parseIndex reads an index in decimal, whatever zeros it starts with.

@@ -21,9 +21,7 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 	timed := func() bool { return flags.Changed("since") || flags.Changed("until") }
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
-		case flags.Changed("export") && *path == "":
-			return errors.New("--export needs a file's name")
-		case flags.Changed("export"):
+		case *path != "":
 			return takes(1)(cmd, args)
 		case timed():
 			return errors.New("--since and --until go only with --export")
