@@ -134,10 +134,6 @@ func (a *adding) connect(location string, readToken func() (string, error)) erro
 	if a.audience != "" && token == nil {
 		return usagef("--audience is for a job's own token in GitHub Actions, and $%s isn't set; give the job `permissions: id-token: write`", actionsURLVariable)
 	}
-	mayBeSent := given != "" || a.asJob && (a.audience != "" || a.settings.given())
-	if url := client.Canonical(location); mayBeSent && url != "" && inTheClear(url) {
-		a.tell(unencryptedWarning)
-	}
 	if a.log, err = openLogAs(a.cmd, location, a.settings.verifierKeys(), a.bar, token); err != nil {
 		return err
 	}
