@@ -15,6 +15,7 @@ import (
 	"math/rand/v2"
 	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -50,25 +51,42 @@ type caller struct {
 }
 
 func newCaller(warn func(error)) *caller {
+	c := &caller{warn: warn, client: NewHTTPClient()}
+	c.client.Timeout = attemptTimeout
+	return c
+}
+
+// NewHTTPClient returns a client that is safe to give a token: see [ErrPlainHTTP]. It
+// doesn't retry, or decompress.
+func NewHTTPClient() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = MaxParallel
 	transport.ResponseHeaderTimeout = headerTimeout
+	transport.MaxResponseHeaderBytes = maxFileBytes
 	// The transport's own gzip would cap nothing, and would make a damaged file
 	// look like a dropped connection, which is retried.
 	transport.DisableCompression = true
-	return &caller{warn: warn, client: &http.Client{
-		Transport: transport,
-		Timeout:   attemptTimeout,
+	return &http.Client{
+		Transport: tokenGuard{transport},
 		// A token or a pass goes only where it was sent, and a POST never turns into a GET.
 		CheckRedirect: func(_ *http.Request, via []*http.Request) error {
-			hasSecret := via[0].Header.Get("Authorization") != "" || via[0].URL.Query().Has("pass")
-			if len(via) > 5 || via[0].Method != http.MethodGet || hasSecret {
+			if len(via) > 5 || via[0].Method != http.MethodGet || slices.ContainsFunc(via, hasSecret) {
 				return http.ErrUseLastResponse
 			}
 			return nil
 		},
-	}}
+	}
 }
+
+// ErrUnavailable means that a request was given up after failures that may pass: no
+// connection, a broken or slow response, or a status such as 429 or 503. It is
+// never a server's refusal, or a fault in what it sent.
+var ErrUnavailable = errors.New("the server is unavailable")
+
+type unavailable struct{ error }
+
+func (unavailable) Is(target error) bool { return target == ErrUnavailable }
+func (u unavailable) Unwrap() error      { return u.error }
 
 // A call is a request that is safe to repeat. It is a GET if it has no body.
 type call struct {
@@ -149,7 +167,7 @@ func (c *caller) do(ctx context.Context, call call) (reply, error) {
 			err = fmt.Errorf("%w; check the URL, and that the server is running", err)
 		}
 		if time.Since(start)+pause > patience {
-			return reply{}, err
+			return reply{}, unavailable{err}
 		}
 		mayHaveTaken = mayHaveTaken || !hasStatus(err, http.StatusTooManyRequests)
 		c.warnIfSlow(time.Since(start)+pause, err)
@@ -203,7 +221,9 @@ func (c *caller) attempt(ctx context.Context, call call, secret string) (reply, 
 	request.Header.Set("User-Agent", "kiln (+https://github.com/kiln-log/kiln)")
 	what := method + " " + call.url
 	response, err := c.client.Do(request)
-	if err != nil {
+	if errors.Is(err, ErrPlainHTTP) {
+		return reply{}, &tokenError{cause: errors.Unwrap(err)}
+	} else if err != nil {
 		return reply{}, fmt.Errorf("%s: %w", what, redacted{errors.Unwrap(err), secret}) // It is a *url.Error, which repeats the URL.
 	}
 	defer response.Body.Close()

@@ -17,6 +17,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -177,8 +178,8 @@ func (s *Source) About(ctx context.Context) (kind.About, error) {
 	data, err := s.Fetch(ctx, "log.json", nil)
 	var refused *statusError
 	switch {
-	case errors.As(err, &refused) && refused.header.Get("WWW-Authenticate") == "Bearer":
-		// That is how a private log answers.
+	case errors.As(err, &refused) && cmp.Or(refused.header.Get("WWW-Authenticate"), refused.header.Get("X-Amzn-Remapped-WWW-Authenticate")) == "Bearer":
+		// That is how a private log answers. API Gateway may rename the header.
 		return kind.About{}, err
 	case errors.Is(err, fs.ErrNotExist), errors.As(err, &refused) && !retriable(refused.status):
 		// Other software has no log.json, and may refuse the request in any way.

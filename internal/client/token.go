@@ -126,8 +126,8 @@ func (t *Token) attach(r *http.Request, value string) {
 	}
 }
 
-// A tokenError is a failure to get a token. It hides the status of whoever issues
-// them, which must not pass for the log's: a 404 there is no missing tile.
+// A tokenError is a failure to get a token, or to send it safely. It hides the status of
+// whoever issues them, which must not pass for the log's: a 404 there is no missing tile.
 type tokenError struct {
 	cause error
 	// retried is as in a [statusError].
@@ -137,7 +137,7 @@ type tokenError struct {
 func (e *tokenError) Error() string { return e.cause.Error() }
 
 func (e *tokenError) Is(target error) bool {
-	return target == ErrNotReader && errors.Is(e.cause, ErrNotReader)
+	return (target == ErrNotReader || target == ErrPlainHTTP || target == ErrUnavailable) && errors.Is(e.cause, target)
 }
 
 // redact takes a secret out of what a server said.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -30,6 +31,8 @@ func (e *exam) checkRoundTrip(ctx context.Context) Finding {
 	answer, err := writer.Post(ctx, e.kind.AddRoute, "application/octet-stream", entry)
 	if client.Unauthorized(err) {
 		return failed("put a writer's token in KILN_TOKEN, or give --token-file", "%v", err)
+	} else if errors.Is(err, client.ErrPlainHTTP) {
+		return failed("give the log's https URL", "%v", err)
 	} else if err != nil {
 		return failed("if the log is active, "+fixSequencer, "the entry was not acknowledged: %v", err)
 	}

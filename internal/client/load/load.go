@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -48,6 +49,8 @@ type Load struct {
 	// whichever is first. A zero Duration or Entries is no limit.
 	Warmup, Duration time.Duration
 	Entries          int64
+	// Connect, if set, takes the place of net/http.
+	Connect Connect
 }
 
 // A Result is what a run saw.
@@ -82,12 +85,24 @@ type run struct {
 	result Result
 }
 
+// CheckToken fails if the load has a token that may not be sent to its URL.
+func (l Load) CheckToken(ctx context.Context) error {
+	target, err := url.Parse(l.URL)
+	if err != nil || l.Token == "" {
+		return err
+	}
+	return client.CheckTokenURL(ctx, target)
+}
+
 // Run sends the load. It fails if the log refuses a request as wrong, since it
 // would refuse them all. Other failures are counted.
 func Run(ctx context.Context, load Load) (*Result, error) {
 	target, err := url.Parse(load.URL + "/" + load.Workload.Route)
 	if err != nil || (target.Scheme != "http" && target.Scheme != "https") {
 		return nil, errors.New("a load needs a log's http or https URL")
+	}
+	if err := load.CheckToken(ctx); err != nil {
+		return nil, err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -96,10 +111,16 @@ func Run(ctx context.Context, load Load) (*Result, error) {
 	if load.Duration > 0 {
 		r.stopAt = load.Warmup + load.Duration
 	}
-	head := requestHead(target, load.Workload.ContentType, load.Token)
+	header := http.Header{"Content-Type": {load.Workload.ContentType}}
+	if load.Token != "" {
+		header.Set("Authorization", "Bearer "+load.Token)
+	}
+	if r.Connect == nil {
+		r.Connect = connectHTTP
+	}
 	var clients sync.WaitGroup
 	for range load.Clients {
-		clients.Go(func() { r.client(ctx, &conn{target: target, head: head}) })
+		clients.Go(func() { r.client(ctx, r.Connect(target, header)) })
 	}
 	clients.Wait()
 	if err := context.Cause(ctx); err != nil {
@@ -113,8 +134,8 @@ func Run(ctx context.Context, load Load) (*Result, error) {
 	return &r.result, nil
 }
 
-func (r *run) client(ctx context.Context, c *conn) {
-	defer c.close()
+func (r *run) client(ctx context.Context, c Conn) {
+	defer c.Close()
 	var answers []answer
 	var body []byte
 	for ctx.Err() == nil {
@@ -135,7 +156,7 @@ func (r *run) client(ctx context.Context, c *conn) {
 		} else {
 			due = time.Since(r.start)
 		}
-		status, text, err := c.post(ctx, body)
+		status, text, err := c.Post(ctx, body)
 		if at := time.Since(r.start); err == nil && status == http.StatusOK {
 			answers = append(answers, answer{n, at, at - due, bytes.Clone(text)})
 		} else {

@@ -28,12 +28,28 @@ const (
 // command line.
 func tokenFlag(cmd *cobra.Command) func() (string, error) {
 	path := cmd.Flags().String("token-file", "", "read the writer's token from `FILE`, instead of $"+tokenVariable)
+	allowHTTPFlag(cmd)
 	return func() (string, error) { return readSecret("token-file", *path, tokenVariable) }
 }
 
 // readTokenFlag adds --read-token-file to a command, for [readerToken] to read.
 func readTokenFlag(cmd *cobra.Command) {
 	cmd.Flags().String(readTokenFile, "", "read a private log with the token in `FILE`, instead of $"+readTokenVariable)
+	allowHTTPFlag(cmd)
+}
+
+// allowHTTPFlag adds --allow-http to a command that lacks it, and passes its value to
+// the library in the command's context.
+func allowHTTPFlag(cmd *cobra.Command) {
+	const name = "allow-http"
+	if cmd.Flags().Lookup(name) != nil {
+		return
+	}
+	allowed := cmd.Flags().Bool(name, false, "let a token go unencrypted to a host other than this machine")
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		choice := client.PlainHTTP{Allowed: *allowed, Advice: ", or give --" + name + " on a network that you trust"}
+		cmd.SetContext(client.WithPlainHTTP(cmd.Context(), choice))
+	}
 }
 
 // readerToken returns the reader's token for a log, or nil if none was given.
@@ -48,9 +64,6 @@ func readerToken(cmd *cobra.Command, log *client.Source) (*client.Token, error) 
 	}
 	sent := false
 	return client.TokenOnDemand(func() (string, error) {
-		if !sent && inTheClear(log.URL) {
-			fmt.Fprintln(cmd.ErrOrStderr(), unencryptedWarning)
-		}
 		// A platform replaces the file of an OIDC token before that expires.
 		if info, err := os.Stat(path); sent && err == nil && info.Mode().IsRegular() {
 			return readSecret(readTokenFile, path, readTokenVariable)

@@ -159,7 +159,7 @@ func (l *log) measure(ctx context.Context, plan load.Load) (*load.Result, error)
 }
 
 func (l *log) send(ctx context.Context, plan load.Load) (*load.Result, error) {
-	plan.URL = strings.TrimSuffix(l.url, "/")
+	plan.URL, plan.Connect = strings.TrimSuffix(l.url, "/"), connect
 	r, err := load.Run(ctx, plan)
 	if err == nil {
 		fmt.Fprintf(os.Stderr, "%s, %d clients: %.0f entries/s, p50 %s, p99 %s, errors %v\n",

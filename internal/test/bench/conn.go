@@ -1,4 +1,4 @@
-package load
+package main
 
 import (
 	"bufio"
@@ -10,17 +10,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"strconv"
 	"time"
-)
 
-const (
-	// patience is more than a log takes to answer 504.
-	patience = 35 * time.Second
-	// maxAnswer holds the indexes of the largest batch many times over.
-	maxAnswer = 1 << 20
+	"github.com/kiln-log/kiln/internal/client/load"
 )
 
 // A conn posts one request at a time over HTTP/1.1, and dials when it must.
@@ -38,16 +34,15 @@ type conn struct {
 	answer  bytes.Buffer
 }
 
-func requestHead(target *url.URL, contentType, token string) []byte {
-	head := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: %s\r\n", target.RequestURI(), target.Host, contentType)
-	if token != "" {
-		head = fmt.Appendf(head, "Authorization: Bearer %s\r\n", token)
-	}
-	return append(head, "Content-Length: "...)
+// connect is a [load.Connect].
+func connect(target *url.URL, header http.Header) load.Conn {
+	head := bytes.NewBufferString("POST " + target.RequestURI() + " HTTP/1.1\r\nHost: " + target.Host + "\r\n")
+	_ = header.Write(head) // A buffer takes every write.
+	return &conn{target: target, head: append(head.Bytes(), "Content-Length: "...)}
 }
 
 func (c *conn) dial(ctx context.Context) (err error) {
-	dialer := &net.Dialer{Timeout: patience}
+	dialer := &net.Dialer{Timeout: load.Patience}
 	dial, port := dialer.DialContext, "80"
 	if c.target.Scheme == "https" {
 		dial, port = (&tls.Dialer{NetDialer: dialer}).DialContext, "443"
@@ -61,7 +56,7 @@ func (c *conn) dial(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c *conn) close() {
+func (c *conn) Close() {
 	if c.socket != nil {
 		c.release()
 		c.socket.Close()
@@ -69,8 +64,8 @@ func (c *conn) close() {
 	}
 }
 
-// post returns the answer's status and body, which is valid until the next call.
-func (c *conn) post(ctx context.Context, body []byte) (status int, answer []byte, err error) {
+// Post returns the answer's status and body, which is valid until the next call.
+func (c *conn) Post(ctx context.Context, body []byte) (status int, answer []byte, err error) {
 	if c.socket == nil {
 		if err := c.dial(ctx); err != nil {
 			return 0, nil, err
@@ -78,12 +73,12 @@ func (c *conn) post(ctx context.Context, body []byte) (status int, answer []byte
 	}
 	c.out = strconv.AppendInt(append(c.out[:0], c.head...), int64(len(body)), 10)
 	c.out = append(append(c.out, "\r\n\r\n"...), body...)
-	_ = c.socket.SetDeadline(time.Now().Add(patience)) // If it fails, so does the write.
+	_ = c.socket.SetDeadline(time.Now().Add(load.Patience)) // If it fails, so does the write.
 	// A server that refuses a body may stop reading it, and its answer says why.
 	_, unsent := c.socket.Write(c.out)
 	status, keep, err := readAnswer(c.reader, &c.answer)
 	if err != nil || unsent != nil || !keep {
-		c.close()
+		c.Close()
 	}
 	return status, c.answer.Bytes(), err
 }
@@ -117,7 +112,7 @@ func readAnswer(r *bufio.Reader, body *bytes.Buffer) (status int, keep bool, err
 	}
 
 	body.Reset()
-	rest := &io.LimitedReader{R: r, N: maxAnswer + 1}
+	rest := &io.LimitedReader{R: r, N: load.MaxAnswer + 1}
 	switch {
 	case chunked:
 		rest.R, length = httputil.NewChunkedReader(r), -1
@@ -129,7 +124,7 @@ func readAnswer(r *bufio.Reader, body *bytes.Buffer) (status int, keep bool, err
 	switch n, err := body.ReadFrom(rest); {
 	case err != nil:
 		return 0, false, err
-	case n > maxAnswer:
+	case n > load.MaxAnswer:
 		return 0, false, errors.New("the answer is over 1 MiB")
 	case n < length:
 		return 0, false, io.ErrUnexpectedEOF
