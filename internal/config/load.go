@@ -10,7 +10,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -87,7 +86,9 @@ type reader struct {
 	kinds    Kinds
 	packed   bool
 	mistakes Mistakes
-	files    map[string][]byte
+	// files has the paths, as written, of the files that were read.
+	files  map[string]bool
+	parsed map[fileUse]parsedFile
 	// digest takes in the values of the log being read.
 	digest hash.Hash
 	// owners maps each origin and outside key to the log that has it.
@@ -100,26 +101,6 @@ func (r *reader) mistake(line int, format string, args ...any) {
 	}
 }
 
-func (r *reader) resolvePath(name string) string {
-	if filepath.IsAbs(name) {
-		return name
-	}
-	return filepath.Join(filepath.Dir(r.path), name)
-}
-
-func (r *reader) file(name string) ([]byte, error) {
-	text, ok := r.files[name]
-	if !ok {
-		var err error
-		if text, err = ReadText(r.resolvePath(name), maxFileBytes); err != nil {
-			return nil, err
-		}
-		r.files[name] = text
-	}
-	r.digest.Write(text)
-	return text, nil
-}
-
 func (r *reader) load() (*Config, error) {
 	text, err := ReadText(r.path, maxConfigBytes)
 	if err != nil {
@@ -129,7 +110,8 @@ func (r *reader) load() (*Config, error) {
 }
 
 func (r *reader) parse(text []byte) (*Config, error) {
-	r.files, r.owners, r.digest = map[string][]byte{}, map[string]string{}, sha256.New()
+	r.files, r.parsed = map[string]bool{}, map[fileUse]parsedFile{}
+	r.owners, r.digest = map[string]string{}, sha256.New()
 	c := &Config{byName: map[string]*Log{}}
 	if root, ok := r.document(text); ok {
 		top := r.section("the file", 1, root)

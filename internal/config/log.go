@@ -47,7 +47,7 @@ func (r *reader) log(p pair) *Log {
 		log.MaxBatchEntries = min(log.MaxBatchEntries, log.DailyEntries)
 	}
 	log.Frozen = s.Bool("frozen", false)
-	log.Witnesses = readWitnesses(s)
+	log.Witnesses = File(s, "witnesses", s.parsePolicy)
 	readKind(s, log)
 	log.Search = readSearch(s, log)
 	readKeys(s, log)
@@ -93,11 +93,7 @@ func (s *Section) unique(key, value string) {
 	s.r.owners[key+" "+value] = s.what
 }
 
-func readWitnesses(s *Section) *policy.Policy {
-	name, text, ok := s.File("witnesses")
-	if !ok {
-		return nil
-	}
+func (s *Section) parsePolicy(name string, text []byte) *policy.Policy {
 	p, err := policy.Parse(name, text)
 	if err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
@@ -150,7 +146,7 @@ func readKind(s *Section, log *Log) {
 		line = p.key.Line
 	}
 	own := s.r.section(s.what, line, p.value)
-	own.outer = s
+	own.outer, own.kind = s, log.KindName
 	log.Kind = build(log, own)
 	own.close()
 }

@@ -21,7 +21,9 @@ type Section struct {
 	line  int
 	pairs []pair
 	asked []string
+	// These are set in a kind's section: the log's own, and the kind's name.
 	outer *Section
+	kind  string
 }
 
 // Outer returns the log's own section, for a kind's section. A kind uses it to
@@ -173,21 +175,6 @@ func (s *Section) Time(key string) time.Time {
 		}
 		return time.Time{}, false
 	})
-}
-
-// File reads the text file that a key names, relative to the config file, and
-// returns its name and its content as UTF-8 with no BOM and with LF line ends.
-// ok is false if the key is absent or the file can't be read.
-func (s *Section) File(key string) (name string, text []byte, ok bool) {
-	if name = s.String(key); name == "" {
-		return "", nil, false
-	}
-	text, err := s.r.file(name)
-	if err != nil {
-		s.Errorf(key, "can't read its %s file: %v; the path is relative to the config file", key, err)
-		return name, nil, false
-	}
-	return name, text, true
 }
 
 // section returns the mapping under a key that is present.

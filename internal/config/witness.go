@@ -43,16 +43,15 @@ func readWitness(top *Section) *Witness {
 		w.path = s.r.resolvePath(s.String("logs"))
 		return w
 	}
-	name, text, ok := s.File("logs")
-	if !ok {
-		return w
-	}
-	var err error
-	w.path = s.r.resolvePath(name)
-	if w.Logs, err = policy.ParseList(name, text); err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			s.Errorf("logs", "has a mistake in its list: %s", line)
+	w.Logs = File(s, "logs", func(name string, text []byte) policy.List {
+		w.path = s.r.resolvePath(name)
+		list, err := policy.ParseList(name, text)
+		if err != nil {
+			for line := range strings.SplitSeq(err.Error(), "\n") {
+				s.Errorf("logs", "has a mistake in its list: %s", line)
+			}
 		}
-	}
+		return list
+	})
 	return w
 }

@@ -55,17 +55,18 @@ var _ interface {
 // New builds the kind for one log.
 func New(settings *config.Log, s *config.Section) kind.Kind {
 	s.Require("roots", "roots.pem")
-	name, text, ok := s.File("roots")
+	accepted := config.File(s, "roots", func(name string, text []byte) *roots {
+		r := newRoots(name, text)
+		s.Verify("roots", r.verify)
+		return r
+	})
 	l := &log{
 		Format:            NewFormat(),
-		roots:             newRoots(name, text),
+		roots:             accepted,
 		start:             s.Time("not_after_start"),
 		limit:             s.Time("not_after_limit"),
 		rejectExpired:     s.Bool("reject_expired", false),
 		requireServerAuth: s.Bool("require_server_auth", false),
-	}
-	if ok {
-		s.Verify("roots", l.roots.verify)
 	}
 	if !l.limit.IsZero() && !l.start.Before(l.limit) {
 		s.Errorf("not_after_limit", "would accept no certificate; make not_after_limit later than not_after_start")

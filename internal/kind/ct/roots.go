@@ -12,8 +12,8 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// roots are one log's trust anchors. A function may start cold with many logs
-// of hundreds each, so a file is indexed when its log is first used.
+// roots are one file's trust anchors, shared by the logs that name it. A function
+// may start cold with many files of hundreds each, so one is indexed when it is first used.
 type roots struct {
 	file string
 	load func() (rootSet, error)
