@@ -3,7 +3,6 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -22,7 +21,10 @@ type Member struct {
 
 const maxMemberName = 128
 
-// readMembers reads the list of writers or of readers. It returns none for anyone.
+// roles are what a member can be. A log lists each role's members under its plural.
+var roles = []string{"writer", "reader"}
+
+// readMembers reads the list of one role's members. It returns none for anyone.
 func readMembers(s *Section, role, origin string) []Member {
 	key := role + "s"
 	p, ok := s.find(key)
@@ -36,27 +38,49 @@ func readMembers(s *Section, role, origin string) []Member {
 		return nil
 	}
 	var members []Member
+	tokens, jwksURIs := map[[32]byte]bool{}, map[string]string{}
 	for _, ms := range s.list(key, role) {
 		ms.Require("name", "ci")
 		m := Member{Name: ms.String("name")}
+		checkRole(s, ms, role)
 		if ms.Has("oidc") {
 			m.OIDC = readOIDC(ms, origin)
+			// A token is verified once, before it is known whose it is.
+			if earlier, ok := jwksURIs[m.OIDC.Issuer]; ok && earlier != m.OIDC.JWKSURI {
+				ms.Errorf("oidc", "has the issuer of an earlier %s, with its keys in another place; give both the same jwks_uri", role)
+			}
+			jwksURIs[m.OIDC.Issuer] = m.OIDC.JWKSURI
 			if ms.Has("token_sha256") {
 				ms.Errorf("token_sha256", "has both token_sha256 and oidc; list it twice, with one in each")
 			}
 		} else {
 			m.TokenSHA256 = readTokenHash(ms)
 		}
-		if m.OIDC != nil || role == "reader" {
+		if m.OIDC != nil || role != "writer" {
 			checkMemberName(ms, m.Name)
 		}
-		if m.TokenSHA256 != [32]byte{} && slices.ContainsFunc(members, func(o Member) bool { return o.TokenSHA256 == m.TokenSHA256 }) {
+		if m.TokenSHA256 != [32]byte{} && tokens[m.TokenSHA256] {
 			ms.Errorf("token_sha256", "has the token of an earlier %s; give each %[1]s its own", role)
 		}
+		tokens[m.TokenSHA256] = true
 		ms.close()
 		members = append(members, m)
 	}
 	return members
+}
+
+// checkRole refuses a member that states one role and is in the list of another, as
+// lines that are appended to a file join whichever list is last.
+func checkRole(log, member *Section, listed string) {
+	stated := member.OneOf("role", listed, roles...)
+	if stated == listed {
+		return
+	}
+	fix := "move its lines under `" + stated + "s:`"
+	if !log.Has(stated + "s") {
+		fix = "add a `" + stated + "s:` line to the log, and move its lines under that"
+	}
+	member.Errorf("role", "has `role: %s`, but is listed under `%ss:`; %s", stated, listed, fix)
 }
 
 // checkMemberName refuses a name that couldn't be written on a line, and read back.

@@ -31,6 +31,7 @@ func TestAnOIDCRuleMustNameAnOwnerAndASafeIssuer(t *testing.T) {
 		own + `claims: {team: a}`:                                                     "",
 		own + `claims: {sub: "*"}`:                                                    "names no owner",
 		own + `claims: {iss: x, aud: y, email_verified: true}`:                        "names no owner",
+		own + `claims: {amr: mfa, acr: 1, typ: Bearer}`:                               "names no owner",
 		own + `claims: {}`:                                                             "names no owner",
 		own + `claims: {sub: [a, b]}`:                                                  "needs one value",
 		own + `claims: {sub: ""}`:                                                      "some text",
@@ -54,6 +55,59 @@ func TestAnOIDCRuleMustNameAnOwnerAndASafeIssuer(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASubjectCountsOnlyIfItNamesAnOwner(t *testing.T) {
+	for issuer, subjects := range map[string]map[string]bool{
+		"token.actions.githubusercontent.com": {
+			"repo:acme/app":                                             true,
+			"repo:acme@123/app@456:ref:refs/tags/v1":                    true,
+			"repo:acme@123/app@456:pull_request":                        true,
+			"repository_id:456":                                         true,
+			"repository_owner_id:123:environment:prod":                  true,
+			"repository_owner:acme:repository_visibility:private":       true,
+			"repository_visibility:private:repository_owner:acme":       true,
+			"repository_visibility:private":                             false,
+			"repository_visibility:private:environment:repository_id":   false,
+			"repository_visibility:private:job_workflow_ref:acme/x.yml": false,
+			"repo_property_team:payments":                               false,
+			"repo_property_team:repository_owner:ref:main":              false,
+			"repository_owner:":                                         false,
+			"repo:acme":                                                 false,
+			"repo":                                                      false,
+			"repo:acme@123/*":                                           false,
+		},
+		"gitlab.com":          {"project_path:acme/app:ref_type:tag:ref:v1": true, "project_id:456": true, "project_visibility:private": false},
+		"agent.buildkite.com": {"organization:acme:pipeline:app": true, "organization:": false},
+		"app.terraform.io":    {"organization:acme:project:p:workspace:w:run_phase:apply": true, "run_phase:apply": false},
+	} {
+		for subject, named := range subjects {
+			_, err := withRule(fmt.Sprintf("issuer: https://%s, claims: {sub: %q}", issuer, subject))
+			if named && err != nil || !named && (err == nil || !strings.Contains(err.Error(), "names no owner")) {
+				t.Errorf("%s of %s gave %v", subject, issuer, err)
+			}
+		}
+	}
+}
+
+func TestAJWKSURIIsCheckedAsAnIssuerIs(t *testing.T) {
+	const rule = "issuer: https://id.example.com, claims: {sub: a}"
+	for address, want := range map[string]string{
+		"https://keys.example.com/jwks?p=signin":          "",
+		"http://127.0.0.1:1/jwks":                         "",
+		"http://keys.example.com/jwks":                    "use https",
+		"file:///jwks.json":                               "needs a URL",
+		"https://u:p@keys.example.com/jwks":               "needs a URL",
+		"https://example.com/" + strings.Repeat("a", 236): "the limit is 255",
+	} {
+		if _, err := withRule(fmt.Sprintf("%s, jwks_uri: %q", rule, address)); want == "" {
+			must.OK(t, err)
+		} else {
+			must.Fail(t, err, "jwks_uri", want)
+		}
+	}
+	_, err := withRule(rule + "}}, {name: other, oidc: {jwks_uri: https://keys.example.com, " + rule)
+	must.Fail(t, err, "the same jwks_uri")
 }
 
 func TestOnlyAKindThatNeverWritesNamesTakesAnyName(t *testing.T) {

@@ -42,7 +42,7 @@ func Token(r *http.Request) string {
 type Checker struct {
 	Now    func() time.Time
 	Logger *slog.Logger
-	// issuers maps the URL of each of the config's that was needed to its *issuer.
+	// issuers maps each keySource of the config's that was needed to its *issuer.
 	issuers sync.Map
 }
 

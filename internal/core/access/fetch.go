@@ -2,7 +2,6 @@ package access
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/json"
 )
 
 const (
@@ -23,9 +23,18 @@ const (
 // keysElsewhere has the issuers that are known to keep their keys on another host.
 var keysElsewhere = map[string]string{"https://accounts.google.com": "https://www.googleapis.com"}
 
-// fetchKeys returns an issuer's signing keys. go-oidc's own fetching would follow
-// redirects, read any size, and fetch for each unknown key ID, in a goroutine.
-func fetchKeys(ctx context.Context, issuer string) ([]jose.JSONWebKey, error) {
+// A keySource is an issuer, and the jwks_uri that the config gives it, if any.
+type keySource struct{ url, jwksURI string }
+
+// A keySet is an issuer's signing keys.
+type keySet struct {
+	keys []jose.JSONWebKey
+	// unparsed has the reason for each key that can't be parsed, by its ID.
+	unparsed map[string]error
+}
+
+// fetchKeys follows no redirect, and bounds the time and the size of what it reads.
+func fetchKeys(ctx context.Context, source keySource) (keySet, error) {
 	ctx, cancel := context.WithTimeout(ctx, maxFetch)
 	defer cancel()
 	// No connection, nor a try at one, outlives the fetch.
@@ -35,40 +44,68 @@ func fetchKeys(ctx context.Context, issuer string) ([]jose.JSONWebKey, error) {
 	}
 	defer client.CloseIdleConnections()
 
+	address := source.jwksURI
+	if address == "" {
+		var err error
+		if address, err = discover(ctx, client, source.url); err != nil {
+			return keySet{}, err
+		}
+	}
+	var document struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
+	if err := getJSON(ctx, client, address, &document); err != nil {
+		return keySet{}, err
+	}
+	if len(document.Keys) > maxKeys {
+		return keySet{}, fmt.Errorf("it lists %d keys, over the limit of %d", len(document.Keys), maxKeys)
+	}
+	if document.Keys == nil {
+		return keySet{}, errors.New("its jwks_uri holds no list of keys")
+	}
+	return parseKeys(document.Keys), nil
+}
+
+// discover asks an issuer where its keys are. Only the config can name another host.
+func discover(ctx context.Context, client *http.Client, issuer string) (string, error) {
 	var discovered struct {
 		Issuer string `json:"issuer"`
 		Keys   string `json:"jwks_uri"`
 	}
 	if err := getJSON(ctx, client, strings.TrimSuffix(issuer, "/")+"/.well-known/openid-configuration", &discovered); err != nil {
-		return nil, err
+		return "", err
 	}
 	if discovered.Issuer != issuer {
-		return nil, fmt.Errorf("it calls itself %.255q; the config must have that exactly", discovered.Issuer)
+		return "", fmt.Errorf("it calls itself %.255q; the config must have that exactly", discovered.Issuer)
 	}
 	if at := site(discovered.Keys); at == "" || at != site(issuer) && at != keysElsewhere[issuer] {
-		return nil, fmt.Errorf("its jwks_uri %.255q must have the issuer's own scheme, host and port", discovered.Keys)
+		return "", fmt.Errorf("its keys at %.255q aren't on the issuer's own scheme, host and port, so the config must give that URL as jwks_uri", discovered.Keys)
 	}
-	var set struct {
-		Keys []json.RawMessage `json:"keys"`
-	}
-	if err := getJSON(ctx, client, discovered.Keys, &set); err != nil {
-		return nil, err
-	}
-	if len(set.Keys) > maxKeys {
-		return nil, fmt.Errorf("it lists %d keys, over the limit of %d", len(set.Keys), maxKeys)
-	}
-	if set.Keys == nil {
-		return nil, errors.New("its jwks_uri holds no list of keys")
-	}
-	var keys []jose.JSONWebKey
-	for _, raw := range set.Keys {
-		// RFC 7517 has a reader skip the keys that it doesn't understand.
+	return discovered.Keys, nil
+}
+
+// parseKeys goes on past a key that it doesn't understand, as RFC 7517 asks.
+func parseKeys(published []json.RawMessage) keySet {
+	set := keySet{unparsed: map[string]error{}}
+	for _, raw := range published {
+		var label struct {
+			ID  string `json:"kid"`
+			Use string `json:"use"`
+		}
+		// If this fails, so does parsing the key.
+		_ = json.Unmarshal(raw, &label)
 		var key jose.JSONWebKey
-		if key.UnmarshalJSON(raw) == nil && key.IsPublic() && (key.Use == "" || key.Use == "sig") {
-			keys = append(keys, key)
+		switch err := key.UnmarshalJSON(raw); {
+		case label.Use != "" && label.Use != "sig":
+		case err != nil:
+			set.unparsed[label.ID] = err
+		case !key.IsPublic():
+			set.unparsed[label.ID] = errors.New("it isn't a public key")
+		default:
+			set.keys = append(set.keys, key)
 		}
 	}
-	return keys, nil
+	return set
 }
 
 // site returns a URL's scheme, host and port, or "" if it is malformed.

@@ -24,7 +24,7 @@ const (
 // itself, since a function is frozen between requests.
 type issuer struct {
 	*Checker
-	url string
+	keySource
 	// fetching is a lock, held by whoever replaces state.
 	fetching chan struct{}
 	state    atomic.Pointer[keyState]
@@ -32,7 +32,7 @@ type issuer struct {
 
 // keyState never changes once it is stored.
 type keyState struct {
-	keys []jose.JSONWebKey
+	keySet
 	// failure is that of the last fetch, if it failed.
 	failure error
 	// These are the times of the last fetch that succeeded, the last that failed,
@@ -40,12 +40,12 @@ type keyState struct {
 	fetched, failed, sought time.Time
 }
 
-func (c *Checker) issuer(url string) *issuer {
-	known, ok := c.issuers.Load(url)
+func (c *Checker) issuer(source keySource) *issuer {
+	known, ok := c.issuers.Load(source)
 	if !ok {
-		i := &issuer{Checker: c, url: url, fetching: make(chan struct{}, 1)}
+		i := &issuer{Checker: c, keySource: source, fetching: make(chan struct{}, 1)}
 		i.state.Store(&keyState{})
-		known, _ = c.issuers.LoadOrStore(url, i)
+		known, _ = c.issuers.LoadOrStore(source, i)
 	}
 	return known.(*issuer)
 }
@@ -92,6 +92,13 @@ func (i *issuer) find(ctx context.Context, fits func(jose.JSONWebKey) bool) ([]j
 	return keys, nil
 }
 
+// mayBeUnparsed reports whether a key that can't be parsed may be the one with this
+// ID. Any may be, for a token that gives none.
+func (i *issuer) mayBeUnparsed(keyID string) bool {
+	unparsed := i.state.Load().unparsed
+	return unparsed[keyID] != nil || keyID == "" && len(unparsed) > 0
+}
+
 // refresh fetches the keys, unless it is too soon.
 func (i *issuer) refresh(ctx context.Context, next keyState) {
 	forUnknownKey := i.within(keysFresh, next.fetched)
@@ -99,12 +106,17 @@ func (i *issuer) refresh(ctx context.Context, next keyState) {
 		return
 	}
 	// Others count on this fetch, so it goes on if its own client hangs up.
-	keys, err := fetchKeys(context.WithoutCancel(ctx), i.url)
+	set, err := fetchKeys(context.WithoutCancel(ctx), i.keySource)
 	if next.failure = err; err != nil {
 		next.failed = i.Now()
 		i.Logger.WarnContext(ctx, "an OIDC issuer's keys can't be fetched", "issuer", i.url, "error", err)
 	} else {
-		next.keys, next.fetched = keys, i.Now()
+		for id, err := range set.unparsed {
+			if next.unparsed[id] == nil {
+				i.Logger.WarnContext(ctx, "an OIDC issuer publishes a key that can't be parsed", "issuer", i.url, "kid", fmt.Sprintf("%.255s", id), "error", err)
+			}
+		}
+		next.keySet, next.fetched = set, i.Now()
 	}
 	if forUnknownKey {
 		next.sought = i.Now()

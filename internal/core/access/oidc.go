@@ -3,17 +3,16 @@ package access
 import (
 	"bytes"
 	"context"
-	"crypto"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
-	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
+	// Unlike encoding/json, this tells aud from AUD, and refuses a name that repeats.
+	"github.com/go-jose/go-jose/v4/json"
+	"github.com/go-jose/go-jose/v4/jwt"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -22,6 +21,8 @@ import (
 const (
 	maxOIDCToken = 8 << 10
 	maxSubject   = 1024
+	// clockSkew is how far ahead of ours an issuer's clock may be.
+	clockSkew = 5 * time.Minute
 )
 
 // algorithms are those with a public key. With any other, whoever can check a token
@@ -54,8 +55,12 @@ func (c *Checker) matchOIDC(ctx context.Context, members []config.Member, token 
 	if len(members) == 0 {
 		return kind.Sender{}, refused("the config doesn't name its issuer for this")
 	}
-	issuer := members[0].OIDC.Issuer
-	audiences, err := c.verify(ctx, issuer, token, signed)
+	source := keySource{members[0].OIDC.Issuer, members[0].OIDC.JWKSURI}
+	payload, err := c.issuer(source).verify(ctx, signed)
+	if err != nil {
+		return kind.Sender{}, err
+	}
+	audiences, err := checkTimes(payload, c.Now())
 	if err != nil {
 		return kind.Sender{}, err
 	}
@@ -69,7 +74,7 @@ func (c *Checker) matchOIDC(ctx context.Context, members []config.Member, token 
 			continue
 		}
 		if mismatch = checkClaims(m.OIDC.Claims, claims); mismatch == nil {
-			return kind.Sender{Name: m.Name, Issuer: issuer, Subject: subject}, nil
+			return kind.Sender{Name: m.Name, Issuer: source.url, Subject: subject}, nil
 		}
 	}
 	if mismatch == nil {
@@ -80,10 +85,10 @@ func (c *Checker) matchOIDC(ctx context.Context, members []config.Member, token 
 
 func breaksLine(c rune) bool { return unicode.In(c, unicode.Cc, unicode.Zl, unicode.Zp) }
 
-// verify checks a token's signature, issuer and times, and returns its audiences.
-func (c *Checker) verify(ctx context.Context, issuer, token string, signed *jose.JSONWebSignature) ([]string, error) {
+// verify checks a token's signature, and returns its payload.
+func (i *issuer) verify(ctx context.Context, signed *jose.JSONWebSignature) ([]byte, error) {
 	header := signed.Signatures[0].Header
-	keys, err := c.issuer(issuer).find(ctx, func(key jose.JSONWebKey) bool {
+	keys, err := i.find(ctx, func(key jose.JSONWebKey) bool {
 		if header.KeyID != "" {
 			return key.KeyID == header.KeyID
 		}
@@ -93,50 +98,37 @@ func (c *Checker) verify(ctx context.Context, issuer, token string, signed *jose
 	if err != nil {
 		return nil, err
 	}
+	if len(keys) == 0 && i.mayBeUnparsed(header.KeyID) {
+		return nil, refused("its issuer publishes a key that can't be parsed, and no other key fits it; the server's log has the reason")
+	}
 	if len(keys) == 0 {
 		return nil, refused("its issuer doesn't publish the key that signed it")
 	}
-	var public []crypto.PublicKey
 	for _, key := range keys {
 		if key.Algorithm == "" || key.Algorithm == header.Algorithm {
-			public = append(public, key.Key)
+			if payload, err := signed.Verify(key.Key); err == nil {
+				return payload, nil
+			}
 		}
 	}
-	// Each member has an audience of its own, so the caller checks that.
-	settings := &oidc.Config{SkipClientIDCheck: true, SupportedSigningAlgs: []string{header.Algorithm}, Now: c.Now}
-	verified, err := oidc.NewVerifier(issuer, &oidc.StaticKeySet{PublicKeys: public}, settings).Verify(ctx, token)
+	return nil, refused("its signature or algorithm doesn't fit its issuer's key")
+}
+
+// checkTimes returns the audiences of a token that is valid now.
+func checkTimes(payload []byte, now time.Time) ([]string, error) {
+	// jwt.Claims would also hold the token claims that go unused to their types.
+	var standard struct {
+		Audience  jwt.Audience     `json:"aud"`
+		Expiry    *jwt.NumericDate `json:"exp"`
+		NotBefore *jwt.NumericDate `json:"nbf"`
+	}
 	switch {
-	case errors.As(err, new(*oidc.TokenExpiredError)):
+	case json.Unmarshal(payload, &standard) != nil:
+		return nil, refused("its OIDC claim aud, exp or nbf is malformed")
+	case standard.Expiry.Time().Before(now):
 		return nil, refused("it has expired, or has no expiry; get a new one")
-	case err != nil:
-		return nil, refused("its signature or algorithm doesn't fit its issuer's key, it isn't valid yet, or a standard OIDC claim is malformed")
+	case standard.NotBefore.Time().After(now.Add(clockSkew)):
+		return nil, refused("it isn't valid yet; check the server's clock")
 	}
-	return verified.Audience, nil
-}
-
-func checkClaims(rule []config.TokenClaim, claims map[string]any) error {
-	for _, want := range rule {
-		if value, ok := text(claims[want.Name]); !ok {
-			return refused("its OIDC claim %q is missing, or isn't a single value", want.Name)
-		} else if !want.Matches(value) {
-			return refused("its OIDC claim %q doesn't match the config", want.Name)
-		}
-		if verified, _ := text(claims["email_verified"]); want.Name == "email" && verified != "true" {
-			return refused("its email counts only with email_verified")
-		}
-	}
-	return nil
-}
-
-// text returns a token claim's value as a config would write it.
-func text(value any) (string, bool) {
-	switch v := value.(type) {
-	case string:
-		return v, true
-	case json.Number:
-		return v.String(), true
-	case bool:
-		return strconv.FormatBool(v), true
-	}
-	return "", false
+	return standard.Audience, nil
 }

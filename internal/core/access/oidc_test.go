@@ -125,7 +125,7 @@ func TestAWrongTokenGets401AndLogsNothing(t *testing.T) {
 		{with("repository", "Acme/app"), `\"repository\" doesn't match`},
 		{with("owner_id", 12345678901234568), `\"owner_id\" doesn't match`},
 		{with("ref", "refs/heads/refs/tags/v1"), `\"ref\" doesn't match`},
-		{with("repository", []string{"acme/app"}), "single value"},
+		{with("repository", claims{"name": "acme/app"}), "neither a value nor a list"},
 		{with("repository", nil), "missing"},
 		{with("owner_id", nil), "missing"},
 		{with("ref", nil), "missing"},
@@ -262,7 +262,7 @@ func TestAnIssuerCannotSendKilnElsewhere(t *testing.T) {
 	}
 	for cause, handler := range map[string]http.HandlerFunc{
 		"answers 302":     http.RedirectHandler(elsewhere.URL+"/.well-known/openid-configuration", http.StatusFound).ServeHTTP,
-		"own scheme":      says(s.ci.URL, elsewhere.URL, ""),
+		"as jwks_uri":     says(s.ci.URL, elsewhere.URL, ""),
 		"calls itself":    says(elsewhere.URL, s.ci.URL, ""),
 		"no list of keys": says(s.ci.URL, s.ci.URL, ""),
 		"limit of 100":    says(s.ci.URL, s.ci.URL, `, "keys": [`+strings.Repeat("{},", 100)+"{}]"),
