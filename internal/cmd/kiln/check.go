@@ -22,9 +22,10 @@ func newCheckCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Check a config file",
 		Long: `Check a config file and the files that it names, and report every mistake with
-its line. A log that anyone may write to draws a warning, as does a list of keys
-that lacks the Ed25519 one which tlog-tiles requires: one from the seed then signs
-too. For an open log it estimates the worst day's bill on AWS.`,
+its line. It says whether each log is public or private. A log that anyone may write
+to draws a warning, as does a list of keys that lacks the Ed25519 one which
+tlog-tiles requires: one from the seed then signs too. For an open log it estimates
+the worst day's bill on AWS.`,
 		Example: `  kiln check
   kiln check --config prod/logs.yaml --domain logs.example.com`,
 		Args: cobra.NoArgs,
@@ -44,10 +45,11 @@ too. For an open log it estimates the worst day's bill on AWS.`,
 			return err
 		}
 		type summary struct {
-			Name   string `json:"name"`
-			Origin string `json:"origin"`
-			Kind   string `json:"kind"`
-			Open   bool   `json:"open"`
+			Name    string `json:"name"`
+			Origin  string `json:"origin"`
+			Kind    string `json:"kind"`
+			Private bool   `json:"private"`
+			Open    bool   `json:"open"`
 			// These are the worst day of an open log.
 			Dollars float64 `json:"worst_day_dollars,omitempty"`
 			Bytes   float64 `json:"worst_day_bytes,omitempty"`
@@ -60,7 +62,7 @@ too. For an open log it estimates the worst day's bill on AWS.`,
 				worst = bill.WorstDay(log)
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: anyone may add to log %q, and an entry can never be removed; `kiln token` makes a token to list under writers\n", log.Name)
 			}
-			logs = append(logs, summary{log.Name, log.Origin, log.KindName, open, math.Ceil(worst.Dollars), worst.Bytes})
+			logs = append(logs, summary{log.Name, log.Origin, log.KindName, log.Private(), open, math.Ceil(worst.Dollars), worst.Bytes})
 			if log.KeyImplied && log.Kind.Traits().Algorithm == checkpoint.Ed25519 {
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: log %q lists no Ed25519 key; tlog-tiles requires one of a public or witnessed log, so one from the seed will sign too. To say so, add `- derived: 1` under keys\n", log.Name)
 			}
@@ -74,7 +76,11 @@ too. For an open log it estimates the worst day's bill on AWS.`,
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s\n", escape(*path), count(int64(len(logs)), "log", "logs"))
 		for _, log := range logs {
-			fmt.Fprintf(cmd.OutOrStdout(), "  %s (%s): %s\n", log.Name, log.Kind, log.Origin)
+			visibility := "public"
+			if log.Private {
+				visibility = "private"
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "  %s (%s): %s (%s)\n", log.Name, log.Kind, log.Origin, visibility)
 			if log.Open {
 				fmt.Fprintf(cmd.OutOrStdout(), "    its worst day on AWS, at %d requests a second: about $%.0f, and %.0f GB more to store; daily_entries and max_batch_entries cap it\n",
 					bill.RequestsPerSecond, log.Dollars, math.Ceil(log.Bytes/1e9))

@@ -19,7 +19,8 @@ func newTokenCommand() *cobra.Command {
 		Short: "Make a writer's or a reader's token, and its lines for the config",
 		Long: `Make a random token for a writer, and print the lines to list under a log's
 "writers:". They hold only the token's SHA-256, so the config can be public. Kiln
-keeps no copy of the token.
+keeps no copy of the token. The lines state its role, and a config that has them in
+another role's list is refused.
 
 With --reader it is for "readers:", a list that makes a log private for good.`,
 		Example: `  kiln token ci
@@ -43,11 +44,11 @@ With --reader it is for "readers:", a list that makes a log private for good.`,
 		rand.Read(secret)
 		token := "kiln_" + hex.EncodeToString(secret)
 		sum := sha256.Sum256([]byte(token))
-		result := map[string]string{"name": name, "token_sha256": hex.EncodeToString(sum[:])}
+		result := map[string]string{"name": name, "role": role, "token_sha256": hex.EncodeToString(sum[:])}
 		if strings.EqualFold(name, "null") {
 			name = `"` + name + `"`
 		}
-		text := fmt.Sprintf("      - name: %s\n        token_sha256: %x\n", name, sum)
+		text := fmt.Sprintf("      - name: %s\n        role: %s\n        token_sha256: %x\n", name, role, sum)
 		if *save != "" {
 			if err := createFile(*save, []byte(token+"\n"), 0o600); err != nil {
 				return err
