@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,8 +34,9 @@ index and you give its Ed25519 key, the index is built again and compared, and a
 false one is saved as evidence.
 
 With --state, audit is a monitor. FILE keeps the last checkpoint that passed, and
-the next run checks that the log grew from it, and reads only the new entries. On
-a fork or a rollback, FILE stays as it is, and both signed checkpoints are saved as
+the next run checks that the log grew from it, and reads the new entries. It also
+reads 256 MiB of the old ones again, in rotation, and says which. On a fork or a
+rollback, FILE stays as it is, and both signed checkpoints are saved as
 FILE.<size>-<root>.checkpoint.`,
 		Example: `  kiln audit https://example.com/logs/demo --key log.vkey
   kiln audit https://example.com/logs/demo --key log.vkey --from 256
@@ -44,7 +46,7 @@ FILE.<size>-<root>.checkpoint.`,
 		Args: takes(1, "LOG_URL_OR_DIR"),
 	}
 	settings, asJSON, indexes := trustFlags(cmd), jsonFlag(cmd), indexFlags(cmd)
-	state := cmd.Flags().String("state", "", "go on from the checkpoint in `FILE`, and keep the new one there")
+	state := cmd.Flags().String("state", "", "resume from the checkpoint and the cursor in `FILE`, and update it")
 	fromText := cmd.Flags().String("from", "0", "check only the entries from index `N` on, as for a pruned log")
 	archiveFlag(cmd)
 	readTokenFlag(cmd)
@@ -58,10 +60,18 @@ FILE.<size>-<root>.checkpoint.`,
 		if err != nil {
 			return err
 		}
-		earlier, err := readState(*state, trust)
-		if err != nil {
-			return err
+		var kept client.AuditState
+		if *state != "" {
+			lock, err := lockState(*state)
+			if err != nil {
+				return err
+			}
+			defer lock.Close()
+			if kept, err = readState(*state, trust); err != nil {
+				return err
+			}
 		}
+		earlier := kept.Checkpoint
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
 		defer bar.clear()
 		log, err := openTrusted(cmd, args[0], settings, bar)
@@ -81,6 +91,13 @@ FILE.<size>-<root>.checkpoint.`,
 		}
 		if from > c.Tree.N {
 			return errPastEnd(from, c.Tree.N)
+		}
+		old := client.Range{Start: start, End: earlier.Tree.N}
+		rotation, reread, err := reader.Reread(ctx, c.Tree, old, kept.Rotation, client.RereadBytes, func(so client.Coverage) {
+			bar.show(so.Entries, max(float64(so.Entries)/float64(so.Of), float64(so.Bytes)/client.RereadBytes), 1)
+		})
+		if err != nil {
+			return advisePruned(err)
 		}
 		var remarks remarksReport
 		checked := earlier.Tree.N
@@ -102,14 +119,17 @@ FILE.<size>-<root>.checkpoint.`,
 			err = indexes.finish(ctx, *state)
 		}
 		if err == nil && *state != "" {
-			err = saveFile(*state, c.Note)
+			err = saveState(*state, client.AuditState{Checkpoint: c, Rotation: rotation}.Text())
 		}
 		if err != nil {
 			return keepStatement(*state, advisePruned(err))
 		}
 
 		bar.clear()
-		report := auditReport{from, c.Tree.N - from, cmp.Or(log.KindName, kind.Default), reportCheckpoint(c), remarks, indexes.reports}
+		report := auditReport{from, c.Tree.N - from, nil, cmp.Or(log.KindName, kind.Default), reportCheckpoint(c), remarks, indexes.reports}
+		if earlier.Note != nil {
+			report.Reread = &reread
+		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), report)
 		}
@@ -123,6 +143,8 @@ FILE.<size>-<root>.checkpoint.`,
 type auditReport struct {
 	From    int64 `json:"from"`
 	Checked int64 `json:"checked"`
+	// Reread is set if the audit resumed from a state.
+	Reread *client.Coverage `json:"reread,omitempty"`
 	// Kind is the one whose checks were made.
 	Kind string `json:"kind"`
 	checkpointReport
@@ -140,6 +162,9 @@ func (r auditReport) print(w io.Writer, earlier client.Checkpoint, checks string
 	default:
 		fmt.Fprintf(w, "OK: checked %s.\n", count(r.Checked, "entry", "entries"))
 	}
+	if r.Reread != nil && r.Reread.Of > 0 {
+		printField(w, "read again", describeCoverage(*r.Reread, earlier.Tree.N-r.Reread.Of))
+	}
 	r.checkpointReport.print(w)
 	if checks != "" {
 		printField(w, "checked", checks)
@@ -148,6 +173,22 @@ func (r auditReport) print(w io.Writer, earlier client.Checkpoint, checks string
 	for _, index := range r.Indexes {
 		index.print(w)
 	}
+}
+
+// describeCoverage takes the first index that is in the rotation.
+func describeCoverage(c client.Coverage, from int64) string {
+	old := count(c.Of, "old entry", "old entries")
+	if from > 0 {
+		old += fmt.Sprintf(" from index %d on", from)
+	}
+	if c.Entries == c.Of {
+		return "all " + old
+	}
+	var ranges []string
+	for _, r := range c.Ranges {
+		ranges = append(ranges, fmt.Sprintf("%d to %d", r.Start, r.End-1))
+	}
+	return fmt.Sprintf("%s of %s (%.1f MiB): %s. Later runs read the other %s.", commas(c.Entries), old, float64(c.Bytes)/(1<<20), strings.Join(ranges, " and "), commas(c.Of-c.Entries))
 }
 
 // advisePruned names the flag that reads past pruned entries.
@@ -162,19 +203,21 @@ func errPastEnd(from, size int64) error {
 	return fmt.Errorf("--from %d is past the end of the log, which has %s", from, count(size, "entry", "entries"))
 }
 
-// readState returns the checkpoint that an audit kept, which is zero on its first run.
-func readState(path string, trust client.Trust) (client.Checkpoint, error) {
-	if path == "" {
-		return client.Checkpoint{}, nil
-	}
-	note, err := config.ReadText(path, policy.MaxNoteBytes)
+// readState returns what an audit kept, which is zero on its first run.
+func readState(path string, trust client.Trust) (client.AuditState, error) {
+	text, err := config.ReadText(path, 2*policy.MaxNoteBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		return client.Checkpoint{}, nil
+		return client.AuditState{}, nil
 	} else if err != nil {
-		return client.Checkpoint{}, err
+		return client.AuditState{}, err
 	}
-	if bytes.HasPrefix(note, []byte(placeLabel)) {
-		return client.Checkpoint{}, fmt.Errorf("%s holds the place of `kiln tail`; give audit a file of its own", path)
+	if bytes.HasPrefix(text, []byte(placeLabel)) {
+		return client.AuditState{}, fmt.Errorf("%s holds the place of `kiln tail`; give audit a file of its own", path)
 	}
-	return trustKept(path, note, trust)
+	note, rotation, err := client.CutAuditState(text)
+	if err != nil {
+		return client.AuditState{}, fmt.Errorf("the state in %s can't be used: %w", path, err)
+	}
+	c, err := trustKept(path, note, trust)
+	return client.AuditState{Checkpoint: c, Rotation: rotation}, err
 }

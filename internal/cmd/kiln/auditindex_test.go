@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/search"
@@ -20,7 +21,7 @@ func TestAuditCatchesASignedFalseIndexAndKeepsIt(t *testing.T) {
 		l.publish(l.build(l.but(1007, lie), 1100))
 		state := t.TempDir() + "/state"
 		l.run("audit", "--state", state).shows(1).says(1, "false index", "entries 0 to 1099", state+".1100-")
-		kept := must.Get(filepath.Glob(state + "*"))
+		kept := slices.DeleteFunc(must.Get(filepath.Glob(state+"*")), func(path string) bool { return path == state+".lock" })
 		if len(kept) != 2 || fileText(t, kept[0]) != string(l.Read("checkpoint")) || fileText(t, kept[1]) != string(l.Read(search.StatementPath)) {
 			t.Errorf("after the lie %s, the audit kept %v", lie, kept)
 		}
@@ -57,7 +58,8 @@ func TestAMonitorChecksEachNewSegmentAndNoOldOne(t *testing.T) {
 	s := l.index(4096, 4400)
 	url, requests := l.serve(nil)
 	kiln(t, "audit", url, "--key", l.Key, "--state", state).prints("300 new entries", "true, up to size 4400")
-	if n := requests("tile/entries"); n > 3 {
+	// The rotation reads 17 bundles. To build the old segment would take 16 more.
+	if n := requests("tile/entries"); n > 17+3 {
 		t.Errorf("the audit read %d bundles", n)
 	}
 

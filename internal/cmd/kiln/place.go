@@ -73,7 +73,7 @@ func (p *place) read(trust client.Trust) error {
 func trustKept(path string, note []byte, trust client.Trust) (client.Checkpoint, error) {
 	c, err := trust.Kept(note)
 	if err != nil {
-		return c, fmt.Errorf("the state in %s can't be used: %w\nIf the log has changed its key, give the old --key too. To start afresh, remove the file", path, err)
+		return c, fmt.Errorf("the state in %s can't be used: %w\nIf the log has changed its key, get a new key file from `kiln keys`, which lists the retired ones. To start afresh, remove the file", path, err)
 	}
 	return c, nil
 }

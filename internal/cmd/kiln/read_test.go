@@ -143,32 +143,31 @@ func TestKeysProofsAndPoliciesWorkAsEditorsSaveThem(t *testing.T) {
 	kiln(t, "verify", file, "--key", l.Key, "--proof", file).says(1, "line 1 is not")
 }
 
-func TestAMonitorReadsOnlyWhatIsNewAndKeepsEvidence(t *testing.T) {
+func TestAMonitorChecksWhatIsNewAndKeepsEvidence(t *testing.T) {
 	l := folderlog.New(t).Grow(300, folderlog.Numbered)
 	state := t.TempDir() + "/state"
 	monitor := func(dir string) result { return kiln(t, "audit", dir, "--key", l.Key, "--state", state) }
 	monitor(l.Dir).prints("300 entries")
 	old := l.Read("checkpoint")
-	l.Remove("tile/entries/000")
 	monitor(l.Dir).prints("0 new entries")
 
 	undo := l.Grow(600, folderlog.Numbered).Flip("tile/entries/002.p/88", 3)
 	monitor(l.Dir).says(1, "bad entry 512")
 	undo()
 	monitor(l.Dir).prints("300 new entries")
-	kept := fileText(t, state)
+	kept, newest := fileText(t, state), l.Read("checkpoint")
 
 	fork := folderlog.New(t).Grow(599, folderlog.Numbered).Grow(700, func(int64) []byte { return nil })
 	monitor(fork.Dir).says(1, "fork", "evidence")
 	l.Write("checkpoint", old)
 	monitor(l.Dir).says(1, "rollback", "size 600", "size 300")
-	for pattern, want := range map[string]string{"": kept, ".600-*": kept, ".700-*": string(fork.Read("checkpoint")), ".300-*": string(old)} {
+	for pattern, want := range map[string]string{"": kept, ".600-*": string(newest), ".700-*": string(fork.Read("checkpoint")), ".300-*": string(old)} {
 		if paths, _ := filepath.Glob(state + pattern); len(paths) != 1 || fileText(t, paths[0]) != want {
-			t.Errorf("state%s is %v, and should be the one checkpoint\n%s", pattern, paths, want)
+			t.Errorf("state%s is %v, and should be the one file\n%s", pattern, paths, want)
 		}
 	}
 
-	must.Write(t, state, strings.Replace(kept, "600", "601", 1))
+	must.Write(t, state, strings.Replace(kept, "\n600\n", "\n601\n", 1))
 	monitor(fork.Dir).says(1, "state in", "can't be used")
 }
 
