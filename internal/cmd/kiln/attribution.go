@@ -46,9 +46,9 @@ func (r attributionReport) print(w io.Writer) {
 }
 
 // columns returns the three values, each before a tab, which none of them holds.
-func (r attributionReport) columns(safe func(string) string) string {
+func (r attributionReport) columns() string {
 	if r.Time == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s\t%s\t%s\t", r.Time, safe(r.Writer), safe(r.Identity))
+	return fmt.Sprintf("%s\t%s\t%s\t", r.Time, escape(r.Writer), escape(r.Identity))
 }

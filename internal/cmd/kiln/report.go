@@ -35,6 +35,15 @@ func reportEntry(format kind.Format, index int64, leaf kind.Leaf) joinedObjects 
 	return report
 }
 
+// reportTaken is reportEntry for an entry that may have been taken without being a sure match.
+func reportTaken(format kind.Format, index int64, leaf kind.Leaf, undecided bool) joinedObjects {
+	report := reportEntry(format, index, leaf)
+	if undecided {
+		report = append(report, map[string]bool{"undecided": true})
+	}
+	return report
+}
+
 // joinedObjects is one JSON object with the fields of several, none of them empty.
 type joinedObjects []any
 

@@ -43,7 +43,7 @@ func TestALogPassedOffAsAnotherKindHidesNoMatch(t *testing.T) {
 		l.claimKind(c.passedAs)
 		l.run("search", c.term).shows(3).says(3, "may be a match: 1.", "--kind")
 		l.run("search", c.term, "--undecided").shows(3, 1)
-		l.run("tail", "--once", "--state", state, "--match", c.term, "--exec", "exit 7").shows(1, 1).says(1, "kind "+c.is, "failed on entry 1")
+		l.run("tail", "--once", "--state", state, "--match", c.term, "--exec", "exit 7").says(1, "entry 1 is undecided", "kind "+c.is, "failed on entry 1")
 		if c.passedAs == "bytes" {
 			l.run("search", c.term, "--kind", "bytes").shows(0)
 			l.fields = []string{"key"}
