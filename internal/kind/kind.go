@@ -162,6 +162,8 @@ type About struct {
 	MonitoringURL string   `json:"monitoring_url"`
 	// Private means that only the log's readers may have its files, or a copy.
 	Private bool `json:"private,omitempty"`
+	// SealedSize is the log's final size, once it is sealed in the home that wrote this.
+	SealedSize *int64 `json:"sealed_size,omitempty"`
 	// MaxBatchEntries is set if the log takes fewer than [MaxTicketEntries] at once.
 	MaxBatchEntries int `json:"max_batch_entries,omitempty"`
 	// RetiredKeys signed earlier checkpoints, and sign no more.
@@ -172,3 +174,6 @@ type About struct {
 	// Only the explorer is given these.
 	WitnessNames []string `json:"-"`
 }
+
+// SealedAt reports whether the log is sealed, and at that size.
+func (a About) SealedAt(size int64) bool { return a.SealedSize != nil && *a.SealedSize == size }

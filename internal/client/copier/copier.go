@@ -10,7 +10,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/kiln-log/kiln/internal/client"
@@ -26,9 +28,12 @@ type Job struct {
 	// Keys are the log's verifier keys, for its index.
 	Keys []string
 	Dir  string
+	// Reserve, if set, may refuse Dir before anything is written there. A lock that it
+	// returns is held until the run ends.
+	Reserve func(dir string, private bool) (io.Closer, error)
 	// Progress is told how many new entries have been checked, and of how many.
 	Progress func(done, total int64)
-	// Warn is told of a file that is left out.
+	// Warn is told of a file that is left out, and of doubts about the source.
 	Warn func(string)
 }
 
@@ -47,11 +52,15 @@ type run struct {
 	// old is the copy's checkpoint, and pending one that a run didn't get to. Either
 	// may be zero. last is the source's.
 	old, pending, last client.Checkpoint
+	// trace says why the source may be a Kiln log that has lost its log.json.
+	trace string
 }
 
 // Run brings a copy up to the source's checkpoint. If that doesn't follow from the
 // copy's, the error is a [client.Conflict], and nothing was changed.
 func Run(ctx context.Context, job Job) (Result, error) {
+	// Otherwise a ".." after a link would name one folder here, and another in a file's path.
+	job.Dir = filepath.Clean(job.Dir)
 	result, err := (&run{Job: job}).copy(ctx)
 	// A busy log's index doesn't wait for a long run, and the next one is short.
 	for try := 1; errors.Is(err, errIndexMoved) && try < 3; try++ {
@@ -68,7 +77,15 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	if r.last, err = r.Source.Checkpoint(ctx, r.Trust, x.Tree.N); err != nil {
 		return Result{}, err
 	}
-	if r.folder, err = openFolder(r.Dir, r.Source.About.Private || r.Source.AskedForToken()); err != nil {
+	private := r.mayBePrivate(ctx)
+	if r.Reserve != nil {
+		if lock, err := r.Reserve(r.Dir, private); err != nil {
+			return Result{}, err
+		} else if lock != nil {
+			defer lock.Close()
+		}
+	}
+	if r.folder, err = openFolder(r.Dir, private); err != nil {
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, r.lock.Close()) }()
@@ -84,8 +101,13 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	// These two come first, so that no entry is here without the record of its privacy,
-	// and of the signed tree that it is from.
+	// These come first, so that no entry is here without the record of its privacy, and
+	// of the signed tree that it is from.
+	if r.Source.About.Origin != "" || r.trace != "" {
+		if err := r.keep(ctx, kind.File{Path: client.KilnFlag}); err != nil {
+			return Result{}, err
+		}
+	}
 	if _, missing := r.read(ctx, logstore.About); len(metadata) > 0 && missing != nil {
 		if err := r.write(metadata[0], true); err != nil {
 			return Result{}, err
@@ -117,6 +139,19 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	return Result{r.last, r.old.Tree.N, r.private}, errors.Join(indexErr, r.removeSuperseded())
 }
 
+// mayBePrivate reports whether the copy is for its owner alone. Only log.json records a
+// folder's privacy, so a Kiln log's folder that has lost it counts as private.
+func (r *run) mayBePrivate(ctx context.Context) bool {
+	if r.Source.About.Origin == "" {
+		if r.trace = r.Source.TraceOfKiln(ctx); r.trace == "" && r.last.Kind != "" {
+			r.trace = "its key has signed its kind"
+		}
+	}
+	return r.Source.About.Private || r.Source.AskedForToken() || r.inDoubt()
+}
+
+func (r *run) inDoubt() bool { return r.trace != "" && r.Source.URL == "" }
+
 // checkHistory holds the source to all that the copy has seen of the log.
 func (r *run) checkHistory(ctx context.Context) (err error) {
 	if r.old, err = r.readCheckpoint(ctx, logstore.Checkpoint); err != nil {
@@ -144,6 +179,8 @@ func (r *run) checkHistory(ctx context.Context) (err error) {
 		return err
 	case about.Private && !r.private:
 		return fmt.Errorf("the copy in %s is of a private log, and the source doesn't say that it is one; that can never change, so check the source", r.Dir)
+	case about.Origin != "" && !about.Private && r.inDoubt():
+		return fmt.Errorf("the copy in %s is of a public log, and the source's log.json, which records its privacy, is missing or damaged; restore it", r.Dir)
 	case about.Origin != "" && !about.Private && r.private:
 		return fmt.Errorf("the copy in %s is of a public log, and the source is private; copy it into a new folder", r.Dir)
 	}
@@ -184,10 +221,12 @@ func (r *run) readMetadata(ctx context.Context) (files []kind.File, err error) {
 	if len(files) > 0 {
 		_ = json.Unmarshal(files[0].Data, &about) // Another product's may have other types.
 	}
-	if about.Private && !r.private {
+	if about.Private && !r.Source.About.Private {
 		return nil, errors.New("the source's log.json is damaged, and says that the log is private; restore it")
 	}
-	if r.private && !about.Private {
+	if r.inDoubt() {
+		r.Warn("the source has no log.json, so it is taken to be private. It looks like a Kiln log, as " + r.trace)
+	} else if r.private && !about.Private {
 		return nil, errors.New("the source is for readers only, and has no log.json that says so, which a copy needs to stay private")
 	}
 	return files, nil

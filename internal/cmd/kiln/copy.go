@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client/copier"
+	"github.com/kiln-log/kiln/internal/host/server"
 )
 
 func newCopyCommand() *cobra.Command {
@@ -19,7 +20,11 @@ checked before it is kept, and the checkpoint is written last.
 Run it again to fetch only what is new, or to go on after it was cut short. A log
 that has forked or rolled back since the last run is refused.
 
-The copy of a private log is readable only by you. Don't serve it.`,
+The copy of a private log is readable only by you. Don't serve it. A folder that has
+lost its log.json, and so may be private, is copied in the same way.
+
+DIR can't be among a data folder's files, except to restore one of its logs while its
+server is stopped.`,
 		Example: `  kiln copy https://example.com/logs/demo backup/demo --key log.vkey
   kiln copy https://example.com/logs/demo /srv/www/demo --policy log.policy`,
 		Args: takes(2, "LOG_URL_OR_DIR", "DIR"),
@@ -41,7 +46,10 @@ The copy of a private log is readable only by you. Don't serve it.`,
 		if err != nil {
 			return err
 		}
-		r, err := copier.Run(cmd.Context(), copier.Job{Source: log, Trust: trust, Keys: settings.verifierKeys(), Dir: args[1], Progress: bar.set, Warn: log.Warn})
+		r, err := copier.Run(cmd.Context(), copier.Job{
+			Source: log, Trust: trust, Keys: settings.verifierKeys(),
+			Dir: args[1], Reserve: server.ReserveForCopy, Progress: bar.set, Warn: log.Warn,
+		})
 		bar.clear()
 		if err != nil {
 			return quoteEvidence(err)

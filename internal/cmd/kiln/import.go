@@ -28,8 +28,10 @@ func newImportCommand() *cobra.Command {
 origin and key. It changes nothing without --yes. NAME is the log's name in the config
 file, which gives its key and says imported: true.
 
-Two homes for one key make a fork. Seal the old home first, or drain and stop it if
-it is another product. --size is your word for the last size that it ever signed.
+Two homes for one key make a fork, so a Kiln log is refused until kiln seal has ended
+it in its old home, and the source shows that. If that home is gone for good, give
+--old-home-lost. Another product has no seal, so drain it and stop it first. With no
+seal, --size is your word for the last size that the log ever signed.
 
 Stop kiln serve first. An import that is cut short leaves a log that signs nothing,
 and can be run again.`,
@@ -43,6 +45,7 @@ and can be run again.`,
 	from := cmd.Flags().String("from", "", "the `LOG_URL_OR_DIR` that holds the log's checkpoint and tiles")
 	size := cmd.Flags().String("size", "", "the last size, `N`, that the log ever signed")
 	without := cmd.Flags().StringArray("without-witness", nil, "go on though the witness with this `NAME` doesn't answer; may repeat")
+	lost := cmd.Flags().Bool("old-home-lost", false, "import a Kiln log that has no seal, as its old home will never run again")
 	yes := cmd.Flags().Bool("yes", false, "import the log, and don't only check that it can be")
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -50,7 +53,7 @@ and can be run again.`,
 		if *from == "" || *size == "" {
 			return usagef("give the log's URL or folder with --from, and with --size the last size that it ever signed, as `kiln seal` prints it")
 		}
-		source := recovery.Source{HTTP: &http.Client{}, Without: *without}
+		source := recovery.Source{HTTP: &http.Client{}, Without: *without, OldHomeLost: *lost}
 		if source.Size, err = parseIndex("--size", *size); err != nil {
 			return err
 		}
@@ -70,6 +73,9 @@ and can be run again.`,
 		}
 		source.Fetch, source.Folder, source.Private = old.Fetch, old.URL == "", old.AskedForToken()
 		source.Status, source.Kind = old.HomeStatus, clients.All()[settings.KindName]
+		if old.About.Origin == "" {
+			source.TraceOfKiln = old.TraceOfKiln(ctx)
+		}
 
 		h := &newHome{Log: recovery.Log{Config: settings, Now: time.Now, Progress: bar.set}, data: *data, stderr: cmd.ErrOrStderr()}
 		defer func() { err = errors.Join(err, h.close()) }()
@@ -150,12 +156,12 @@ func printImport(out io.Writer, plan *recovery.Import, settings *config.Log) {
 	printField(out, "origin", settings.Origin)
 	printField(out, "root", plan.Tree.Root)
 	switch {
-	case plan.Home == nil:
-		printField(out, "old home", "no Kiln answers for it; be sure that it has stopped for good")
-	case plan.Home.Sealed:
+	case plan.Sealed:
 		printField(out, "old home", "sealed")
+	case plan.Kiln:
+		printField(out, "old home", "not sealed; lost, on your word")
 	default:
-		printField(out, "old home", "halted, and not sealed; be sure that it never resumes")
+		printField(out, "old home", "another product, which has no seal; be sure that it has stopped for good")
 	}
 	for _, w := range plan.Witnesses {
 		if w.Err != nil {

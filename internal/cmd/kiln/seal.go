@@ -16,9 +16,9 @@ func newSealCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "seal NAME",
 		Short: "End a log's life in this home, so that it can move",
-		Long: `Seal records, in a log's head and beside its files, that it never signs here again,
-and prints its final size for kiln import. The log can still be read. Nothing undoes
-a seal, and nothing is changed without --yes.
+		Long: `Seal records that a log never signs here again. It puts the final size in log.json,
+where kiln import looks for it, so copy the log after this. The log can still be read.
+Nothing undoes a seal, and nothing is changed without --yes.
 
 The log must have frozen: true in its config, and have logged all that it accepted.
 Stop kiln serve first. On a stack, deploy the frozen config first.`,
@@ -48,7 +48,7 @@ Stop kiln serve first. On a stack, deploy the frozen config first.`,
 		switch {
 		case *yes:
 		case plan.Begun:
-			fmt.Fprintf(out, "The log is sealed already, at size %d. If that run was cut short, --yes finishes it.\n", plan.Tree.Size)
+			fmt.Fprintf(out, "The log is sealed already, at size %d. If that run was cut short, or log.json lacks the seal, --yes finishes it.\n", plan.Tree.Size)
 			return nil
 		default:
 			fmt.Fprintf(out, "The log is frozen, and has published all that it accepted.\nSealing will end it here for good, at size %d.\n%s\n", plan.Tree.Size, runWithYes)
@@ -61,7 +61,7 @@ Stop kiln serve first. On a stack, deploy the frozen config first.`,
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "Sealed at size %d. In the log's next home, give kiln import --size %[1]d.\n", last.Size)
+		fmt.Fprintf(out, "Sealed at size %d. Copy the log now, so that the copy has the seal, and give kiln import --size %[1]d.\n", last.Size)
 		printField(out, "origin", log.Config.Origin)
 		printField(out, "tree size", last.Size)
 		printField(out, "root", last.Root)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -20,6 +22,11 @@ func (l Log) FinishSeal(ctx context.Context, head Head) (status Status, parked i
 	// The bucket goes first, so that a status which says sealed is one that no
 	// restored table can take back.
 	if err := l.recordSeal(ctx, head); err != nil {
+		return Status{}, 0, err
+	}
+	// The same goes for log.json. It comes before the status, as nothing loads a log
+	// whose status shows its seal.
+	if err := l.publishSeal(ctx, head); err != nil {
 		return Status{}, 0, err
 	}
 	status, err = l.UpdateStatus(ctx, func(s *Status) {
@@ -41,6 +48,27 @@ func (l Log) recordSeal(ctx context.Context, head Head) error {
 			return err
 		}
 		if err = l.WriteClaim(ctx, head.Origin, Claim{ETag: claim.ETag, Sealed: &head}); !errors.Is(err, store.ErrConflict) || try == 3 {
+			return err
+		}
+	}
+}
+
+// publishSeal puts the final size in log.json, where the log's next home looks for it.
+// If that file is lost, damaged or out of date, it is written again from what the head knows.
+func (l Log) publishSeal(ctx context.Context, head Head) error {
+	l.Private = head.Private // Nothing holds a sealed log's config to its head.
+	for try := 1; ; try++ {
+		about, etag, err := l.ReadAbout(ctx)
+		if err != nil {
+			return err
+		}
+		if about.Origin != head.Origin || about.Private != head.Private || !slices.Equal(about.RetiredKeys, head.RetiredKeys) {
+			about = kind.About{Origin: head.Origin, Kind: head.Kind, Keys: head.Keys, RetiredKeys: head.RetiredKeys, Private: head.Private}
+		} else if about.SealedAt(head.After.Size) {
+			return nil
+		}
+		about.SealedSize = &head.After.Size
+		if _, err = l.PutFile(ctx, aboutFile(about), etag); !errors.Is(err, store.ErrConflict) || try == 3 {
 			return err
 		}
 	}

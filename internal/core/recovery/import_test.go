@@ -39,7 +39,7 @@ func newMove(t *testing.T, oldSettings string) *move {
 	m := &move{site: &site{Rig: logtest.Rig{T: t, Store: memory.New(), LogName: "demo"}, settings: imported}, old: newSite(t, memory.New(), oldSettings)}
 	old := logstore.Of(m.old.Store, m.old.log().Config)
 	m.source = recovery.Source{
-		Size: 300, HTTP: &http.Client{},
+		Size: 300, HTTP: &http.Client{}, OldHomeLost: true,
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
 			data, _, err := old.File(ctx, path)
 			return slices.Clone(data), err

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/policy"
-	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -150,12 +148,11 @@ func (s *Seal) checkFiles(ctx context.Context) error {
 	case published.Tree != head.After.Merkle() || !slices.ContainsFunc(head.Keys, signedBy(published.Note)):
 		return cannotSeal("its tree of size %d has no signed checkpoint yet; %s", head.After.Size, letItRun)
 	}
-	text, _, err := stored.File(ctx, logstore.About)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	about, _, err := stored.ReadAbout(ctx)
+	if err != nil {
 		return err
 	}
-	var about kind.About
-	if json.Unmarshal(text, &about) != nil || about.Private != head.Private || !slices.Equal(about.RetiredKeys, head.RetiredKeys) {
+	if about.Origin != head.Origin || about.Private != head.Private || !slices.Equal(about.RetiredKeys, head.RetiredKeys) {
 		return cannotSeal("its log.json is out of date; %s", letItRun)
 	}
 	return nil
@@ -211,7 +208,8 @@ func (s *Seal) Apply(ctx context.Context) (last logstore.Tree, parked int, err e
 // ErrSealed means that a log is sealed, so that nothing may give it a head or a ticket.
 var ErrSealed = errors.New("the log is sealed, and nothing unseals it")
 
-// CheckUnsealed returns [ErrSealed] if the log's head or its bucket holds a seal.
+// CheckUnsealed returns [ErrSealed] if the log's head, its claim or its log.json holds a
+// seal. The last shows one in an old snapshot that was given the log's newest files.
 func (l Log) CheckUnsealed(ctx context.Context) error {
 	head, headErr := l.stored().ReadHead(ctx)
 	claim, err := l.stored().ReadClaim(ctx, l.Config.Origin)
@@ -222,6 +220,12 @@ func (l Log) CheckUnsealed(ctx context.Context) error {
 		return headErr
 	case logstore.IsHalt(err):
 		return refuse("%s", reason(err))
+	case err != nil:
+		return err
+	}
+	about, _, err := l.stored().ReadAbout(ctx)
+	if about.SealedSize != nil && *about.SealedSize >= head.After.Size {
+		return fmt.Errorf("%w: its log.json says so, at size %d; to carry it on, import it into another home", ErrSealed, *about.SealedSize)
 	}
 	return err
 }

@@ -146,7 +146,7 @@ func TestAWarmSequencerSignsNothingAfterASeal(t *testing.T) {
 }
 
 func TestASealThatIsCutShortIsFinishedByAnyone(t *testing.T) {
-	for _, cut := range []string{"State.Swap demo head", "Objects.Put private/origins/", "State.Swap demo status"} {
+	for _, cut := range []string{"State.Swap demo head", "Objects.Put private/origins/", "Objects.Put public/logs/demo/log.json", "State.Swap demo status"} {
 		for _, bySequencer := range []bool{false, true} {
 			s := newSite(t, memory.New(), "")
 			s.spy.Fail(errCut, cut)
@@ -164,7 +164,7 @@ func TestASealThatIsCutShortIsFinishedByAnyone(t *testing.T) {
 			} else {
 				must.Get(s.seal())
 			}
-			if log, env := s.setup(); must.Get(sequencer.Due(t.Context(), log, env)) {
+			if log, env := s.setup(); must.Get(sequencer.Due(t.Context(), log, env)) || !s.about().SealedAt(300) {
 				t.Errorf("cut at %s, the seal isn't finished", cut)
 			}
 			s.Store.State = &memory.State{}

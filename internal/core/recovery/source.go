@@ -2,9 +2,11 @@ package recovery
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 
@@ -27,6 +29,11 @@ type Source struct {
 	Folder bool
 	// Private means that it asked for a reader's token.
 	Private bool
+	// TraceOfKiln says why a source with no log.json may be a Kiln log, if anything does.
+	TraceOfKiln string
+	// OldHomeLost is the operator's word that a Kiln log's old home can't be sealed, and
+	// will never run again.
+	OldHomeLost bool
 	// Status asks the old home how the log is, and returns nil if no Kiln answers.
 	Status func(context.Context, kind.About) (*client.Status, error)
 	// Kind is what a client knows of the config's kind.
@@ -38,8 +45,9 @@ type Source struct {
 
 // Assurances are what shows, besides the operator's word, that the old home has stopped.
 type Assurances struct {
-	// Home is nil if no Kiln answers for the old home.
-	Home *client.Status
+	// Kiln means that the old home is one, or may be. Unless it is Sealed at the source's
+	// size, the operator has said that it is lost.
+	Kiln, Sealed bool
 	// Witnesses have all seen no further, or were excused.
 	Witnesses []witness.Sighting
 }
@@ -123,7 +131,21 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 			p.timestamp = max(p.timestamp, k.SignedAt(checkpoint.SignatureBy(key, p.last.Note)).UnixMilli())
 		}
 	}
+	if trace := p.traceOfKiln(); trace != "" && p.source.Folder && !c.Private() {
+		return cannotImport("the source has no log.json, so it may be private, and its config here lists no readers. It looks like a Kiln log, as %s. Put its log.json back, or list readers. If you are sure that the log is public, write a log.json that holds {\"origin\": %q}", trace, c.Origin)
+	}
 	return p.checkKind()
+}
+
+// traceOfKiln says why the source may be a Kiln log that has lost its log.json.
+func (p *Import) traceOfKiln() string {
+	switch {
+	case p.about.Origin != "":
+		return ""
+	case p.last.Kind != "":
+		return "its key has signed its kind"
+	}
+	return p.source.TraceOfKiln
 }
 
 func (p *Import) checkKind() error {
@@ -140,14 +162,19 @@ func (p *Import) checkKind() error {
 	return nil
 }
 
-// checkStopped looks for any sign that the log has signed, or may yet sign, a larger
-// tree than the source's.
-func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
+// checkOldHome refuses a Kiln log unless it is sealed at the source's size, or lost.
+func (p *Import) checkOldHome(ctx context.Context) (f Assurances, err error) {
 	size := p.source.Size
-	if f.Home, err = p.source.Status(ctx, p.about); err != nil {
+	if sealed := p.about.SealedSize; sealed != nil && *sealed > size {
+		return f, cannotImport("the log was sealed at size %d, and the source has only %d, so it is stale; copy the log again", *sealed, size)
+	}
+	home, err := p.source.Status(ctx, p.about)
+	if err != nil {
 		return f, cannotImport("the old home's status can't be read: %w", err)
 	}
-	switch home := f.Home; {
+	// A seal at a smaller size is that of an earlier home, and vouches for nothing.
+	f.Kiln, f.Sealed = p.about.Origin != "" || p.traceOfKiln() != "" || home != nil, p.about.SealedAt(size)
+	switch {
 	case home == nil:
 	case !home.Sealed && home.State != "halted":
 		return f, cannotImport("the old home's status says %.20s, so it may still sign; freeze the log there, and run `kiln seal`", home.State)
@@ -155,7 +182,28 @@ func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
 		return f, cannotImport("the old home has size %d, so the source is stale; copy the log again", home.Size)
 	case home.Size < size:
 		// The log has had another home since, or this one has lost its checkpoint.
-		f.Home = nil
+	case home.Sealed:
+		f.Sealed = true
+	case size > 0 && !p.Resumed:
+		// Otherwise this may be the new home, which waits for its import at the old address.
+		return f, cannotImport("the old home is only halted, and resumes by itself once the cause is gone; repair it and run `kiln seal`, or stop it for good and give --old-home-lost")
+	}
+	if !f.Kiln || f.Sealed || p.source.OldHomeLost {
+		return f, nil
+	}
+	why := fmt.Sprintf("the source's log.json shows no seal at size %d", size)
+	if p.about.Origin == "" {
+		why = fmt.Sprintf("the source has no log.json to show a seal, and looks like a Kiln log, as %s", cmp.Or(p.traceOfKiln(), "it gives a status"))
+	}
+	return f, cannotImport("%s, so the old home may still sign. Run `kiln seal --yes` there, even if it is sealed already, and copy the log again. If that home is gone for good, give --old-home-lost", why)
+}
+
+// checkStopped looks for any sign that the log has signed, or may yet sign, a larger
+// tree than the source's.
+func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
+	size := p.source.Size
+	if f, err = p.checkOldHome(ctx); err != nil {
+		return f, err
 	}
 	beyond, err := p.reader().Beyond(ctx, size)
 	if beyond != "" {

@@ -68,8 +68,8 @@ func TestASealAtASmallerSizeVouchesForNothing(t *testing.T) {
 	m := newMove(t, "")
 	for size, vouches := range map[int64]bool{299: false, 300: true} {
 		m.status = &client.Status{State: "frozen", Sealed: true, Size: size}
-		if plan := must.Get(m.plan(m.log())); (plan.Home != nil) != vouches {
-			t.Errorf("with a seal at %d, the plan's old home is %+v", size, plan.Home)
+		if plan := must.Get(m.plan(m.log())); plan.Sealed != vouches {
+			t.Errorf("with a seal at %d, the plan has %+v", size, plan.Assurances)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 
 	"github.com/kiln-log/kiln/internal/config"
@@ -46,11 +45,7 @@ func (op *Operation) describe(ctx context.Context) error {
 			about.WitnessNames = append(about.WitnessNames, w.Name)
 		}
 	}
-	text, err := json.MarshalIndent(about, "", "  ")
-	if err != nil {
-		return err
-	}
-	files := []kind.File{{Path: logstore.About, Data: append(text, '\n')}}
+	var files []kind.File
 	if op.env.Page != nil && !about.Private {
 		files = append(files, kind.File{Path: logstore.Page, Data: op.env.Page(about)})
 	}
@@ -61,9 +56,9 @@ func (op *Operation) describe(ctx context.Context) error {
 		}
 		files = append(files, own...)
 	}
-	writes := make([]func() error, len(files))
-	for i, file := range files {
-		writes[i] = func() error { return op.stored.Rewrite(ctx, file) }
+	writes := []func() error{func() error { return op.stored.RewriteAbout(ctx, about) }}
+	for _, file := range files {
+		writes = append(writes, func() error { return op.stored.Rewrite(ctx, file) })
 	}
 	return all(writes...)
 }

@@ -50,7 +50,8 @@ func (s *stack) operator(name string) recovery.Log {
 // importFrom plans the import of a log from another stack's files.
 func (s *stack) importFrom(old *stack, name string) *recovery.Import {
 	plan, err := recovery.ExamineImport(s.T.Context(), s.operator(name), recovery.Source{
-		Size: int64(len(moved())),
+		// The log that arrives has a first home that nothing seals.
+		Size: int64(len(moved())), OldHomeLost: name == "arriving",
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
 			data, _, err := logstore.Of(old.Store, old.Log(name)).File(ctx, path)
 			return slices.Clone(data), err

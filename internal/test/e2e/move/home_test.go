@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/explorer"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/store"
@@ -30,6 +31,10 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	if binary = os.Getenv("KILN_TEST_BINARY"); binary != "" {
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "kiln-move-")
 	if err != nil {
 		panic(err)
@@ -135,7 +140,7 @@ func (h *home) kiln(command string, args ...string) result {
 
 // serve runs the log until stop is called.
 func (h *home) serve() (s *logtest.Stack, stop func()) {
-	o, closeStore := logtest.Options{Config: h.config, Dir: h.dir}, func() error { return nil }
+	o, closeStore := logtest.Options{Config: h.config, Dir: h.dir, Page: explorer.Page}, func() error { return nil }
 	if h.backend != nil {
 		o.Store, o.Keys = h.backend.Store, awskeys.Source(h.backend.Config(awstest.Operator), h.seed)
 	} else {

@@ -164,7 +164,9 @@ func TestACTLogMovesAndARepeatGetsItsFirstSCT(t *testing.T) {
 	stop()
 	old.kiln("keys", "--export", keyFile).prints("ecdsa-p256")
 	// Other products keep their data tiles compressed, and have no log.json.
-	must.OK(t, os.Remove(copied+"/log.json"))
+	for _, path := range []string{"log.json", ".kiln-copy", "search"} {
+		must.OK(t, os.RemoveAll(filepath.Join(copied, path)))
+	}
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
 	must.Get(w.Write(must.Read(t, copied, "tile/data/000.p/2")))
@@ -209,6 +211,8 @@ func TestAPrivateEventsLogIsCopiedWithItsIndexAndStaysPrivate(t *testing.T) {
 	}
 	stop()
 	old.configure(settings+readers+", frozen: true").kiln("seal", "--yes").prints("Sealed at size 3")
+	// The damaged page is of no account, as the copy has its own.
+	kiln(t, "copy", filepath.Dir(index), copied, "--key", key).prints("0 new entries")
 	old.kiln("keys", "--export", old.dir+"/a.key").prints()
 
 	h := newHome(t, "folder")
