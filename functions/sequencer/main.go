@@ -10,6 +10,7 @@ import (
 
 	runtime "github.com/aws/aws-lambda-go/lambda"
 
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/explorer"
@@ -27,9 +28,10 @@ func main() {
 		lambda.Fatal(logger, err)
 	}
 	timerURL := os.Getenv("KILN_TIMER_URL")
+	keys := awskeys.Source(env.AWS, os.Getenv("KILN_SEED_SECRET")).KeptIn(logstore.LogSeeds(env.Store.Objects), os.Getenv("KILN_SEED_MADE_HERE") == "true")
 	shared := sequencer.Env{
 		Store:          env.Store,
-		Keys:           awskeys.Source(env.AWS, os.Getenv("KILN_SEED_SECRET")),
+		Keys:           keys,
 		Domain:         os.Getenv("KILN_DOMAIN"),
 		SubmissionBase: os.Getenv("KILN_WRITE_URL"),
 		MonitoringBase: env.ReadURL,

@@ -11,6 +11,7 @@ import (
 
 	runtime "github.com/aws/aws-lambda-go/lambda"
 
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/host/lambda"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
@@ -43,9 +44,10 @@ func newHandler(env lambda.Env, logger *slog.Logger) (http.Handler, error) {
 	if err := env.Config.Witness.ReadLogs(); err != nil {
 		return nil, err
 	}
+	keys := awskeys.Source(env.AWS, os.Getenv("KILN_WITNESS_SECRET")).KeptIn(logstore.WitnessSeeds(env.Store.Objects), os.Getenv("KILN_SEED_MADE_HERE") == "true")
 	return cosigner.New(context.Background(), cosigner.Options{
 		Config:  env.Config.Witness,
-		Keys:    awskeys.Source(env.AWS, os.Getenv("KILN_WITNESS_SECRET")),
+		Keys:    keys,
 		Store:   env.Store,
 		ReadsAt: env.ReadURL,
 		Metrics: env.Metrics,

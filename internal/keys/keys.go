@@ -14,10 +14,12 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"filippo.io/mldsa"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/textfile"
 )
@@ -29,6 +31,9 @@ const maxKeyBytes = 64 << 10
 type Source struct {
 	// Seed returns what derived keys come from.
 	Seed func(ctx context.Context) ([]byte, error)
+	// Owns reports whether a seed belongs to the storage that the keys sign for. If it
+	// is nil, nothing else can have the seed.
+	Owns func(ctx context.Context, seed []byte) (bool, error)
 	// Secret returns the content of a Secrets Manager secret.
 	Secret func(ctx context.Context, arn string) ([]byte, error)
 	// KMS returns a key that stays in KMS.
@@ -62,6 +67,29 @@ func (s Source) Open(ctx context.Context, origin string, key config.Key) (checkp
 		return nil, err
 	}
 	return derive(seed, origin, key.Algorithm, key.Derived)
+}
+
+// ForeignSeed reports whether the seed came from other storage, where its keys may
+// have signed.
+func (s Source) ForeignSeed(ctx context.Context) (bool, error) {
+	if s.Owns == nil {
+		return false, nil
+	}
+	seed, err := s.Seed(ctx)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil // No key can be derived.
+	} else if err != nil {
+		return false, err
+	}
+	own, err := s.Owns(ctx, seed)
+	return !own, err
+}
+
+// KeptIn returns the source for storage with those records. madeHere is that of
+// [logstore.Seeds.Owns].
+func (s Source) KeptIn(seeds logstore.Seeds, madeHere bool) Source {
+	s.Owns = func(ctx context.Context, seed []byte) (bool, error) { return seeds.Owns(ctx, seed, madeHere) }
+	return s
 }
 
 // A memoryKey is a private key in this process. The secret lives only in

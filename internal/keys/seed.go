@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,17 +16,16 @@ import (
 // seedHeader starts a seed file. The seed follows, in hex.
 const seedHeader = "kiln-seed-v1"
 
-// SeedFile returns the seed in a file. If there is none, it makes one when
-// create is set, and else returns an error that wraps [fs.ErrNotExist]. It never
-// replaces a file, however damaged.
-func SeedFile(path string, create bool) ([]byte, error) {
+// NewSeed returns a random seed.
+func NewSeed() []byte {
+	seed := make([]byte, MinSeedBytes)
+	rand.Read(seed)
+	return seed
+}
+
+// ReadSeed returns the seed in a file. If there is none, the error wraps [os.ErrNotExist].
+func ReadSeed(path string) ([]byte, error) {
 	text, err := config.ReadText(path, maxKeyBytes)
-	if errors.Is(err, fs.ErrNotExist) && create {
-		if err := createSeed(path); err != nil {
-			return nil, fmt.Errorf("creating the seed: %w", err)
-		}
-		text, err = config.ReadText(path, maxKeyBytes)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the seed: %w", err)
 	}
@@ -43,9 +41,9 @@ func SeedFile(path string, create bool) ([]byte, error) {
 	return nil, fmt.Errorf("%s is damaged, or is not a seed; restore it from a backup, as the logs' keys are derived from it", path)
 }
 
-// createSeed makes the file appear whole or not at all. Of two programs that
-// race, both end up reading the winner's.
-func createSeed(path string) error {
+// WriteSeed makes a seed's file appear whole or not at all. It never replaces a file,
+// however damaged.
+func WriteSeed(path string, seed []byte) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -55,14 +53,12 @@ func createSeed(path string) error {
 		return err
 	}
 	defer os.Remove(f.Name())
-	seed := make([]byte, MinSeedBytes)
-	rand.Read(seed)
 	_, err = fmt.Fprintf(f, "%s\n%x\n", seedHeader, seed)
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	// Unlike a rename, a link never replaces its target.
-	if err := os.Link(f.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.Link(f.Name(), path); err != nil {
 		return err
 	}
 	// The folder may be as new as the file.
@@ -78,4 +74,12 @@ func syncDir(path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// SeedFile is [ReadSeed], after it has made a missing file if create is set.
+func SeedFile(path string, create bool) ([]byte, error) {
+	if _, err := os.Lstat(path); err != nil && create {
+		_ = WriteSeed(path, NewSeed())
+	}
+	return ReadSeed(path)
 }

@@ -104,11 +104,19 @@ func SpillPrefix(log string) string { return SpillsPrefix + log + "/" }
 // that the item was enqueued in, and stays the same if the item is parked.
 func SpillKey(log string, item QueueKey) string { return SpillPrefix(log) + item.String() }
 
+// These start the keys of claims on origins, of born records, and of the records of
+// the logs' seeds. The last are beside the claims, under the same rights.
+const (
+	OriginsPrefix = "private/origins/"
+	BornPrefix    = "private/born/"
+	SeedsPrefix   = OriginsPrefix + "seeds/"
+)
+
 // OriginKey returns the key of the claim on an origin, given its SHA-256.
-func OriginKey(sum [32]byte) string { return "private/origins/" + hex.EncodeToString(sum[:]) }
+func OriginKey(sum [32]byte) string { return OriginsPrefix + hex.EncodeToString(sum[:]) }
 
 // BornKey returns the key of a log's born record.
-func BornKey(log string) string { return "private/born/" + log }
+func BornKey(log string) string { return BornPrefix + log }
 
 // RestrictedPrefix is to private logs what [PublicPrefix] is to the others. The
 // rest of a key is the path of its URL on the CDN, which no public file can have,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"time"
 
@@ -26,7 +27,8 @@ func newRecoverCommand() *cobra.Command {
 		Short: "Rebuild a log's head and index records from its tiles",
 		Long: `Recover checks a log's whole tree, and shows how it would rebuild a head or index
 records that were lost or rolled back. It changes nothing without --yes, and refuses
-whatever could fork the log. LOG is the log's name in the config file.
+whatever could fork the log, as when one of its witnesses has seen more. LOG is the
+log's name in the config file.
 
 It also lists parked tickets: those that are damaged, or of which nobody can tell
 whether they were logged. Queue each one again, or drop it.
@@ -42,6 +44,7 @@ out of the data folder, and then recover each log.`,
 	configPath := configFlag(cmd)
 	data, stack := backendFlags(cmd, ".kiln")
 	yes := cmd.Flags().Bool("yes", false, "make the changes, and don't only show them")
+	without := cmd.Flags().StringArray("without-witness", nil, "go on though the witness with this `NAME` doesn't answer; may repeat")
 	parked := cmd.Flags().Bool("parked", false, "only list the parked tickets")
 	requeue := cmd.Flags().StringSlice("queue", nil, "queue the parked ticket with this `KEY` again, or all that aren't damaged")
 	drop := cmd.Flags().StringSlice("drop", nil, "delete the parked ticket with this `KEY` for good, or all")
@@ -53,14 +56,14 @@ out of the data folder, and then recover each log.`,
 		if err != nil {
 			return err
 		}
-		log, b, err := openStoredLog(cmd, c, args[0], *data, *stack)
+		log, b, err := openStoredLogOrCopy(cmd, c, args[0], *data, *stack)
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, b.close()) }()
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
 		defer bar.clear()
-		log.Progress = bar.set
+		log.Progress, log.HTTP, log.Excused = bar.set, &http.Client{}, *without
 		if b.stack != nil {
 			log.Keys = awskeys.Source(b.stack.AWS, b.stack.SeedSecret)
 		} else if log.Keys, err = server.Keys(ctx, c, *data); err != nil {
@@ -77,7 +80,7 @@ out of the data folder, and then recover each log.`,
 			if err := b.verify(ctx); err != nil {
 				return err
 			}
-			if err := recoverLog(ctx, out, log, bar, *yes); err != nil {
+			if err := recoverLog(ctx, out, log, bar, *yes, b.halt); err != nil {
 				return err
 			}
 		}
@@ -86,15 +89,24 @@ out of the data folder, and then recover each log.`,
 	return cmd
 }
 
-func recoverLog(ctx context.Context, out io.Writer, log recovery.Log, bar *progress, apply bool) error {
+// recoverLog takes as halt why the log will stay halted in any case, if it will.
+func recoverLog(ctx context.Context, out io.Writer, log recovery.Log, bar *progress, apply bool, halt string) error {
 	plan, err := recovery.Examine(ctx, log)
 	bar.clear()
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "The checkpoint's %s match the tiles. The head is %s.\n", count(plan.Published, "entry", "entries"), plan.Found)
+	printSightings(out, plan.Witnesses)
+	next := "The log resumes with the next scheduled run, or when kiln serve starts."
+	if halt != "" {
+		next = "The log stays halted: " + halt + "."
+	}
 	if !plan.Needed {
 		fmt.Fprintln(out, "There is nothing to recover.")
+		if halt != "" {
+			fmt.Fprintln(out, next)
+		}
 		return nil
 	}
 	fmt.Fprintln(out, "Recovery will:")
@@ -119,7 +131,7 @@ func recoverLog(ctx context.Context, out io.Writer, log recovery.Log, bar *progr
 	err = plan.Apply(ctx)
 	bar.clear()
 	if err == nil {
-		fmt.Fprintln(out, "Recovered. The log resumes with the next scheduled run, or when kiln serve starts.")
+		fmt.Fprintln(out, "Recovered.", next)
 	}
 	return err
 }

@@ -41,7 +41,8 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run logs on this machine",
 		Long: `Run the logs of a config file, with everything kept in one data folder. With no
-config file, run one log, demo, that anyone who can reach it may write to.
+config file, and a folder that has never had one, run one log, demo, that anyone who
+can reach it may write to.
 
 A 200 or a 202 means that the entry is on disk. On Ctrl-C or SIGTERM, writers who
 are waiting get their answers first. SIGHUP reloads the config file. Prometheus
@@ -51,13 +52,19 @@ can scrape /metrics.`,
 		Args: cobra.NoArgs,
 	}
 	path := configFlag(cmd)
-	data := cmd.Flags().String("data", ".kiln", "the data folder, `DIR`")
+	data := dataFlag(cmd, ".kiln", "the data folder, `DIR`")
 	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `HOST:PORT` to listen on; port 0 picks a free one")
 	base := cmd.Flags().String("url", "", "the base `URL` that clients use, behind a proxy (default: from --listen)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hangUps := catchHangUps()
-		if err := checkServeFlags(*data, *listen, *base); err != nil {
+		if err := checkServeFlags(*listen, *base); err != nil {
 			return err
+		}
+		demo := server.NoDemo
+		if lacksConfig(cmd, *path) {
+			if demo = server.DemoInDefaultFolder; cmd.Flags().Changed("data") {
+				demo = server.DemoInNamedFolder
+			}
 		}
 		c, err := loadConfigOrDemo(cmd, *path)
 		if err != nil {
@@ -83,7 +90,7 @@ can scrape /metrics.`,
 			shown = site
 		}
 		return server.Run(cmd.Context(), server.Options{
-			Config: c, Data: *data, Listen: *listen, URL: strings.TrimSuffix(*base, "/"),
+			Config: c, Demo: demo, Data: *data, Listen: *listen, URL: strings.TrimSuffix(*base, "/"),
 			Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
 			Ready: func(site server.Site) {
 				show(site)
@@ -114,10 +121,7 @@ func isUnchanged(log *config.Log, since server.Site) bool {
 	return err == nil && was.Digest == log.Digest
 }
 
-func checkServeFlags(data, listen, base string) error {
-	if data == "" {
-		return usagef("--data is empty; name a folder, such as .kiln")
-	}
+func checkServeFlags(listen, base string) error {
 	_, port, err := net.SplitHostPort(listen)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
 		return usagef("--listen takes a host and a port, such as 127.0.0.1:8080, or :8080 for every address; got %.100q", listen)
@@ -139,10 +143,15 @@ func isSiteURL(base string) bool {
 	return isWeb && strings.EqualFold(strings.TrimSuffix(base, "/"), u.Scheme+"://"+u.Host)
 }
 
-// loadConfigOrDemo falls back to the demo log only if nobody named a file, and
-// there is nothing at the default path, not even a broken link.
+// lacksConfig reports whether nobody named a file, and there is nothing at the default
+// path, not even a broken link.
+func lacksConfig(cmd *cobra.Command, path string) bool {
+	_, err := os.Lstat(path)
+	return !cmd.Flags().Changed("config") && errors.Is(err, fs.ErrNotExist)
+}
+
 func loadConfigOrDemo(cmd *cobra.Command, path string) (*config.Config, error) {
-	if _, err := os.Lstat(path); cmd.Flags().Changed("config") || !errors.Is(err, fs.ErrNotExist) {
+	if !lacksConfig(cmd, path) {
 		return loadConfig(path)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "There is no %s here, so the log is the demo. `kiln init` writes a config file.\n", path)

@@ -45,6 +45,8 @@ func (f *faulty) Open(ctx context.Context, origin string, spec config.Key) (chec
 	return logtest.Keys().Open(ctx, origin, spec)
 }
 
+func (*faulty) ForeignSeed(context.Context) (bool, error) { return false, nil }
+
 type attesting struct {
 	kind.Kind
 	f *faulty

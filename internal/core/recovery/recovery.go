@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/witness"
 )
 
 // A Log is the log to work on, and where it is kept.
@@ -37,6 +39,9 @@ type Log struct {
 	// since lost could still write tiles and sign, so the log must have been
 	// halted for this long. It is 0 where no sequencer can run meanwhile.
 	Quiet time.Duration
+	// HTTP reaches the config's witnesses. Those named in Excused needn't answer.
+	HTTP    *http.Client
+	Excused []string
 	// Progress is told how many entries have been read, and of how many.
 	Progress func(done, total int64)
 
@@ -58,6 +63,8 @@ type Plan struct {
 	IndexRecords int64
 	// Park holds the queued tickets of which nobody can tell if they were logged.
 	Park []store.QueueKey
+	// Witnesses have all seen no further than Size, or were excused.
+	Witnesses []witness.Sighting
 	// Wait is how much longer the log must stay halted before Apply.
 	Wait time.Duration
 
@@ -107,7 +114,13 @@ func Examine(ctx context.Context, l Log) (*Plan, error) {
 	if err := l.checkNameAndPrivacy(ctx); err != nil {
 		return nil, err
 	}
-	published, keys, err := l.readCheckpoint(ctx, old == nil)
+	note, _, err := l.stored().File(ctx, logstore.Checkpoint)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, refuse("the log has no checkpoint to check its tiles against; put back any copy of one, such as the end of a saved proof")
+	} else if err != nil {
+		return nil, err
+	}
+	published, keys, err := l.checkCheckpoint(ctx, note, old == nil)
 	if err != nil {
 		return nil, err
 	}
@@ -132,8 +145,12 @@ func Examine(ctx context.Context, l Log) (*Plan, error) {
 	if err := p.checkDedup(ctx, stored); err != nil {
 		return nil, err
 	}
-	if err := p.planRecords(ctx, old, status, keep); err != nil {
-		return nil, err
+	if err := p.planRecords(ctx, old, status, keep); err != nil || !p.Needed {
+		return p, err
+	}
+	// All that is stored may be an old copy, which only a witness can tell.
+	if p.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, note, p.Size); err != nil {
+		return nil, refuse("%w", err)
 	}
 	return p, nil
 }
@@ -197,16 +214,9 @@ func (l Log) readHead(ctx context.Context) (*logstore.Head, string, error) {
 	return &h, h.Version, nil
 }
 
-// readCheckpoint returns the published tree, which one of the config's own keys
+// checkCheckpoint returns the published tree, which one of the config's own keys
 // must have signed, and the keys that did.
-func (l Log) readCheckpoint(ctx context.Context, headLost bool) (tlog.Tree, []string, error) {
-	note, _, err := l.stored().File(ctx, logstore.Checkpoint)
-	if errors.Is(err, store.ErrNotFound) {
-		return tlog.Tree{}, nil, refuse("the log has no checkpoint to check its tiles against; put back any copy of one, such as the end of a saved proof")
-	}
-	if err != nil {
-		return tlog.Tree{}, nil, err
-	}
+func (l Log) checkCheckpoint(ctx context.Context, note []byte, headLost bool) (tlog.Tree, []string, error) {
 	signers, err := sequencer.Signers(ctx, l.Config, l.Keys)
 	if err != nil {
 		return tlog.Tree{}, nil, err

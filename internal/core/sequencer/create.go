@@ -3,33 +3,49 @@ package sequencer
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
 // create writes a log's first head. A crash before that leaves at most a claim,
 // a lock and queued tickets, and none of those stands in the next one's way.
 func (op *Operation) create(ctx context.Context) error {
+	// Storage records whose the seed is before it holds any log, whatever keys that has.
+	foreign, err := op.env.Keys.ForeignSeed(ctx)
+	if err != nil {
+		return err
+	}
 	if err := op.checkNeverBorn(ctx); err != nil {
 		return err
 	}
 	if op.log.Imported {
 		return logstore.Haltf("the log comes from another home, and isn't here yet; run `kiln import`")
 	}
+	derived := slices.ContainsFunc(op.log.Keys, func(k config.Key) bool { return k.Derived > 0 && !k.Retired })
+	if foreign && derived && op.log.Inception == "" {
+		return logstore.Haltf("the log doesn't exist here, and the seed comes from other storage, where it may; to move the log, run `kiln import`, and if it has never run anywhere, set its inception to today")
+	}
 	now := op.env.Now()
 	if today := now.UTC().Format(time.DateOnly); op.log.Inception != "" && op.log.Inception != today {
-		return logstore.Haltf("the log doesn't exist here, and may be created only on its inception date, %s (UTC); if no other stack has ever run it, set inception to today", op.log.Inception)
+		return logstore.Haltf("the log doesn't exist here, and may be created only on its inception date, %s (UTC); if it has never run anywhere, set inception to today", op.log.Inception)
 	}
 	if err := op.stored.ClaimOrigin(ctx, op.log.Origin); err != nil {
 		return err
 	}
 	empty := logstore.NewTree(op.tree.edge.Tree(), nil)
-	return op.writeHead(ctx, op.keys.rotate(logstore.Head{
+	err = op.writeHead(ctx, op.keys.rotate(logstore.Head{
 		Origin: op.log.Origin, Kind: op.log.KindName, Dedup: op.log.Dedup, Private: op.log.Private(), Shards: op.log.Shards,
 		Before: empty, After: empty, Timestamp: now.UnixMilli(), Signed: now.UnixMilli(),
 	}))
+	if err == nil {
+		op.logger.InfoContext(ctx, "the log didn't exist here, so it was created, with no entries", "origin", op.log.Origin, "key", checkpoint.ShortKey(op.head.Keys[0]))
+	}
+	return err
 }
 
 // endImport takes down an import's fence, before the log signs anything. From then

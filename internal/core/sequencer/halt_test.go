@@ -42,6 +42,8 @@ func (s *scene) Open(ctx context.Context, origin string, spec config.Key) (check
 	return countedKey{key, origin, s}, err
 }
 
+func (*scene) ForeignSeed(context.Context) (bool, error) { return false, nil }
+
 type countedKey struct {
 	checkpoint.Key
 	origin string

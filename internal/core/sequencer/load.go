@@ -49,7 +49,7 @@ func (op *Operation) load(ctx context.Context, mend bool) (err error) {
 	if err == nil && op.head.Sealed {
 		return op.loadSealed(ctx)
 	}
-	if err := cmp.Or(err, headErr); err != nil {
+	if err := cmp.Or(err, headErr, op.checkHome()); err != nil {
 		return err
 	}
 	var unopened error
@@ -58,7 +58,7 @@ func (op *Operation) load(ctx context.Context, mend bool) (err error) {
 	}
 	if err := op.log.CheckDomain(op.env.Domain); err != nil {
 		if op.head.Version == "" {
-			return logstore.WithProblem(fmt.Errorf("%w; change the origin or the DomainName parameter", err), misplaced)
+			return logstore.WithProblem(fmt.Errorf("%w; change the origin, or the domain", err), misplaced)
 		}
 		op.logger.ErrorContext(ctx, "the origin doesn't match the domain", "error", err)
 	}
@@ -89,6 +89,16 @@ func (op *Operation) load(ctx context.Context, mend bool) (err error) {
 	op.metrics.Record(haltedMetric, 0)
 	if reporter, ok := op.log.Kind.(kind.Reporter); ok {
 		reporter.Report(op.metrics)
+	}
+	return nil
+}
+
+func (op *Operation) checkHome() error {
+	if op.env.Halt == nil {
+		return nil
+	}
+	if reason := op.env.Halt(); reason != "" {
+		return logstore.Haltf("%s", reason)
 	}
 	return nil
 }

@@ -30,12 +30,16 @@ import (
 // A KeySource opens a log's signing keys.
 type KeySource interface {
 	Open(ctx context.Context, origin string, key config.Key) (checkpoint.Key, error)
+	// ForeignSeed reports whether derived keys may have signed in other storage.
+	ForeignSeed(ctx context.Context) (bool, error)
 }
 
 // Env is what all the logs of a program share. Page and Metrics may be nil.
 type Env struct {
 	Store store.Store
 	Keys  KeySource
+	// Halt, unless it is nil, returns why no log may sign in this storage, if none may.
+	Halt func() string
 	// A log's URLs are these bases, then /logs/ and its name.
 	SubmissionBase, MonitoringBase string
 	// NoPrivateLogs means that the read side couldn't serve a private log.

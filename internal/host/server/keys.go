@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,26 +13,22 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
-	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
 )
 
-// createSeedIfNew gives a seed to a data folder that holds no log yet. Beside a
-// log, a new seed would only hide the loss of the one that its keys come from.
-func createSeedIfNew(ctx context.Context, objects store.Objects, data string) error {
-	found, err := objects.List(ctx, "", "", 1)
-	if err == nil && len(found) == 0 {
-		_, err = keys.SeedFile(filepath.Join(data, local.SeedPath), true)
-	}
-	return err
+// keys is [Keys] for the server's own folder, which knows whether the seed is its own.
+func (s *server) keys(ctx context.Context, c *config.Config) (keys.Source, error) {
+	source, err := Keys(ctx, c, s.Data)
+	return source.KeptIn(logstore.LogSeeds(s.env.Store.Objects), false), err
 }
 
 // FolderKeys returns the source of a data folder's keys, without those in AWS. It
 // makes no seed: one made in a mistyped folder would give keys that no log has.
 func FolderKeys(data string) keys.Source {
-	seed := sync.OnceValues(func() ([]byte, error) { return keys.SeedFile(filepath.Join(data, local.SeedPath), false) })
+	seed := sync.OnceValues(func() ([]byte, error) { return keys.ReadSeed(filepath.Join(data, local.SeedPath)) })
 	return keys.Source{Seed: func(context.Context) ([]byte, error) { return seed() }}
 }
 
@@ -56,6 +53,20 @@ func Keys(ctx context.Context, c *config.Config, data string) (source keys.Sourc
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is missing, and the keys of this folder's logs are derived from it; restore it from a backup, or start new logs in another folder with --data", filepath.Join(data, local.SeedPath))
+	}
+	return source, err
+}
+
+// ImportKeys is [Keys] for a log that is to be imported into a folder that holds no
+// log yet. If that has no seed either, a random one stands in for the one that it
+// will get: the keys of neither have signed anything.
+func ImportKeys(ctx context.Context, log *config.Log, data string) (keys.Source, error) {
+	others := *log
+	others.Keys = slices.DeleteFunc(slices.Clone(log.Keys), func(k config.Key) bool { return k.Derived > 0 })
+	source, err := Keys(ctx, &config.Config{Logs: []*config.Log{&others}}, data)
+	if _, missing := os.Stat(filepath.Join(data, local.SeedPath)); errors.Is(missing, fs.ErrNotExist) {
+		seed := keys.NewSeed()
+		source.Seed = func(context.Context) ([]byte, error) { return seed, nil }
 	}
 	return source, err
 }

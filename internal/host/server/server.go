@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,6 +36,7 @@ const drainTimeout = 25 * time.Second
 // Options says what to serve, and where.
 type Options struct {
 	Config *config.Config
+	Demo   Demo
 	// Data is the data folder, and Listen the host and port, which may be 0.
 	Data, Listen string
 	// URL is the base at which clients reach the server, with no final slash. If
@@ -47,6 +50,8 @@ type Options struct {
 	Reload   <-chan os.Signal
 	Load     func() (*config.Config, error)
 	Reloaded func(Site)
+
+	home *Home
 }
 
 // A Site describes a running server.
@@ -64,18 +69,12 @@ type Site struct {
 // the data folder and returns nil. A log that halts or fails to load doesn't stop
 // the others, and is tried again.
 func Run(ctx context.Context, o Options) (err error) {
-	db, err := local.Open(o.Data, o.Logger)
+	db, home, err := opening{open: local.Open, demo: o.Demo, runsLogs: true}.folder(ctx, o.Data, o.Logger)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := createSeedIfNew(ctx, db.Store().Objects, o.Data); err != nil {
-		return err
-	}
-	keys, err := Keys(ctx, o.Config, o.Data)
-	if err != nil {
-		return err
-	}
+	defer home.keepRenewing(o.Logger)()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
@@ -86,7 +85,12 @@ func Run(ctx context.Context, o Options) (err error) {
 		site.URL = baseURL(site.Address)
 	}
 
+	o.home = home
 	s := newServer(o, site, db.Store())
+	keys, err := s.keys(ctx, o.Config)
+	if err != nil {
+		return err
+	}
 	first := s.build(ctx, o.Config, keys)
 	if err := s.addWitness(ctx, first, keys); err != nil {
 		return err
@@ -109,11 +113,28 @@ func Run(ctx context.Context, o Options) (err error) {
 }
 
 func newServer(o Options, site Site, storage store.Store) *server {
+	home := cmp.Or(o.home, &Home{data: o.Data})
+	// A folder is the demo's no longer once a config file has been read for it.
+	load := o.Load
+	o.home = home
+	o.Load = func() (*config.Config, error) {
+		c, err := load()
+		if err == nil && o.Demo != NoDemo {
+			err = home.renew(true)
+		}
+		return c, err
+	}
 	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics()))
 	return &server{Options: o, site: site, sink: sink, passKey: access.PassKey(rand.Text()), gate: &gate{Queue: storage.Queue, storage: storage, config: o.Config}, env: sequencer.Env{
-		Store: storage, SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
+		Store: storage, Halt: home.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
 		HTTP: &http.Client{}, Metrics: sink, Logger: o.Logger, Now: time.Now,
 	}}
+}
+
+// domain returns a base URL as an origin would start with it.
+func domain(base string) string {
+	scheme, host, _ := strings.Cut(strings.ToLower(base), "://")
+	return strings.TrimSuffix(host, map[string]string{"http": ":80", "https": ":443"}[scheme])
 }
 
 // baseURL names a listener. One that takes every address is reached on loopback.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
-	"github.com/kiln-log/kiln/internal/test/backends"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -24,9 +23,9 @@ func TestAReloadChangesTheWitnessesListAndNeverItsName(t *testing.T) {
 		must.Write(t, filepath.Join(dir, "logs.list"), list)
 	}
 	save("logs: {demo: {origin: example.com/demo, writers: anyone}}", "")
-	storage, c := backends.Folder(t, data).Store(), must.Get(load())
-	must.OK(t, createSeedIfNew(t.Context(), storage.Objects, data))
-	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, storage)
+	db, c := must.Get(CreateFolder(t.Context(), data, logtest.Quiet())), must.Get(load())
+	defer db.Close()
+	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, db.Store())
 	s.start(t.Context(), s.build(t.Context(), c, FolderKeys(data)))
 	defer func() { s.current.Load().stop() }()
 	reload := func(text, list string) error {

@@ -47,12 +47,25 @@ func (o *objects) lock(key string) *sync.RWMutex {
 	return &o.locks[xxhash.Sum64String(key)%uint64(len(o.locks))]
 }
 
+// These are for the folder's host, which keeps a marker in it.
+const (
+	// MarkerPath is the file that shows whether a folder is a copy. It is no object.
+	MarkerPath = "private/home"
+	// TempPath is a folder that each start empties.
+	TempPath = tmpPath
+	// FormatFile is the first file that a folder gets.
+	FormatFile = formatFile
+)
+
+// IsFull reports whether an error means that the disk has no room.
+func IsFull(err error) bool { return isFull(err) || errors.Is(err, store.ErrFull) }
+
 // isObject reports whether a name can be an object, or a folder of objects. It
 // keeps keys inside the data folder on every system, and off the folder's own files.
 func isObject(name string) bool {
 	top, _, _ := strings.Cut(name, "/")
 	return (top == "public" || top == "private") && fs.ValidPath(name) && !strings.ContainsAny(name, "\\:\x00") &&
-		!strings.HasPrefix(name, SeedPath) && !strings.HasPrefix(name, dbPath)
+		!strings.HasPrefix(name, SeedPath) && !strings.HasPrefix(name, dbPath) && name != MarkerPath
 }
 
 // absent reports whether an error means that a path leads nowhere.

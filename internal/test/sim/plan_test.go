@@ -133,6 +133,8 @@ func (fixtureKeys) Open(ctx context.Context, origin string, spec config.Key) (ch
 	return remember(&fixtures.keys, spec, func() (checkpoint.Key, error) { return logtest.Keys().Open(ctx, origin, spec) }), nil
 }
 
+func (fixtureKeys) ForeignSeed(context.Context) (bool, error) { return false, nil }
+
 var witnessNames = []string{"w0", "w1", "w2"}
 
 func TestMain(m *testing.M) {

@@ -242,6 +242,8 @@ func (p *process) Open(ctx context.Context, origin string, spec config.Key) (che
 	return remoteKey{key, p}, err
 }
 
+func (*process) ForeignSeed(context.Context) (bool, error) { return false, nil }
+
 type remoteKey struct {
 	checkpoint.Key
 	p *process
@@ -283,5 +285,14 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	return answer.Result(), nil
+}
+
+// witnessesUp takes an operator's requests to the witnesses, with no fault.
+type witnessesUp struct{ w *world }
+
+func (u witnessesUp) RoundTrip(r *http.Request) (*http.Response, error) {
+	answer := httptest.NewRecorder()
+	u.w.witnesses[strings.TrimSuffix(r.URL.Host, ".invalid")].ServeHTTP(answer, r)
 	return answer.Result(), nil
 }

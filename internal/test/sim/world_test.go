@@ -342,6 +342,7 @@ func (w *world) recover() {
 	w.faulty = true
 	plan, err := recovery.Examine(ctx, recovery.Log{
 		Config: w.plan.config(0).Logs[0], Store: w.raw, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {},
+		HTTP: &http.Client{Transport: witnessesUp{w}},
 	})
 	if err == nil {
 		err = plan.Apply(ctx)

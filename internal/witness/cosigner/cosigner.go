@@ -3,7 +3,7 @@
 //
 // Its state for a log is the checkpoint that it publishes. A cosignature leaves
 // only once a conditional write has put it there, in place of the very checkpoint
-// that the new one was proved to extend. Nothing is kept in memory, so any number
+// that the new one was proved to extend. No state is kept in memory, so any number
 // of cosigners may share a store.
 //
 // add.go and subtree.go are the two calls, state.go what they read and write, and
@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
@@ -40,6 +41,8 @@ func Metrics() []metrics.Metric {
 // A KeySource opens a witness's keys.
 type KeySource interface {
 	Witness(ctx context.Context, name string) (ed25519, mldsa44 checkpoint.Key, err error)
+	// ForeignSeed reports whether they may have cosigned with other storage.
+	ForeignSeed(ctx context.Context) (bool, error)
 }
 
 // Options is what a cosigner is built from.
@@ -48,6 +51,8 @@ type Options struct {
 	Keys   KeySource
 	// Store is used for its Objects and its State.
 	Store store.Store
+	// Halt, unless it is nil, returns why the witness may not cosign, if it may not.
+	Halt func() string
 	// ReadsAt is the base URL to which monitors are redirected. If it is empty,
 	// they are served from the store.
 	ReadsAt string
@@ -62,6 +67,8 @@ type Options struct {
 type Cosigner struct {
 	Options
 	ed25519, mldsa44 key
+	// ownSeed is set once the storage has been seen to own the seed, which is for good.
+	ownSeed atomic.Bool
 }
 
 // A key is both halves of one of the witness's keys.

@@ -57,12 +57,33 @@ func (c *Cosigner) save(ctx context.Context, held state, o offer, lines []byte) 
 // load returns a log's state, or stops if that was lost. A state that it returns
 // has a finished born record, so no cosignature builds on one whose loss wouldn't show.
 func (c *Cosigner) load(ctx context.Context, origin string) (state, error) {
+	if err := c.checkHome(ctx, origin); err != nil {
+		return state{}, err
+	}
 	for range maxTries {
 		if s, err := c.loadOnce(ctx, origin); !errors.Is(err, store.ErrConflict) {
 			return s, err
 		}
 	}
 	return state{}, store.ErrBusy
+}
+
+// checkHome stops if the witness's keys may have cosigned what this storage doesn't show.
+func (c *Cosigner) checkHome(ctx context.Context, origin string) error {
+	if c.Halt != nil {
+		if reason := c.Halt(); reason != "" {
+			return c.stop(ctx, origin, reason)
+		}
+	}
+	if c.ownSeed.Load() {
+		return nil
+	}
+	foreign, err := c.Keys.ForeignSeed(ctx)
+	if err == nil && foreign {
+		return c.stop(ctx, origin, "its seed comes from other storage, so it can't know what it has cosigned, and needs that storage or a new seed")
+	}
+	c.ownSeed.Store(err == nil)
+	return err
 }
 
 func (c *Cosigner) loadOnce(ctx context.Context, origin string) (state, error) {

@@ -1,0 +1,50 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/witness"
+)
+
+// An Adoption is how far a log has come in a copy of its storage, for the operator to
+// judge whether the copy is up to date.
+type Adoption struct {
+	Size int64
+	// LastRound is zero if the copy has no head.
+	LastRound time.Time
+	Sealed    bool
+	// Witnesses have all seen no further than Size, or were excused.
+	Witnesses []witness.Sighting
+}
+
+// ExamineAdoption refuses if going on from a copy is known to fork the log. It reads only
+// the store's objects and state. It returns nil for a log that can't start here by itself.
+func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
+	published, err := l.stored().ReadCheckpoint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	head, err := l.stored().ReadHead(ctx)
+	if err != nil && !errors.Is(err, logstore.ErrDamaged) {
+		return nil, err
+	}
+	a := &Adoption{Size: max(published.Tree.N, head.After.Size), Sealed: head.Sealed}
+	switch absent := head.Version == "" && published.ETag == ""; {
+	case absent && (l.Config.Imported || l.Config.Inception != ""):
+		return nil, nil
+	case absent:
+		return nil, errors.New("the copy doesn't hold it, and would start it again from nothing; take it out of the config, and if the original never ran it, add it back afterwards")
+	case head.Origin != "":
+		if err := head.CheckIdentity(l.Config); err != nil {
+			return nil, errors.New(reason(err))
+		}
+		a.LastRound = time.UnixMilli(head.Timestamp)
+	}
+	if !a.Sealed {
+		a.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, published.Note, a.Size)
+	}
+	return a, err
+}

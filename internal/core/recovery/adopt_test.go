@@ -1,0 +1,5 @@
+package recovery_test
+
+import "context"
+
+func (*countedKeys) ForeignSeed(context.Context) (bool, error) { return false, nil }

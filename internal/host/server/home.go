@@ -1,0 +1,173 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/kiln-log/kiln/internal/store/local"
+)
+
+const (
+	markerFormat = 1
+
+	copyReason = "the data folder is a copy, and signing in two places would fork its logs; " +
+		"if the original will never run again and this copy is up to date, run `kiln adopt`"
+	witnessReason = "its data folder is a copy, which may have missed later cosignatures; " +
+		"if the folder is no older than the original, its operator can run `kiln adopt --moved`"
+)
+
+// An identity is what a filesystem says of a file that a copy of it doesn't share. A
+// field is zero if the filesystem doesn't report it.
+type identity struct {
+	Inode uint64 `json:"inode,omitempty"`
+	// Born is the birth time, in nanoseconds since 1970.
+	Born int64 `json:"born,omitempty"`
+}
+
+// differs compares only what both have.
+func (a identity) differs(b identity) bool {
+	return a.Inode != 0 && b.Inode != 0 && a.Inode != b.Inode || a.Born != 0 && b.Born != 0 && a.Born != b.Born
+}
+
+// A marker is a file that records its own identity, and that of its folder. A copy of
+// the folder has other ones. The marker is replaced by a new file whenever the folder is
+// used, so an old one that is restored in place doesn't match either.
+type marker struct {
+	Format int      `json:"format"`
+	File   identity `json:"file"`
+	Folder identity `json:"folder"`
+	// Copy is set until the folder is adopted, and StaleWitness until its operator has
+	// said that it is no older than the original.
+	Copy         bool `json:"copy,omitempty"`
+	StaleWitness bool `json:"stale_witness,omitempty"`
+	// Demo means that the folder has been served only under the demo's config.
+	Demo bool `json:"demo,omitempty"`
+}
+
+// readMarker returns a folder's marker, which is zero if there is none. Copy is set in
+// one that is damaged, or doesn't match.
+func readMarker(data string) (m marker, err error) {
+	path := filepath.Join(data, local.MarkerPath)
+	text, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return m, nil
+	case err != nil:
+		return m, err
+	case json.Unmarshal(text, &m) != nil || m.Format < 1:
+		return marker{Format: markerFormat, Copy: true}, nil
+	case m.Format > markerFormat:
+		return m, fmt.Errorf("%s has format %d, and this kiln reads formats up to %d; run a newer kiln", path, m.Format, markerFormat)
+	}
+	file, fileErr := identify(path)
+	folder, folderErr := identify(filepath.Dir(path))
+	m.Copy = m.Copy || m.File.differs(file) || m.Folder.differs(folder)
+	return m, errors.Join(fileErr, folderErr)
+}
+
+// write replaces a folder's marker by a new file, whole or not at all.
+func (m marker) write(data string) error {
+	path, temps := filepath.Join(data, local.MarkerPath), filepath.Join(data, local.TempPath)
+	if err := os.MkdirAll(temps, 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(temps, "marker-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	var fileErr, folderErr error
+	m.Format = markerFormat
+	m.File, fileErr = identify(f.Name())
+	m.Folder, folderErr = identify(filepath.Dir(path))
+	_ = f.Chmod(0o644) // The server must be able to read what root has adopted.
+	if err := errors.Join(fileErr, folderErr, json.NewEncoder(f).Encode(m), f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	dir, err := vfs.Default.OpenDir(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// A Home knows whether a data folder may sign. It is safe for concurrent use.
+type Home struct {
+	data string
+
+	mu     sync.Mutex
+	marker marker
+}
+
+// ReadHome looks at a data folder, and changes nothing.
+func ReadHome(data string) (*Home, error) {
+	m, err := readMarker(data)
+	return &Home{data: data, marker: m}, err
+}
+
+// current reads the marker again while it halts something, as kiln adopt may have
+// replaced it.
+func (h *Home) current() marker {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.marker.Copy || h.marker.StaleWitness {
+		if m, err := readMarker(h.data); err == nil && m.Format != 0 {
+			h.marker = m
+		}
+	}
+	return h.marker
+}
+
+// LogsHalt returns why no log may sign here, or nothing if they may.
+func (h *Home) LogsHalt() string {
+	if h.current().Copy {
+		return copyReason
+	}
+	return ""
+}
+
+// WitnessHalt returns why the witness may not cosign here, or nothing if it may.
+func (h *Home) WitnessHalt() string {
+	if m := h.current(); m.Copy || m.StaleWitness {
+		return witnessReason
+	}
+	return ""
+}
+
+// Adopt makes a copy the only home of its logs, and with moved, of its witness.
+func (h *Home) Adopt(moved bool) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	// A copy is no newer than its original, whose witness may have been stale itself.
+	h.marker.StaleWitness = !moved || h.marker.Copy && h.marker.StaleWitness
+	h.marker.Copy = false
+	return h.marker.write(h.data)
+}
+
+// renew replaces the marker, so that no earlier copy of it matches. It leaves a copy's
+// alone, which only Adopt may change. configured means that a config file is in use.
+func (h *Home) renew(configured bool) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m, err := readMarker(h.data)
+	if err != nil {
+		return err
+	} else if m.Format != 0 {
+		h.marker = m
+	}
+	if h.marker.Copy {
+		return nil
+	}
+	h.marker.Demo = h.marker.Demo && !configured
+	return h.marker.write(h.data)
+}
