@@ -1,11 +1,8 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -62,23 +59,12 @@ func (v *view) audit(ctx context.Context, from, to int64, visit Visit) error {
 	attachment := fetchingOnce(v.Fetch)
 	return v.walk(ctx, from, to, func(ctx context.Context, s *step) error {
 		first := s.tile.Index * tiles.Width
-		b, err := v.readBundle(ctx, tiles.Tile{Level: tiles.Bundles, Index: s.tile.Index, Width: s.tile.Width}, s.hashes, s.bundle)
+		b, err := v.readBundle(s.share, tiles.Tile{Level: tiles.Bundles, Index: s.tile.Index, Width: s.tile.Width}, s.hashes, s.bundle)
 		s.bundle, s.first, s.leaves = b.data, max(first, from), nil
-		// An attachment that can't be reached says nothing against its entry.
-		var unreachable error
-		fetch := func(path string) ([]byte, error) {
-			data, err := attachment(ctx, path, nil)
-			if err != nil && !errors.Is(err, fs.ErrNotExist) {
-				unreachable = err
-			}
-			return data, err
-		}
 		for index := s.first; index < min(to, first+int64(len(b.leaves))); index++ {
-			remarks, err := v.Format.Check(b.leaves[index-first], index, fetch)
-			if err != nil {
-				return cmp.Or[error](unreachable, &Fault{b.path, index, err.Error()})
+			if _, err := v.check(ctx, index, &b.leaves[index-first], b.path, attachment); err != nil {
+				return err
 			}
-			b.leaves[index-first].Remarks = remarks
 			s.leaves = b.leaves[s.first-first : index-first+1]
 		}
 		return err

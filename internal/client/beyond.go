@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 )
 
@@ -29,9 +30,12 @@ func (l Log) Beyond(ctx context.Context, size int64) (string, error) {
 	found := make([]bool, len(paths))
 	g, gctx := errgroup.WithContext(ctx)
 	g.SetLimit(window)
+	var memory budget.Budget
 	for i, path := range paths {
+		share, release := memory.Share(gctx)
 		g.Go(func() error {
-			_, err := l.Fetch(gctx, path, nil)
+			defer release()
+			_, err := l.Fetch(share, path, nil)
 			found[i] = err == nil
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil

@@ -2,13 +2,17 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -16,12 +20,16 @@ import (
 // A bundle is one that has been read and split.
 type bundle struct {
 	path string
-	// data is the memory that was read into, for the next read to use.
+	// data is the memory that was read into, if the next read may use it.
 	data   []byte
 	leaves []kind.Leaf
 }
 
-const gzipMagic = "\x1f\x8b\x08"
+const (
+	gzipMagic = "\x1f\x8b\x08"
+	// maxReusedBytes bounds a buffer that is kept for the next read, outside the budget.
+	maxReusedBytes = 1 << 20
+)
 
 // readBundle fetches a bundle. Given its level-0 tile, it checks every leaf, and
 // with a bad entry's error it returns the leaves before that one.
@@ -30,19 +38,26 @@ func (l Log) readBundle(ctx context.Context, t tiles.Tile, hashes, buf []byte) (
 	if err != nil {
 		return bundle{}, err
 	}
-	b := bundle{path: l.path(got), data: data}
+	b := bundle{path: l.path(got)}
+	if cap(data) <= maxReusedBytes {
+		b.data = data
+	}
 	leaves, err := l.Format.Split(data)
 	// A folder has no Content-Encoding, and a plain bundle can start as gzip does.
 	// It is plain if its first leaf is the right one, or if it doesn't decompress.
 	startsRight := err == nil && hashes != nil && len(leaves) > 0 && leaves[0].Hash == hashAt(hashes, 0)
 	if bytes.HasPrefix(data, []byte(gzipMagic)) && !startsRight {
-		if plain, gzipErr := gunzip(data, limitFor(b.path)); gzipErr == nil {
+		if plain, gzipErr := gunzip(ctx, data, limitFor(b.path)); gzipErr == nil {
 			data = plain
 			leaves, err = l.Format.Split(data)
+		} else if ctx.Err() != nil {
+			return b, ctx.Err()
 		} else if err != nil {
 			return b, &Fault{b.path, -1, gzipErr.Error()}
 		}
 	}
+	// What it was decompressed from is no longer needed.
+	budget.Collect(cap(data))
 	if err != nil {
 		leaves = l.longestPrefix(data, hashes)
 	}
@@ -90,8 +105,33 @@ func (l Log) longestPrefix(data, hashes []byte) (leaves []kind.Leaf) {
 	return leaves
 }
 
+// maxLeafAttachments is more than any chain that a log takes.
+const maxLeafAttachments = 2 << 20
+
+// check is the format's Check, and also returns the attachments that it took, in order.
+func (l Log) check(ctx context.Context, index int64, leaf *kind.Leaf, path string, attachment Fetch) (attachments []kind.File, err error) {
+	// An attachment that can't be read here says nothing against its entry.
+	var unread error
+	total := 0
+	leaf.Remarks, err = l.Format.Check(*leaf, index, func(name string) ([]byte, error) {
+		data, err := attachment(ctx, name, nil)
+		if total += len(data); total > maxLeafAttachments {
+			data, err = nil, fmt.Errorf("the files that entry %d names come to over %d MiB, which is the limit", index, maxLeafAttachments>>20)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			unread = err
+		}
+		attachments = append(attachments, kind.File{Path: name, Data: data})
+		return data, err
+	})
+	if err != nil {
+		return nil, cmp.Or[error](unread, &Fault{path, index, err.Error()})
+	}
+	return attachments, nil
+}
+
 // maxCachedBytes is far above what the issuers of a real CT log come to.
-const maxCachedBytes = 32 << 20
+const maxCachedBytes = 16 << 20
 
 // fetchingOnce returns a Fetch that gets each file that leaves name once, in
 // bounded memory. Its callers share the bytes, so it ignores their buffers.

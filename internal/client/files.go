@@ -6,7 +6,9 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -14,6 +16,9 @@ import (
 // A Keep is handed a file that has been checked, and may hold on to its bytes. It is
 // called from several goroutines at once.
 type Keep func(ctx context.Context, file kind.File) error
+
+// maxKeepingBytes bounds the bundles that are being handed over at once.
+const maxKeepingBytes = 34 << 20
 
 // Files is [Log.Audit], and hands over each file that a tree has and the tree of
 // size from lacks: bundles, tiles and attachments. They are as a log stores them,
@@ -28,6 +33,26 @@ func (l Log) Files(ctx context.Context, tree tlog.Tree, from int64, keep Keep, v
 	send := func(t tiles.Tile, data []byte) {
 		g.Go(func() error { return keep(keepCtx, kind.File{Path: l.path(t), Data: data}) })
 	}
+	keeping := semaphore.NewWeighted(maxKeepingBytes)
+	sendBundle := func(t tiles.Tile, leaves []kind.Leaf) error {
+		size := 0
+		for i := range leaves {
+			size += len(leaves[i].Raw)
+		}
+		if size > maxKeepingBytes {
+			budget.Collect(size)
+			return keep(keepCtx, kind.File{Path: l.path(t), Data: joinLeaves(leaves, size)})
+		}
+		if err := keeping.Acquire(keepCtx, int64(size)); err != nil {
+			return err
+		}
+		file := kind.File{Path: l.path(t), Data: joinLeaves(leaves, size)}
+		g.Go(func() error {
+			defer keeping.Release(int64(size))
+			return keep(keepCtx, file)
+		})
+		return nil
+	}
 	audited := l
 	if l.Format.Layout().AttachmentDir != "" {
 		audited.Format = &attachmentKeeper{Format: l.Format, kept: map[string]bool{}, keep: func(file kind.File) {
@@ -40,8 +65,13 @@ func (l Log) Files(ctx context.Context, tree tlog.Tree, from int64, keep Keep, v
 		}
 		// Fewer leaves than that are the sound part of a bad bundle.
 		if t := tiles.At(0, first/tiles.Width, tree.N); len(leaves) == t.Width {
-			bundle, hashes := joinLeaves(leaves)
-			send(tiles.At(tiles.Bundles, t.Index, tree.N), bundle)
+			hashes := make([]byte, 0, len(leaves)*tlog.HashSize)
+			for i := range leaves {
+				hashes = append(hashes, leaves[i].Hash[:]...)
+			}
+			if err := sendBundle(tiles.At(tiles.Bundles, t.Index, tree.N), leaves); err != nil {
+				return err
+			}
 			send(t, hashes)
 		}
 		return nil
@@ -56,16 +86,12 @@ func (l Log) Files(ctx context.Context, tree tlog.Tree, from int64, keep Keep, v
 	return err
 }
 
-func joinLeaves(leaves []kind.Leaf) (bundle, hashes []byte) {
-	size := 0
+func joinLeaves(leaves []kind.Leaf, size int) []byte {
+	bundle := make([]byte, 0, size)
 	for i := range leaves {
-		size += len(leaves[i].Raw)
+		bundle = append(bundle, leaves[i].Raw...)
 	}
-	bundle, hashes = make([]byte, 0, size), make([]byte, 0, len(leaves)*tlog.HashSize)
-	for i := range leaves {
-		bundle, hashes = append(bundle, leaves[i].Raw...), append(hashes, leaves[i].Hash[:]...)
-	}
-	return bundle, hashes
+	return bundle
 }
 
 // upperTiles sends the tiles above level 0 that have changed since size from.

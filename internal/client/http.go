@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -21,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/core/wait"
 )
 
@@ -36,8 +36,9 @@ const (
 	// warnEvery is both the wait before the first warning and the gap between two.
 	warnEvery = 5 * time.Second
 	// headerTimeout is above the 20 s for which a write waits for its receipt.
-	headerTimeout  = 35 * time.Second
-	attemptTimeout = 3 * time.Minute
+	headerTimeout = 35 * time.Second
+
+	maxExplanation = 64 << 10
 )
 
 // A caller makes HTTP requests, and repeats those that may succeed later.
@@ -51,9 +52,7 @@ type caller struct {
 }
 
 func newCaller(warn func(error)) *caller {
-	c := &caller{warn: warn, client: NewHTTPClient()}
-	c.client.Timeout = attemptTimeout
-	return c
+	return &caller{warn: warn, client: NewHTTPClient()}
 }
 
 // NewHTTPClient returns a client that is safe to give a token: see [ErrPlainHTTP]. It
@@ -151,6 +150,12 @@ func (c *caller) do(ctx context.Context, call call) (reply, error) {
 			return r, nil
 		case ctx.Err() != nil:
 			return reply{}, ctx.Err()
+		case errors.Is(err, errPutOff):
+			if err := budget.Resume(ctx); err != nil {
+				return reply{}, err
+			}
+			start = time.Now()
+			continue
 		case errors.As(err, &noToken):
 			noToken.retried = mayHaveTaken
 			return reply{}, err
@@ -179,12 +184,10 @@ func (c *caller) do(ctx context.Context, call call) (reply, error) {
 
 func (c *caller) warnIfSlow(waited time.Duration, err error) {
 	last, now := c.warned.Load(), time.Now().UnixNano()
-	if waited > warnEvery && now-last > int64(warnEvery) && c.warned.CompareAndSwap(last, now) {
+	if c.warn != nil && waited >= warnEvery && now-last > int64(warnEvery) && c.warned.CompareAndSwap(last, now) {
 		c.warn(err)
 	}
 }
-
-var errBadGzip = errors.New("its gzip data is damaged")
 
 // attemptWithToken gives a token that can be replaced a second chance. A refusal
 // of it comes before the request has any effect. A first attempt with no token, which
@@ -211,7 +214,10 @@ func (c *caller) attempt(ctx context.Context, call call, secret string) (reply, 
 	if call.body != nil {
 		method, content = http.MethodPost, bytes.NewReader(call.body)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, call.url, content)
+	what := method + " " + call.url
+	paced, pacer, stop := c.pace(ctx, what)
+	defer stop()
+	request, err := http.NewRequestWithContext(paced, method, call.url, content)
 	if err != nil {
 		return reply{}, err
 	}
@@ -219,7 +225,6 @@ func (c *caller) attempt(ctx context.Context, call call, secret string) (reply, 
 	call.token.attach(request, secret)
 	request.Header.Set("Accept-Encoding", "gzip, identity")
 	request.Header.Set("User-Agent", "kiln (+https://github.com/kiln-log/kiln)")
-	what := method + " " + call.url
 	response, err := c.client.Do(request)
 	if errors.Is(err, ErrPlainHTTP) {
 		return reply{}, &tokenError{cause: errors.Unwrap(err)}
@@ -229,11 +234,20 @@ func (c *caller) attempt(ctx context.Context, call call, secret string) (reply, 
 	defer response.Body.Close()
 	c.answered.Store(true)
 
-	body, err := readCapped(response.Body, response.ContentLength, call.limit, call.buf)
-	if err == nil && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
-		body, err = gunzip(body, call.limit)
+	succeeded := response.StatusCode == http.StatusOK || response.StatusCode == http.StatusAccepted
+	if !succeeded {
+		// An explanation is small, and is read at once.
+		call.limit, ctx, paced = min(call.limit, maxExplanation), budget.Outside(ctx), budget.Outside(paced)
 	}
-	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
+	body, err := readCapped(paced, pacer.follow(response.Body), response.ContentLength, call.limit, call.buf)
+	if err != nil {
+		err = cmp.Or(context.Cause(paced), err)
+	}
+	stop()
+	if err == nil && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
+		body, err = gunzip(ctx, body, call.limit)
+	}
+	if !succeeded {
 		return reply{}, &statusError{status: response.StatusCode, header: response.Header, request: what, detail: explain(response, body, secret)}
 	}
 	if err != nil {
@@ -262,17 +276,6 @@ func explain(response *http.Response, body []byte, secret string) string {
 		text = string(body)
 	}
 	return fmt.Sprintf("%.500s", strings.Join(strings.Fields(redact(text, secret)), " "))
-}
-
-func gunzip(data []byte, limit int) ([]byte, error) {
-	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err == nil {
-		data, err = readCapped(r, int64(min(2*len(data), limit)), limit, nil)
-	}
-	if err != nil && !errors.Is(err, errTooLarge) {
-		return nil, fmt.Errorf("%w (%w)", errBadGzip, err)
-	}
-	return data, err
 }
 
 // retryAfter reads a Retry-After header, in either of its forms.

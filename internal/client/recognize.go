@@ -18,10 +18,10 @@ func (t *Target) recognize(ctx context.Context, c Checkpoint, last []byte) {
 			leaves, err := plain.Format.Split(bundle)
 			return err == nil && len(leaves) > 0 && !slices.ContainsFunc(leaves, func(leaf kind.Leaf) bool { return !k.Recognizes(leaf.Entry) })
 		}
-		if k.Recognizes == nil || !knows(inflated(last)) {
+		if k.Recognizes == nil || !knows(inflated(ctx, last)) {
 			continue
 		}
-		if first, _, err := plain.read(ctx, tiles.At(tiles.Bundles, 0, c.Tree.N), nil); err == nil && knows(inflated(first)) {
+		if first, _, err := plain.read(ctx, tiles.At(tiles.Bundles, 0, c.Tree.N), nil); err == nil && knows(inflated(ctx, first)) {
 			t.KindName, t.Kind = name, k
 			return
 		}
@@ -29,8 +29,8 @@ func (t *Target) recognize(ctx context.Context, c Checkpoint, last []byte) {
 }
 
 // inflated undoes the gzip that a folder's bundles may have.
-func inflated(bundle []byte) []byte {
-	if plain, err := gunzip(bundle, limitFor("tile/entries/")); err == nil {
+func inflated(ctx context.Context, bundle []byte) []byte {
+	if plain, err := gunzip(ctx, bundle, limitFor("tile/entries/")); err == nil {
 		return plain
 	}
 	return bundle

@@ -1,10 +1,7 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"sync"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -82,25 +79,16 @@ func (s *Snapshot) Bundle(ctx context.Context, n int64) ([]kind.Leaf, error) {
 // Check examines what a leaf's hash doesn't settle, and sets its remarks. It returns
 // the attachments that this took, in order.
 func (s *Snapshot) Check(index int64, leaf *kind.Leaf) (attachments []kind.File, err error) {
-	// An attachment that can't be reached says nothing against its entry.
-	var unreachable error
-	leaf.Remarks, err = s.log.Format.Check(*leaf, index, func(path string) ([]byte, error) {
-		data, err := s.attachment(s.ctx, path, nil)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			unreachable = err
-		}
-		attachments = append(attachments, kind.File{Path: path, Data: data})
-		return data, err
-	})
-	if err != nil {
-		return nil, cmp.Or[error](unreachable, s.Fault(index, err.Error()))
-	}
-	return attachments, nil
+	return s.log.check(s.ctx, index, leaf, s.bundlePath(index), s.attachment)
+}
+
+func (s *Snapshot) bundlePath(index int64) string {
+	return s.log.path(tiles.At(tiles.Bundles, index/tiles.Width, s.tree.N))
 }
 
 // Fault returns the error for an entry that has a problem.
 func (s *Snapshot) Fault(index int64, problem string) *Fault {
-	return &Fault{s.log.path(tiles.At(tiles.Bundles, index/tiles.Width, s.tree.N)), index, problem}
+	return &Fault{s.bundlePath(index), index, problem}
 }
 
 // Prove returns the inclusion proof of an index.

@@ -16,13 +16,11 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
@@ -147,28 +145,11 @@ func readFile(ctx context.Context, name string, limit int, buf []byte) ([]byte, 
 		return nil, err
 	}
 	defer f.Close()
-	data, err := readCapped(f, info.Size(), limit, buf)
+	data, err := readCapped(ctx, f, info.Size(), limit, buf)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return data, nil
-}
-
-var errTooLarge = errors.New("it is too large")
-
-// readCapped reads at most limit bytes into buf. size is a hint.
-func readCapped(r io.Reader, size int64, limit int, buf []byte) ([]byte, error) {
-	b := bytes.NewBuffer(buf[:0])
-	if size <= int64(limit) {
-		b.Grow(int(max(size, 0)) + bytes.MinRead)
-		if _, err := b.ReadFrom(io.LimitReader(r, int64(limit)+1)); err != nil {
-			return nil, err
-		}
-	}
-	if size > int64(limit) || b.Len() > limit {
-		return nil, fmt.Errorf("%w: the limit for such a file is %d MiB", errTooLarge, limit>>20)
-	}
-	return b.Bytes(), nil
 }
 
 // About returns what the log's log.json says, and nothing if it has none or

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/kiln-log/kiln/internal/client/budget"
 )
 
 // A Token is a secret that requests carry. A nil Token is none. It is safe for
@@ -66,7 +68,7 @@ func (t *Token) get(ctx context.Context) (issued, error) {
 	}
 	due := !t.current.renewAt.IsZero() && !time.Now().Before(t.current.renewAt)
 	if t.current.value == "" || due {
-		fresh, err := t.issue(ctx)
+		fresh, err := t.issue(budget.Outside(ctx))
 		if err != nil {
 			return issued{}, err
 		}

@@ -4,11 +4,12 @@ import (
 	"context"
 	"sync"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// window is how many bundles are being read or held at once.
+// window is how many bundles are being read or held at once, if the budget has room.
 const window = 16
 
 // A step is the work on one level-0 tile. Its buffers pass to a later step.
@@ -17,6 +18,10 @@ type step struct {
 	hashes []byte
 	first  int64
 	leaves []kind.Leaf
+
+	// share is the context in which to read the bundle, whose memory release gives back.
+	share   context.Context
+	release func()
 
 	tileBuffer, bundle []byte
 	err                error
@@ -31,6 +36,7 @@ func (v *view) walk(ctx context.Context, from, to int64, work func(context.Conte
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var ring [window]step
+	var memory budget.Budget
 	defer func() {
 		cancel()
 		for i := range ring {
@@ -51,6 +57,7 @@ func (v *view) walk(ctx context.Context, from, to int64, work func(context.Conte
 					continue
 				}
 			}
+			s.share, s.release = memory.Share(ctx)
 			s.done.Go(func() {
 				if parent != nil {
 					s.hashes, s.err = v.readFull(ctx, s.tile, parent, s.tileBuffer)
@@ -74,6 +81,8 @@ func (v *view) walk(ctx context.Context, from, to int64, work func(context.Conte
 		if s.err != nil {
 			return s.err
 		}
+		s.leaves = nil
+		s.release()
 	}
 	return nil
 }

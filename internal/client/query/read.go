@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
@@ -32,16 +33,46 @@ type entry struct {
 func (l *Log) read(ctx context.Context, c choice, work func(*entry) error, finish func([]entry) error) error {
 	return inOrder(ctx, c.bundles, func(ctx context.Context, n int64) ([]entry, error) {
 		leaves, err := l.snapshot.Bundle(ctx, n)
-		entries := c.in(n)
+		entries, held := c.in(n), attachments{files: map[string][]byte{}}
 		for i := 0; err == nil && i < len(entries); i++ {
 			e := &entries[i]
 			e.leaf = leaves[e.index%tiles.Width]
-			if e.attachments, err = l.snapshot.Check(e.index, &e.leaf); err == nil && work != nil {
+			if e.attachments, err = l.snapshot.Check(e.index, &e.leaf); err == nil {
+				err = held.add(ctx, e)
+			}
+			if err == nil && work != nil {
 				err = work(e)
 			}
 		}
 		return entries, err
 	}, finish)
+}
+
+// maxAttachments bounds the distinct files that the entries of one bundle name.
+const maxAttachments = 32 << 20
+
+// attachments holds one copy of each such file.
+type attachments struct {
+	files map[string][]byte
+	size  int
+}
+
+// add has an entry use those copies, and pays for the new ones.
+func (a *attachments) add(ctx context.Context, e *entry) error {
+	for i, file := range e.attachments {
+		if data, ok := a.files[file.Path]; ok {
+			e.attachments[i].Data = data
+			continue
+		}
+		a.files[file.Path] = file.Data
+		if a.size += cap(file.Data); a.size > maxAttachments {
+			return fmt.Errorf("the files that the bundle of entry %d names come to over %d MiB, which is the limit", e.index, maxAttachments>>20)
+		}
+		if err := budget.Take(ctx, cap(file.Data)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readAll returns the entries of a short range.

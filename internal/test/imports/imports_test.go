@@ -29,7 +29,7 @@ var ranks = []string{
 	"search",
 	"kind format/policy",
 	"format/checkpoint store metrics",
-	"format/tiles format/textfile format/lines format/digest core/wait",
+	"format/tiles format/textfile format/lines format/digest core/wait client/budget",
 }
 
 type pkg struct{ files, imports, deps []string }
