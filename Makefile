@@ -78,7 +78,7 @@ clean:
 # The Lambda functions. `sam build` runs build-<logical ID> with
 # ARTIFACTS_DIR set, on a copy of this tree that has no .git. It shows standard
 # error only if the build fails, so the config's warnings go to standard output.
-# Its zip keeps the umask's modes, and Lambda runs bootstrap as another user.
+# Its zip keeps the umask's modes, and Lambda uses the files as another user.
 
 CONFIG ?= logs.yaml
 # With a domain, the build fails unless each CT log's origin is on it.
@@ -96,7 +96,7 @@ build-AddEntryFunction build-SequencerFunction build-WitnessFunction:
 	CGO_ENABLED=0 GOOS= GOARCH= go run -trimpath ./internal/cmd/kiln check --config "$(CONFIG)" $(if $(KILN_DOMAIN),--domain "$(KILN_DOMAIN)") --pack "$(ARTIFACTS_DIR)" 2>&1
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(FUNCTION_GOARCH) go build -tags lambda.norpc -trimpath -buildvcs=false \
 		-ldflags='-s -w -buildid=' -o "$(ARTIFACTS_DIR)/bootstrap" ./functions/$(FUNCTION)
-	chmod 755 "$(ARTIFACTS_DIR)/bootstrap"
+	chmod -R u=rwX,go=rX "$(ARTIFACTS_DIR)"
 
 # docs/guides/deploy.md explains these. Only the command line sets them, so that nothing
 # left in the environment picks a stack. The environment then carries their quotes.

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/client"
@@ -32,6 +33,11 @@ func (a *adding) saveProofs(added []client.Added) error {
 	if added[0].Proof == nil {
 		prove = a.proverFor(added)
 	}
+	// A proof shows its entry's hash, and may hold its name, its writer and its time.
+	mode := fs.FileMode(0o644)
+	if a.log.About.Private {
+		mode = 0o600
+	}
 	for _, entry := range added {
 		proof, err := prove(entry)
 		proof.Extra = kind.ProofExtra(entry.Header, entry.Data)
@@ -39,7 +45,7 @@ func (a *adding) saveProofs(added []client.Added) error {
 			proof.Extra = entry.Leaf()
 		}
 		if err == nil {
-			err = saveFile(entry.Name+proofSuffix, proof.Text())
+			err = saveFileAs(entry.Name+proofSuffix, proof.Text(), mode)
 		}
 		if err != nil {
 			return fmt.Errorf("%s is logged, but its proof was not saved (`kiln prove` can get it later): %w", entry.Name, err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -39,18 +40,22 @@ func openInput(cmd *cobra.Command, name string) (io.ReadCloser, error) {
 	return r, nil
 }
 
-// saveFile replaces a file with a public one, whole or not at all.
+// saveFile writes or replaces a file that holds no secret, whole or not at all.
 func saveFile(path string, data []byte) error { return saveFileAs(path, data, 0o644) }
 
-// saveFileAs is saveFile with a mode. Until the file has it, only its owner can read it.
+// saveFileAs is saveFile with a mode. The umask narrows that, and so does the mode of a
+// file that is replaced.
 func saveFileAs(path string, data []byte, mode fs.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".kiln-*")
+	if old, err := os.Stat(path); err == nil {
+		mode &= old.Mode().Perm() | 0o600
+	}
+	f, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".kiln-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return fmt.Errorf("can't write %s: %w", path, errors.Unwrap(err)) // Without the temporary name.
 	}
 	defer os.Remove(f.Name())
 	_, err = f.Write(data)
-	if err := errors.Join(err, f.Chmod(mode), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), path)

@@ -17,7 +17,7 @@ import (
 // of a build do, in no time.
 const standInGo = `#!/bin/sh
 [ "$1" = env ] && exit
-[ "$1" = run ] && { echo "warning: an open log" >&2; exit; }
+[ "$1" = run ] && { echo "warning: an open log" >&2; cd "$ARTIFACTS_DIR" && mkdir ca && : > ca/roots.pem; exit; }
 while [ "$1" != -o ]; do shift; done
 : > "$2" && chmod +x "$2"
 `
@@ -36,8 +36,10 @@ func TestABuildShowsItsWarningsAndRunsAsAnotherUserWhateverTheUmask(t *testing.T
 	if must.OK(t, err); !strings.Contains(string(shown), "warning: an open log") {
 		t.Errorf("standard output lacks the warning: %q", shown)
 	}
-	info, err := os.Stat(filepath.Join(into, "bootstrap"))
-	if must.OK(t, err); info.Mode().Perm() != 0o755 {
-		t.Errorf("bootstrap has the mode %v", info.Mode())
+	for name, want := range map[string]os.FileMode{"bootstrap": 0o755, "ca": 0o755, "ca/roots.pem": 0o644} {
+		info, err := os.Stat(filepath.Join(into, name))
+		if must.OK(t, err); info.Mode().Perm() != want {
+			t.Errorf("%s has the mode %v", name, info.Mode())
+		}
 	}
 }
