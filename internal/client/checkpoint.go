@@ -1,11 +1,14 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
@@ -39,10 +42,10 @@ func Unsigned(note []byte) (Checkpoint, error) {
 
 // Kept checks a checkpoint that an earlier run kept, so that a damaged file can't pass
 // for a fork. Only the log's own lines count: the cosignatures had their day when it
-// was kept, and may be too old by now.
+// was kept, and may be too old by now, as its key may have been retired.
 func (trust Trust) Kept(note []byte) (Checkpoint, error) {
 	trusted, err := trust(note)
-	if err != nil && !errors.Is(err, policy.ErrNoQuorum) {
+	if err != nil && !errors.Is(err, policy.ErrNoQuorum) && !errors.Is(err, policy.ErrRetired) {
 		return Checkpoint{}, err
 	}
 	c, err := Unsigned(note)
@@ -71,6 +74,10 @@ func (s *Source) Checkpoint(ctx context.Context, trust Trust, expect int64) (Che
 		c, err := trust(note)
 		if err != nil {
 			return Checkpoint{}, fmt.Errorf("bad checkpoint: %w", err)
+		}
+		// The note goes byte for byte into proofs, and no signature covers all of it.
+		if bytes.ContainsFunc(note, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) || !utf8.Valid(note) {
+			return Checkpoint{}, errors.New("bad checkpoint: it has a control character, or bytes that aren't UTF-8; check what serves the log's files")
 		}
 		if c.Tree.N >= expect || s.URL == "" || time.Since(start) > maxTrail {
 			return c, nil

@@ -56,25 +56,32 @@ type Absent struct {
 func (*Absent) Error() string { return ErrNotFound.Error() }
 func (*Absent) Unwrap() error { return ErrNotFound }
 
-// ProveEntry finds an entry by its content, and proves it. Failing that, it returns
-// the checkpoint with an [Absent], which says whether the log has a similar entry.
-// progress follows a search of the tiles.
-func (t *Target) ProveEntry(ctx context.Context, trust Trust, entry []byte, similar [][]byte, progress func(done, total int64)) (c Checkpoint, proof Proof, err error) {
+// maxLookups is how many spellings of an entry a log is asked for, before its tiles are
+// searched for them all.
+const maxLookups = 6
+
+// ProveEntry finds an entry by its content, which is any one of some spellings, and
+// returns that one with its proof. Failing that, it returns the checkpoint with an
+// [Absent], which says whether the log has a similar entry. progress follows a search
+// of the tiles.
+func (t *Target) ProveEntry(ctx context.Context, trust Trust, spellings, similar [][]byte, progress func(done, total int64)) (c Checkpoint, entry []byte, proof Proof, err error) {
 	if t.Kind.Submitter != nil {
-		return c, proof, fmt.Errorf("a %s log's leaves can't be found from a %s; give --index, with the index that `kiln add` printed", t.KindName, t.Kind.Input)
+		return c, nil, proof, fmt.Errorf("a %s log's leaves can't be found from a %s; give --index, with the index that `kiln add` printed", t.KindName, t.Kind.Input)
 	}
-	want := tiles.LeafHash(entry)
-	index, hinted := t.Lookup(ctx, t.About, want)
-	if !hinted {
-		index = -1
+	index := int64(-1)
+	for _, spelling := range spellings[:min(len(spellings), maxLookups)] {
+		if hint, ok := t.Lookup(ctx, t.About, tiles.LeafHash(spelling)); ok {
+			index, entry = hint, spelling
+			break
+		}
 	}
 	if c, err = t.Checkpoint(ctx, trust, index+1); err != nil {
-		return c, proof, err
+		return c, nil, proof, err
 	}
 	reader := t.ProofReader(ctx, c)
-	if !hinted || reader.Attributes() {
-		if index, err = reader.findKept(ctx, c.Tree, want, similar, progress); err != nil {
-			return c, proof, err
+	if index < 0 || reader.Attributes() {
+		if index, entry, err = reader.findKept(ctx, c.Tree, spellings, similar, progress); err != nil {
+			return c, nil, proof, err
 		}
 	}
 	if reader.Attributes() {
@@ -82,32 +89,37 @@ func (t *Target) ProveEntry(ctx context.Context, trust Trust, entry []byte, simi
 	} else {
 		proof, err = reader.Prover(ctx, c).Entry(index, entry)
 	}
-	return c, proof, err
+	return c, entry, proof, err
 }
 
 // findKept searches all that a log hasn't pruned.
-func (l Log) findKept(ctx context.Context, tree tlog.Tree, want tlog.Hash, similar [][]byte, progress func(done, total int64)) (int64, error) {
+func (l Log) findKept(ctx context.Context, tree tlog.Tree, spellings, similar [][]byte, progress func(done, total int64)) (index int64, found []byte, err error) {
+	wanted := map[tlog.Hash][]byte{}
+	for _, entry := range spellings {
+		wanted[tiles.LeafHash(entry)] = entry
+	}
 	var others []tlog.Hash
 	for _, entry := range similar {
 		others = append(others, tiles.LeafHash(entry))
 	}
 	absent := &Absent{Similar: -1}
-	match := func(index int64, leaf tlog.Hash) bool {
+	match := func(index int64, leaf tlog.Hash) (ok bool) {
 		if index%tiles.Width == 0 {
 			progress(index-absent.From, tree.N-absent.From)
 		}
 		if absent.Similar < 0 {
 			absent.Similar, absent.Index = slices.Index(others, leaf), index
 		}
-		return leaf == want
+		found, ok = wanted[leaf]
+		return ok
 	}
-	index, err := l.Find(ctx, tree, 0, match)
+	index, err = l.Find(ctx, tree, 0, match)
 	if pruned, ok := errors.AsType[*Pruned](err); ok {
 		absent.From = pruned.First
 		index, err = l.Find(ctx, tree, pruned.First, match)
 	}
 	if errors.Is(err, ErrNotFound) {
-		return 0, absent
+		return 0, nil, absent
 	}
-	return index, err
+	return index, found, err
 }

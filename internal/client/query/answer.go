@@ -72,6 +72,14 @@ type Neighbour struct {
 // Ordered reports whether the log's times never go back.
 func (a *Answer) Ordered() bool { return client.Log{Format: a.Format}.Attributes() }
 
+// Uncovered counts the checkpoint's entries that lie past the answer, and could match.
+func (a *Answer) Uncovered() int64 {
+	if a.After != nil {
+		return 0
+	}
+	return a.Checkpoint.Tree.N - a.Size
+}
+
 // Answers reports whether a question, however its term is spelled, is the one answered.
 func (a *Answer) Answers(q Question) bool {
 	if q.Term != "" && a.Term != "" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -120,7 +121,8 @@ func (c *checking) admit(v Verifier, p preamble) (x *Index, err error) {
 	}
 	c.Answer = Answer{Question: p.Question, Checkpoint: signed, Kind: signed.Kind, Size: signed.Tree.N}
 	if p.Term != "" {
-		if x, err = OpenIndex(p.statement, v.Keys); err != nil {
+		// A retired key is among the signers only if the checkpoint rests on it too.
+		if x, err = OpenIndex(p.statement, slices.Concat(v.Keys, signed.Signers)); err != nil {
 			return nil, err
 		}
 		if err := x.checkOrigin(signed); err != nil {

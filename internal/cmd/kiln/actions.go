@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"os"
-	"slices"
 
 	"github.com/kiln-log/kiln/internal/client"
 )
@@ -32,14 +31,8 @@ func (a *adding) jobAudience() (string, error) {
 	if origin := a.settings.options.Origin; origin != "" {
 		return origin, nil
 	}
-	var origins []string
-	if a.settings.policy != nil {
-		for _, log := range a.settings.policy.Logs {
-			origins = append(origins, log.Origin)
-		}
+	if a.settings.policy == nil {
+		return "", errors.New("the log wants a token; for this job's own, give the log's key with --key, or its audience with --audience")
 	}
-	if origins = slices.Compact(origins); len(origins) != 1 {
-		return "", errors.New("the log wants a token; for this job's own, give that one log's key with --key, or its audience with --audience")
-	}
-	return origins[0], nil
+	return a.settings.policy.Logs[0].Origin, nil
 }

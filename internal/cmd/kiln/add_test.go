@@ -83,7 +83,7 @@ func TestADigestsProofHoldsForARenamedFileAndFailsOnAnyChange(t *testing.T) {
 		kiln(t, "prove", url, file, "--digest").printsExactly(fileText(t, proof))
 
 		renamed := scratchFile(t, "download (1)", content)
-		kiln(t, "verify", renamed, "--proof", proof, "--key", key).prints("logged as  app.tar.gz", "origin     example.com/demo")
+		kiln(t, "verify", renamed, "--proof", proof, "--key", key, "--name", "app.tar.gz").prints("logged as  app.tar.gz", "origin     example.com/demo")
 		kiln(t, "verify", scratchFile(t, "app.tar.gz", content+"!"), "--proof", proof, "--key", key).says(1, "not the file that was logged")
 		kiln(t, "verify", file, "--key", key, "--proof", scratchFile(t, "proof", kiln(t, "prove", url, "--index", "2").stdout)).prints("Verified")
 		if settings == "writers: anyone" {

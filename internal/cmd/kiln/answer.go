@@ -83,6 +83,15 @@ func errUndecided(a query.Answer, advice string) error {
 	return shortf("%s can't be read for the term, and may be a match: %s. %s", count(a.Undecided, "entry", "entries"), list, advice)
 }
 
+// errUncovered returns the [shortAnswer] for an export whose statement is older than its
+// checkpoint, or nil if that can hide no match.
+func errUncovered(a query.Answer, advice string) error {
+	if a.Uncovered() == 0 {
+		return nil
+	}
+	return shortf("the export's index doesn't cover the checkpoint's last %s, where a match may be; %s", count(a.Uncovered(), "entry", "entries"), advice)
+}
+
 // explainQuery makes wrong usage of a question that the log's kind can't have, and keeps
 // the evidence of a false index.
 func explainQuery(err error) error {

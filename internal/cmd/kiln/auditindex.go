@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,8 @@ const passedSuffix = ".index"
 type indexAudits struct {
 	skipPublished         bool
 	statementPath, export string
+	// retiredKeys may have signed a statement that the user has, but not the published one.
+	retiredKeys []string
 
 	given     []givenIndex
 	passed    *query.Index
@@ -67,7 +70,7 @@ func (x *indexAudits) open(cmd *cobra.Command, target *client.Target, o query.Op
 		file, err := source.read(cmd, source.path)
 		given := givenIndex{path: source.path}
 		if err == nil {
-			given.Index, err = query.OpenIndex(file, o.Keys)
+			given.Index, err = query.OpenIndex(file, slices.Concat(o.Keys, x.retiredKeys))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("--%s %s: %w", source.flag, source.path, err)

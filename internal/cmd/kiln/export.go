@@ -21,9 +21,9 @@ func newExportCommand() *cobra.Command {
 "kiln verify --export". It holds every match up to the size of the log's index.
 A range of time, in an events log, also takes the two entries next to it, whole.
 
-The exit status is 0 if it is complete. It is 3 if the file is sound, and an entry
-is undecided, or one that the index hasn't reached yet matches too. Stdout gets
-nothing until the whole file has been checked.`,
+The exit status is 0 if it is complete. It is 3, as it will be for the verifier, if
+the file is sound, and an entry is undecided or the index hasn't reached one that
+could match. Stdout gets nothing until the whole file has been checked.`,
 		Example: `  kiln export https://example.com/logs/audit user=ann --key log.vkey > ann.export
   kiln export https://example.com/logs/audit --since 2027-01-15 --until 2027-01-16 --key log.vkey > day.export`,
 		Args: takes(2, "LOG_URL_OR_DIR"),
@@ -73,9 +73,9 @@ nothing until the whole file has been checked.`,
 		if *unread {
 			advice = "They are in the export"
 		}
-		err = errUndecided(a, advice)
+		err = errors.Join(errUndecided(a, advice), errUncovered(a, "export again once the index has caught up"))
 		if later > 0 {
-			err = errors.Join(err, shortf("the export leaves out %s that the index hasn't reached; export again once it has", count(later, "possible match", "possible matches")))
+			err = errors.Join(err, shortf("the export leaves out %s that the index hasn't reached", count(later, "possible match", "possible matches")))
 		}
 		return err
 	}

@@ -52,17 +52,17 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 		}
 		lines := strings.SplitAfter(export, "\n")
 		for i, line := range lines[:len(lines)-1] {
-			l.verify(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), "")).shows(1).says(1, "bad export")
-			l.verify(strings.Join(lines[:i], "")).shows(1)
-			l.verify(strings.Join(slices.Insert(slices.Clone(lines), i, line), "")).shows(1)
+			l.verify(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), ""), c.args...).shows(1).says(1, "bad export")
+			l.verify(strings.Join(lines[:i], ""), c.args...).shows(1)
+			l.verify(strings.Join(slices.Insert(slices.Clone(lines), i, line), ""), c.args...).shows(1)
 			switch words := strings.Fields(line); words[0] {
 			case "entry":
-				l.verify(strings.Replace(export, line, "withheld "+words[1]+"\n", 1)).shows(1)
+				l.verify(strings.Replace(export, line, "withheld "+words[1]+"\n", 1), c.args...).shows(1)
 				fallthrough
 			case "before", "after", "file":
 				data := must.Get(base64.StdEncoding.DecodeString(words[2]))
 				data[len(data)-2] ^= 1
-				l.verify(strings.Replace(export, words[2], base64.StdEncoding.EncodeToString(data), 1)).shows(1)
+				l.verify(strings.Replace(export, words[2], base64.StdEncoding.EncodeToString(data), 1), c.args...).shows(1)
 			}
 		}
 	}
@@ -73,18 +73,19 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 		{"range 4280 4290\nbefore .*\n(after .*\n)entry (4280 .*\n)", "range 4281 4290\nbefore $2$1"},
 		{"range 4280 4290\n(before .*\n)after .*\n((?s).*)entry (4289 .*\n)", "range 4280 4289\n${1}after $3$2"},
 	} {
-		l.verify(regexp.MustCompile(edit[0]).ReplaceAllString(export, edit[1])).shows(1).says(1, "the range of time")
+		l.verify(regexp.MustCompile(edit[0]).ReplaceAllString(export, edit[1]), "--since", timeOf(4280), "--until", timeOf(4290)).shows(1).says(1, "the range of time")
 	}
 
 	export = l.run("export", "user=ann").stdout
-	l.verify(export).says(3, "5 matches and 1 undecided, up to size 4200", "may be a match: 2500.", "last 100 entries")
-	l.verify(withLine(export, "term", []byte("user=bob"))).shows(1)
-	l.verify(withLine(export, "term", []byte("n=7"))).shows(1).says(1, "isn't indexed")
-	l.verify(withLine(export, "checkpoint", newIndexedLog(t, "events", folderlog.Numbered, 4300).Read("checkpoint"))).shows(1).says(1, "within the checkpoint's")
+	l.verify(export, "user=ann").says(3, "5 matches and 1 undecided, up to size 4200", "may be a match: 2500.", "last 100 entries")
+	l.verify(withLine(export, "term", []byte("user=bob")), "user=bob").shows(1)
+	l.verify(withLine(export, "term", []byte("n=7")), "n=7").shows(1).says(1, "isn't indexed")
+	l.verify(withLine(export, "checkpoint", newIndexedLog(t, "events", folderlog.Numbered, 4300).Read("checkpoint")), "user=ann").shows(1).says(1, "within the checkpoint's")
 
 	// The verifier can settle an unread entry only by seeing it.
-	l.verify(l.run("export", "writer=nobody").stdout).shows(3)
-	l.verify(l.run("export", "writer=nobody", "--with-unread").says(0, "couldn't read, whole").stdout).shows(0)
+	l.index(4096, 4300)
+	l.verify(l.run("export", "writer=nobody").stdout, "writer=nobody").shows(3)
+	l.verify(l.run("export", "writer=nobody", "--with-unread").says(0, "couldn't read, whole").stdout, "writer=nobody").shows(0)
 }
 
 func TestAnExportSaysWhatItProvesAndIsReadAsPeopleSaveIt(t *testing.T) {
@@ -92,13 +93,14 @@ func TestAnExportSaysWhatItProvesAndIsReadAsPeopleSaveIt(t *testing.T) {
 	l := newIndexedLog(t, "bytes", annOrOther, 0, 100, 1010)
 	l.index(100)
 	export := l.run("export", "user=ann").says(3, "complete up to size 100.", "leaves out 1 possible match").stdout
-	l.verify(export).shows(0, 7).says(0, `"user=ann"`, "complete up to size 100.", "last 910 entries")
-	l.verify("\ufeff"+strings.ReplaceAll(export, "\n", "\r\n")+"\r\n", "--json").prints(`"index":7`)
-	kiln(t, "verify", "--export", scratchFile(t, "export", export), "user=ann", "--key", l.Key).shows(0, 7)
+	l.verify(export, "user=ann").shows(3, 7).says(3, `"user=ann"`, "complete up to size 100.", "last 910 entries")
+	saved := l.verify("\ufeff"+strings.ReplaceAll(export, "\n", "\r\n")+"\r\n", "--json", "user=ann")
+	saved.expect(3, saved.stdout, []string{`"index":7`})
+	kiln(t, "verify", "--export", scratchFile(t, "export", export), "user=ann", "--key", l.Key).shows(3, 7)
 	l.verify(export, "user=bob").shows(1).says(1, "another question")
 	l.verify(export, "user=ann", "--since", "2027-01-15").shows(1).says(1, "another question")
-	l.verify(export, "--writer", "ci").shows(2)
-	kiln(t, "verify", "--export", scratchFile(t, "export", export), "--key", folderlog.New(t).Key).shows(1).says(1, "bad checkpoint")
+	l.verify(export, "user=ann", "--writer", "ci").shows(2)
+	kiln(t, "verify", "--export", scratchFile(t, "export", export), "user=ann", "--key", folderlog.New(t).Key).shows(1).says(1, "bad checkpoint")
 	for text, want := range map[string]string{
 		"":              "doesn't start with",
 		"\xff\xfek\x00": "UTF-16",
@@ -107,17 +109,44 @@ func TestAnExportSaysWhatItProvesAndIsReadAsPeopleSaveIt(t *testing.T) {
 		export[:len(export)-30]:                  "cut short",
 		export[:22] + strings.Repeat("a", 5<<20): "over the limit",
 	} {
-		l.verify(text).shows(1).says(1, want)
+		l.verify(text, "user=ann").shows(1).says(1, want)
 	}
 
 	// A term that no leaf could give would have an empty answer.
 	sum := strings.Repeat("ab", 32)
-	export = l.run("export", "sha256="+strings.ToUpper(sum)).says(0, fmt.Sprintf("%q", "sha256="+sum)).stdout
-	l.verify(withLine(export, "term", []byte("sha256="+strings.ToUpper(sum)))).says(1, "no entry spells")
+	export = l.run("export", "sha256="+strings.ToUpper(sum)).says(3, fmt.Sprintf("%q", "sha256="+sum)).stdout
+	l.verify(withLine(export, "term", []byte("sha256="+strings.ToUpper(sum))), "sha256="+sum).says(1, "no entry spells")
 
 	empty := l.build(l.entry, 100)
 	empty.Checkpoint, empty.Cover = l.trees[0], nil
 	l.publish(empty)
 	l.run("search", "user=ann").shows(0, 7, 1007)
-	l.verify(l.run("export", "user=ann").says(3, "2 possible matches").stdout).shows(0).says(0, "up to size 0.")
+	l.verify(l.run("export", "user=ann").says(3, "2 possible matches").stdout, "user=ann").shows(3).says(3, "up to size 0.")
+}
+
+func TestAnExportIsVerifiedOnlyAgainstAQuestion(t *testing.T) {
+	t.Parallel()
+	l := newIndexedLog(t, "bytes", annOrOther, 100)
+	l.index(100)
+	swapped := l.run("export", "user=nobody").prints().stdout
+	l.verify(swapped).shows(2).says(2, "the question that you asked", "FIELD=VALUE")
+	l.verify(swapped, "user=ann").shows(1).says(1, "another question")
+	l.verify(swapped, "user=nobody").shows(0)
+}
+
+func TestAnOldStatementBesideANewerCheckpointGivesStatus3(t *testing.T) {
+	t.Parallel()
+	l := newIndexedLog(t, "events", annOrOthersEvent, 100, 1010)
+	l.index(100)
+	for _, question := range [][]string{{"user=ann"}, {"user=ann", "--since", timeOf(0)}, {"user=ann", "--until", timeOf(1010)}} {
+		export := l.run("export", question...).says(3, "leaves out 1 possible match").stdout
+		l.verify(export, question...).shows(3, 7).says(3, "last 910 entries")
+	}
+	// The exporter is told what the verifier will be, who can't know that no match is hidden.
+	l.verify(l.run("export", "user=u8").says(3, "last 910 entries").stdout, "user=u8").shows(3, 8)
+	// A neighbour closes the range, so no later entry can be in it.
+	closed := []string{"user=ann", "--until", timeOf(50)}
+	l.verify(l.run("export", closed...).prints().stdout, closed...).shows(0, 7)
+	l.index(1010)
+	l.verify(l.run("export", "user=ann").prints().stdout, "user=ann").shows(0, 7, 1007)
 }

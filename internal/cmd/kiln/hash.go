@@ -32,6 +32,14 @@ func (f hashedFile) entry(asDigest bool) []byte {
 	return f.content
 }
 
+// spellings returns each entry that would stand for the file, the usual one first.
+func (f hashedFile) spellings(asDigest bool) [][]byte {
+	if asDigest {
+		return digest.Spellings(f.sum, digest.Names(f.name)...)
+	}
+	return [][]byte{f.content}
+}
+
 // hashFile reads a file of any size in constant memory.
 func hashFile(cmd *cobra.Command, name string) (hashedFile, error) {
 	r, err := openInput(cmd, name)

@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/format/textfile"
@@ -57,7 +56,13 @@ func (t *trustSettings) withKeyFile(p *policy.Policy, name string, text []byte) 
 	}
 	var lines []string
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if key, ok := strings.CutPrefix(line, retiredLabel); ok {
+			if p, err = p.WithRetired(key); err != nil {
+				return nil, fmt.Errorf("%s:%d: %w", name, len(lines)+1, err)
+			}
+		}
+		if strings.HasPrefix(line, "#") {
 			line = ""
 		}
 		lines = append(lines, strings.Trim(line, `"'`))
@@ -123,6 +128,9 @@ func (t *trustSettings) withJSON(p *policy.Policy, name string, text []byte) (*p
 		return nil, fmt.Errorf("%s is not valid JSON (%w); download it again", name, err)
 	} else if err == nil && len(about.Keys) > 0 {
 		wider, err := p.WithKeys(about.Keys...)
+		if err == nil {
+			wider, err = wider.WithRetired(about.RetiredKeys...)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -150,12 +158,12 @@ func (t *trustSettings) withJSON(p *policy.Policy, name string, text []byte) (*p
 }
 
 // choose narrows a list to the log that --origin names, or else to the one at the
-// command's URL. For a mirror or a folder, each key stands for its own origin.
+// command's URL. With neither, it returns every key that can be checked.
 func (t *trustSettings) choose(list []kind.PublishedKey) ([]kind.PublishedKey, error) {
 	where := func(match func(kind.PublishedKey) bool) []kind.PublishedKey {
 		return slices.DeleteFunc(slices.Clone(list), func(k kind.PublishedKey) bool { return !match(k) })
 	}
-	origin, url := t.options.Origin, client.Canonical(t.cmd.Flags().Arg(0))
+	origin, url := t.options.Origin, t.url()
 	if named := where(func(k kind.PublishedKey) bool { return origin != "" && k.Origin == origin }); len(named) > 0 {
 		return named, nil
 	}
@@ -191,6 +199,9 @@ func (t *trustSettings) withPublished(p *policy.Policy, name string, keys []kind
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		if url := t.url(); url != "" && slices.Contains(k.URLs, url) {
+			t.originsAtURL = append(t.originsAtURL, origin)
 		}
 	}
 	t.namedByFile = t.options.Origin == ""

@@ -23,6 +23,10 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
+// retiredLabel starts the line of a retired key in a file of keys. It is a comment to
+// other programs, which would take the key for a current one.
+const retiredLabel = "# retired, for old proofs: "
+
 // A keysReport is one log's keys, and what a witness's operator asks for.
 type keysReport struct {
 	// Log is the log's name, or its URL.
@@ -41,7 +45,8 @@ func newKeysCommand() *cobra.Command {
 		Use:   "keys [LOG | LOG_URL]",
 		Short: "Print logs' verifier keys, and what a witness needs",
 		Long: `Print the verifier keys of one log or of all, and what a witness's operator needs
-to add each log. All but the keys is in comments, so the output is a file for --key.
+to add each log. All but the current keys is in comments, so one log's output is a file
+for --key. Its retired keys pass old proofs, exports and state files, and no live log.
 
 A name, or no argument, means the logs of kiln serve, which may be running. For a
 deployed log, give its URL, and --config if you want its rate. Keys from a URL
@@ -182,14 +187,19 @@ func keysInFolder(ctx context.Context, c *config.Config, data, name string) (abo
 func newKeysReport(name string, about kind.About, c *config.Config) (keysReport, error) {
 	r := keysReport{Log: name, Origin: about.Origin, RetiredKeys: append([]string{}, about.RetiredKeys...), WitnessKeys: []string{}}
 	p, err := policy.ForKeys(about.Keys...)
+	if err == nil {
+		p, err = p.WithRetired(about.RetiredKeys...)
+	}
 	if err != nil {
 		return r, fmt.Errorf("the log.json of %s is damaged: %w", name, err)
 	}
-	for _, key := range p.Logs {
+	for _, origin := range p.Origins() {
 		// Saved in a file of keys, it would speak for another log.
-		if key.Origin != about.Origin {
-			return r, fmt.Errorf("the log.json of %s has the origin %.255q, and a key named %q; don't trust it", name, about.Origin, key.Origin)
+		if origin != about.Origin {
+			return r, fmt.Errorf("the log.json of %s has the origin %.255q, and a key named %q; don't trust it", name, about.Origin, origin)
 		}
+	}
+	for _, key := range p.Logs {
 		r.Keys = append(r.Keys, key.VerifierKey)
 		if key.Ed25519() {
 			r.WitnessKeys = append(r.WitnessKeys, key.VerifierKey)
@@ -208,7 +218,7 @@ func newKeysReport(name string, about kind.About, c *config.Config) (keysReport,
 func (r keysReport) text() string {
 	lines := append([]string{"# " + r.Log}, r.Keys...)
 	for _, key := range r.RetiredKeys {
-		lines = append(lines, "# retired: "+key)
+		lines = append(lines, retiredLabel+key)
 	}
 	if len(r.WitnessKeys) == 0 {
 		lines = append(lines, "# Witnesses need an Ed25519 key. To add one: keys: [{algorithm: ed25519, derived: 1}]")

@@ -82,14 +82,12 @@ func TestKeysLetsNoServerSlipInAKey(t *testing.T) {
 		return must.Serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, format, args...) })
 	}
 	for url, want := range map[string]string{
-		serve(`{"origin": "example.com/one", "keys": [%q, %q]}`, one, two): "don't trust it",
-		serve(`{"origin": "example.com/one", "keys": [%q]}`, one+"\n"+two): "damaged",
+		serve(`{"origin": "example.com/one", "keys": [%q, %q]}`, one, two):                         "don't trust it",
+		serve(`{"origin": "example.com/one", "keys": [%q]}`, one+"\n"+two):                         "damaged",
+		serve(`{"origin": "example.com/one", "keys": [%q], "retired_keys": [%q]}`, one, two):       "don't trust it",
+		serve(`{"origin": "example.com/one", "keys": [%q], "retired_keys": [%q]}`, one, "x\n"+two): "damaged",
 		serve(`<html>`): "no log.json",
 	} {
 		kiln(t, "keys", url).says(1, want)
-	}
-	out := keysOutput(t, serve(`{"origin": "example.com/one", "keys": [%q], "retired_keys": [%q]}`, one, "x\n"+two))
-	if strings.Contains(out, "\n"+two) || !strings.Contains(out, "# retired: x") {
-		t.Errorf("a retired key left its comment:\n%s", out)
 	}
 }

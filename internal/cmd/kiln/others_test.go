@@ -70,7 +70,7 @@ func TestKeysAreTakenAsLogsPublishThem(t *testing.T) {
 	}
 	own, stranger := listed(spki, "https://"+origin+"/", ""), listed(other, "https://other.example/", "")
 	for _, text := range []string{
-		own, list(stranger, own), fmt.Sprintf(`{"keys": [%q]}`, keys[0]),
+		own, list(own), list(stranger, listed(spki, "https://"+origin+"/", url)), fmt.Sprintf(`{"keys": [%q]}`, keys[0]),
 		fmt.Sprintf(`{"key": %q, "submission_endpoint": {"url": "https://%s/"}}`, encode(spki), origin),
 	} {
 		audit(text).prints("1 entry", checkpoint.ShortKey(keys[0]))
@@ -87,6 +87,9 @@ func TestKeysAreTakenAsLogsPublishThem(t *testing.T) {
 	audit(listed(spki, "https://elsewhere.example/", ""), "--origin", origin).prints()
 	// The list says that this URL is another log's, so no other log of the list will do.
 	audit(list(own, listed(other, "https://other.example/", url+"/"))).says(1, "no signature by")
+	audit(list(stranger, own)).says(2, "2 logs", "--origin")
+	audit(list(stranger, own), "--origin", origin).prints("1 entry")
+	audit(stranger, "--key", scratchFile(t, "key", listed(spki, "https://"+origin+"/", url))).prints("1 entry")
 	audit(list(stranger), "--origin", origin).says(1, "none of its 2 logs")
 	audit(publicPEM(other), "--origin", origin).says(1, "no signature by")
 	audit(publicPEM(spki), "--origin", "https://"+origin).says(2, "no https://")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ A CT log needs --index.`,
 	}
 	settings, asJSON := trustFlags(cmd), jsonFlag(cmd)
 	indexText := cmd.Flags().String("index", "", "prove the entry at index `N`")
-	digest := cmd.Flags().Bool("digest", false, "FILE was added with --digest, under the name that it has now")
+	digest := cmd.Flags().Bool("digest", false, "FILE was added with --digest, or as a line of a checksum file, under the name that it has now")
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, byIndex := cmd.Context(), cmd.Flags().Changed("index")
@@ -105,11 +106,12 @@ func proveFile(ctx context.Context, log *client.Target, trust client.Trust, file
 	for _, t := range near {
 		similar = append(similar, t.entry(asDigest))
 	}
-	c, proof, err := log.ProveEntry(ctx, trust, entry, similar, bar.set)
+	c, entry, proof, err := log.ProveEntry(ctx, trust, file.spellings(asDigest), similar, bar.set)
 	var absent *client.Absent
 	if !errors.As(err, &absent) {
-		if asDigest && proof.Extra == nil {
-			proof.Extra = entry
+		// The extra line holds any header, and then the digest as it was spelled.
+		if asDigest && !bytes.HasSuffix(proof.Extra, entry) {
+			proof.Extra = slices.Concat(proof.Extra, entry)
 		}
 		return c, proof, err
 	}
@@ -121,7 +123,7 @@ func proveFile(ctx context.Context, log *client.Target, trust client.Trust, file
 	case absent.Similar >= 0:
 		err = fmt.Errorf("%s was not found as it is, but only a final newline differs: the log has it at index %d, %s; match that, or give --index %[2]d", name, absent.Index, near[absent.Similar].difference)
 	case asDigest:
-		err = fmt.Errorf("no digest of %s is among %s; the entry holds the file's name too, so give it the name that it was added under", name, searched)
+		err = fmt.Errorf("no digest of %s is among %s; the entry holds the file's name too, so give it the name that it was added under, with any folders in that name", name, searched)
 	default:
 		err = fmt.Errorf("%s is not among %s; an entry must match byte for byte, and one that was added with --digest needs --digest here", name, searched)
 	}

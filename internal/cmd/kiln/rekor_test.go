@@ -73,8 +73,9 @@ func TestATrustedRootGivesTheKeyOfARekorThatSignsWithECDSA(t *testing.T) {
 			{"baseUrl": "https://other.example", "publicKey": {"rawBytes": %q}}, {"baseUrl": "https://rekor.example", "publicKey": {"rawBytes": %q}}]}`,
 			rekortest.Base64(key.SPKI()), rekortest.Base64(s.SPKI())))
 	}
-	kiln(t, "audit", log.Dir, "--key", root(key)).prints("OK: checked 1 entry", "each hashedrekord")
-	kiln(t, "audit", log.Dir, "--key", root(rekortest.ECDSA(elliptic.P256()))).says(1, "bad checkpoint")
+	kiln(t, "audit", log.Dir, "--key", root(key)).says(2, "2 logs", "--origin")
+	kiln(t, "audit", log.Dir, "--key", root(key), "--origin", "rekor.example").prints("OK: checked 1 entry", "each hashedrekord")
+	kiln(t, "audit", log.Dir, "--key", root(rekortest.ECDSA(elliptic.P256())), "--origin", "rekor.example").says(1, "bad checkpoint")
 }
 
 // writeURL returns where a folder's signing config sends signatures.

@@ -53,7 +53,9 @@ func TestACTLogIsSearchedByDomainAndItsExportHoldsItsIssuers(t *testing.T) {
 	ask("audit").prints("published: its statement is true")
 
 	export := ask("export", "domain=host-1.example.com").prints().stdout
-	verify := func(export string) result { return kilnWith(t.Context(), t, export, "verify", "--export", "-", keys) }
+	verify := func(export string) result {
+		return kilnWith(t.Context(), t, export, "verify", "--export", "-", "domain=host-1.example.com", keys)
+	}
 	verify(export).shows(0, 1)
 	verify(regexp.MustCompile("file issuer/.*\n").ReplaceAllString(export, "")).shows(1).says(1, "file issuer/")
 	// The tree doesn't hash the precertificate, whose name is the one that is shown.
@@ -81,7 +83,7 @@ func TestARekorLogIsSearchedByDigestKeyAndIdentity(t *testing.T) {
 		fmt.Sprintf("sha256=%x", sha256.Sum256([]byte("a"))): {0, 1}, "key=" + ann.Fingerprint(): {0, 2}, "identity=ann@example.com": {2},
 	} {
 		found := kiln(t, "search", url, term, key).shows(0, want...).says(0, "signed index")
-		kilnWith(t.Context(), t, kiln(t, "export", url, term, key).stdout, "verify", "--export", "-", key).printsExactly(found.stdout)
+		kilnWith(t.Context(), t, kiln(t, "export", url, term, key).stdout, "verify", "--export", "-", term, key).printsExactly(found.stdout)
 	}
 }
 
@@ -102,5 +104,5 @@ func TestAPrivateLogIsSearchedWithAReadersTokenAndItsExportNeedsNone(t *testing.
 	found := kiln(t, "search", l.url, "user=ann", key, token).shows(0, 1).says(0, "signed index").prints("\tapp\t")
 	kiln(t, "audit", l.url, key, token).prints("published: its statement is true")
 	l.Stop()
-	kilnWith(t.Context(), t, export.hides(readerSecret).stdout, "verify", "--export", "-", key).printsExactly(found.stdout)
+	kilnWith(t.Context(), t, export.hides(readerSecret).stdout, "verify", "--export", "-", "user=ann", key).printsExactly(found.stdout)
 }

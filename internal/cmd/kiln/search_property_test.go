@@ -116,7 +116,7 @@ func TestSearchAndExportAgreeWithAPlainScan(t *testing.T) {
 			l.run("search", term).shows(status, scan[term]...).says(status, fmt.Sprintf("up to size %d.", size), "signed index")
 			if len(scan[term]) < 30 {
 				within := slices.DeleteFunc(slices.Clone(scan[term]), func(i int64) bool { return i >= indexed })
-				l.verify(l.run("export", term, "--with-unread").stdout).shows(status, within...)
+				l.verify(l.run("export", term, "--with-unread").stdout, term).shows(max(status, 3*int(min(size-indexed, 1))), within...)
 			}
 		}
 		l.run("search", "user=nobody", "--undecided").shows(status, undecided...)

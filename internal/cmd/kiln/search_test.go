@@ -115,7 +115,7 @@ func TestALyingServerIsCaughtOrChangesNothing(t *testing.T) {
 	l.run("search", "user=u5").shows(0, 5).says(0, "Reading every entry", "isn't signed")
 	l.run("audit").says(1, "bad index", "--no-index")
 	theirKey := must.Get(checkpoint.NewSigner(empty.Origin, l.signer)).VerifierKey()
-	l.run("export", "user=ann", "--key", theirKey).shows(1).says(1, "another log's")
+	l.run("export", "user=ann", "--key", theirKey, "--origin", folderlog.Origin).shows(1).says(1, "isn't signed")
 }
 
 func TestAReaderThatLosesASegmentStartsAgainAndRepeatsNothing(t *testing.T) {
@@ -132,7 +132,7 @@ func TestAReaderThatLosesASegmentStartsAgainAndRepeatsNothing(t *testing.T) {
 		})
 		r := kiln(t, command, url, "user=ann", "--key", l.Key)
 		if command == "export" {
-			r = l.verify(r.prints().stdout)
+			r = l.verify(r.prints().stdout, "user=ann")
 		}
 		r.shows(0, append(slices.Clone(anns), 5007)...).says(0, "index of size 5010")
 	}
@@ -173,9 +173,9 @@ func TestARangeOfTimeIsBoundedByItsNeighbours(t *testing.T) {
 	}
 	l.run("search", "--since", "2027-01-15 01:01:48.0001+01:00", "--until", "2027-01-16").shows(0, indexesFrom(1090, 1100)...).says(0, "nothing closes the range")
 	l.run("search", "--until", "2027-01-15").shows(0).says(0, "entry 0, at")
-	l.verify(l.run("export", "--since", "2027-01-16").stdout).shows(0).says(0, "entry 1099, at", "entries from 1100 on may be in it")
+	l.verify(l.run("export", "--since", "2027-01-16").stdout, "--since", "2027-01-16").shows(0).says(0, "entry 1099, at", "entries from 1100 on may be in it")
 	l.run("search", "user=ann", "--since", timeOf(10)).shows(0, 1007)
-	l.verify(l.run("export", "user=ann", "--until", timeOf(1000)).stdout).shows(0, 7)
+	l.verify(l.run("export", "user=ann", "--until", timeOf(1000)).stdout, "user=ann", "--until", timeOf(1000)).shows(0, 7)
 
 	// Without the kind line nobody has signed who and when.
 	export := l.run("export", "user=ann").stdout
@@ -183,7 +183,7 @@ func TestARangeOfTimeIsBoundedByItsNeighbours(t *testing.T) {
 	l.showCheckpoint(1100)
 	l.run("search", "user=ann").shows(1).says(1, "a line of its checkpoint was removed")
 	l.run("export", "--since", "2027-01-15").shows(1).says(1, "order of time")
-	l.verify(withLine(export, "checkpoint", l.Read("checkpoint"))).shows(1).says(1, "a line of it was removed")
+	l.verify(withLine(export, "checkpoint", l.Read("checkpoint")), "user=ann").shows(1).says(1, "a line of it was removed")
 
 	back := newIndexedLog(t, "events", l.but(20, string(event(timeOf(0), nil))), 600)
 	for _, command := range []string{"search", "export"} {

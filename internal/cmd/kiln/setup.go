@@ -120,6 +120,8 @@ func (a *adding) setupKeys() ([]string, error) {
 	if !slices.ContainsFunc(about.Keys, isGiven) {
 		return nil, errors.New("the log signs with none of the keys that you gave; check the URL, or ask its operator whether it has changed its key")
 	}
+	// What was signed before a rotation rests on a retired key.
+	given = append(given, a.settings.retiredKeys()...)
 	for _, key := range slices.DeleteFunc(listed, isGiven) {
 		a.tell("warning: the log also lists the key %s, which you didn't give, so whatever rests on that one won't verify", checkpoint.ShortKey(key))
 	}

@@ -25,23 +25,26 @@ const (
 
 func newVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "verify {FILE | --export FILE [FIELD=VALUE]}",
+		Use:   "verify {FILE | --export FILE QUESTION}",
 		Short: "Check, offline, that a file is in a log, or that an export is complete",
 		Long: `Check a proof that FILE, or its SHA-256, is an entry of a log that you trust.
-Nothing is fetched. A file that was added with --digest may have been renamed. A
-certificate can't be checked, as its leaf has a timestamp that it lacks: compare it
-with what "kiln get" prints.
+Nothing is fetched. A certificate can't be checked, as its leaf has a timestamp that
+it lacks: compare it with what "kiln get" prints.
+
+A digest must have been logged under FILE's name. If the logged name has folders,
+FILE's path must end in it. For a file that was renamed, or for - (the standard
+input), give the logged name with --name.
 
 A proof from an events log also shows who put the entry there, and when, by the
 log's word. --writer, --identity and --name make verify fail on any other. They
 match whole, with no wildcards, and --name works in a log of any kind.
 
 With --export, check a file that "kiln export" wrote, and print its matches as search
-does, with the same exit statuses. Give the term and the times that you asked for, to
-fail on the answer to any other question.`,
+does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
+--since or --until, or several of them. The answer to any other question fails.`,
 		Example: `  kiln verify app.tar.gz --proof app.tar.gz.tlog-proof --key log.vkey
   kiln verify app.tar.gz --policy log.policy --max-age 30d
-  kiln verify app.tar.gz --key log.vkey --writer ci --name app-1.2.0.tar.gz
+  kiln verify download.tgz --key log.vkey --writer ci --name app-1.2.0.tar.gz
   kiln verify --export ann.export user=ann --key log.vkey`,
 		Args: takes(1, "FILE"),
 	}
@@ -51,8 +54,7 @@ fail on the answer to any other question.`,
 		if err := required.checkUsage(); err != nil {
 			return err
 		}
-		trust, err := settings.require()
-		if err != nil {
+		if _, err := settings.require(); err != nil {
 			return err
 		}
 		path := *proofPath
@@ -72,7 +74,7 @@ fail on the answer to any other question.`,
 		if err != nil {
 			return fmt.Errorf("bad proof %s: %w", path, err)
 		}
-		c, err := trust(proof.Checkpoint)
+		c, err := settings.trustSaved(proof.Checkpoint)
 		if err != nil {
 			return fmt.Errorf("bad checkpoint in the proof %s: %w", path, err)
 		}
@@ -80,12 +82,13 @@ fail on the answer to any other question.`,
 		if err != nil {
 			return err
 		}
-		entry, err := checkProof(file, proof, c)
+		names := slices.Concat(required.namesFor(args[0]), digest.Names(args[0]))
+		entry, err := checkProof(file, names, proof, c)
 		if err != nil {
-			return explainMismatch(path, file, proof, c, err)
+			return explainMismatch(path, file, names, proof, c, err)
 		}
-		if err := required.check(entry); err != nil {
-			return fmt.Errorf("%s is in the log, at index %d, but %w", args[0], proof.Index, err)
+		if err := required.check(args[0], entry); err != nil {
+			return fmt.Errorf("%s is in the log, at index %d, but %w", inputName(args[0]), proof.Index, err)
 		}
 
 		out := cmd.OutOrStdout()
@@ -96,7 +99,8 @@ fail on the answer to any other question.`,
 				provedEntry
 				Index int64 `json:"index"`
 				checkpointReport
-			}{args[0], fmt.Sprintf("%x", file.sum), entry, proof.Index, reportCheckpoint(c)})
+				Retired []string `json:"retired_signers,omitempty"`
+			}{args[0], fmt.Sprintf("%x", file.sum), entry, proof.Index, reportCheckpoint(c), settings.retiredSigners(c)})
 		}
 		if entry.LoggedAs == "" {
 			fmt.Fprintf(out, "Verified: %s is in the log.\n", escape(args[0]))
@@ -107,6 +111,7 @@ fail on the answer to any other question.`,
 		entry.print(out)
 		printField(out, "index", proof.Index)
 		reportCheckpoint(c).print(out)
+		settings.tellRetired(out, c)
 		return nil
 	}
 	return withExports(cmd, settings, asJSON)
@@ -121,8 +126,9 @@ type provedEntry struct {
 	fileName string
 }
 
-// checkProof checks that a proof's entry is the file, or the file's digest.
-func checkProof(file hashedFile, proof client.Proof, c client.Checkpoint) (provedEntry, error) {
+// checkProof checks that a proof's entry is the file, or the file's digest. If the proof
+// doesn't hold the digest's line, that is looked for under some names.
+func checkProof(file hashedFile, names []string, proof client.Proof, c client.Checkpoint) (provedEntry, error) {
 	// Nothing signs the extra line, so it counts only as part of the leaf that is proved.
 	who, entry := cutAttribution(signedFormat(c), proof.Extra)
 	header := proof.Extra[:len(proof.Extra)-len(entry)]
@@ -131,22 +137,31 @@ func checkProof(file hashedFile, proof client.Proof, c client.Checkpoint) (prove
 		return provedEntry{attributionReport: who}, nil
 	}
 	if len(entry) == 0 {
-		entry = file.entry(true)
+		spellings := digest.Spellings(file.sum, names...)
+		i := slices.IndexFunc(spellings, proves)
+		if i < 0 {
+			return provedEntry{}, fmt.Errorf("%w. If its digest was logged under another name, give that with --name", errNoPath(proof))
+		}
+		entry = spellings[i]
 	}
-	sum, name, isDigest := digest.Parse(entry)
+	line, isDigest := digest.Read(entry)
 	switch {
 	case !isDigest || !proves(entry):
-		return provedEntry{}, fmt.Errorf("its hashes don't lead from this file, at index %d, to the checkpoint's root; the file or the proof was changed, or the proof is another file's", proof.Index)
-	case sum != file.sum:
-		return provedEntry{}, fmt.Errorf("the file's SHA-256 is %x, and the log has %x for %q; this is not the file that was logged", file.sum, sum, name)
+		return provedEntry{}, errNoPath(proof)
+	case line.Sum != file.sum:
+		return provedEntry{}, fmt.Errorf("the file's SHA-256 is %x, and the log has %x for %q; this is not the file that was logged", file.sum, line.Sum, line.Name)
 	}
-	return provedEntry{name, who, digest.FileName(entry)}, nil
+	return provedEntry{line.Name, who, line.FileName}, nil
+}
+
+func errNoPath(proof client.Proof) error {
+	return fmt.Errorf("its hashes don't lead from this file, at index %d, to the checkpoint's root; the file or the proof was changed, or the proof is another file's", proof.Index)
 }
 
 // explainMismatch looks for an innocent cause before it lets err speak of changes.
-func explainMismatch(path string, file hashedFile, proof client.Proof, c client.Checkpoint, err error) error {
+func explainMismatch(path string, file hashedFile, names []string, proof client.Proof, c client.Checkpoint, err error) error {
 	for _, t := range file.twins {
-		if _, err := checkProof(t.hashedFile, proof, c); err == nil {
+		if _, err := checkProof(t.hashedFile, names, proof, c); err == nil {
 			return fmt.Errorf("the proof %s doesn't hold for %s as it is, but only a final newline differs: the log has it %s; match that, and verify it again", path, file.name, t.difference)
 		}
 	}

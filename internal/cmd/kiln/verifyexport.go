@@ -21,6 +21,8 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 	timed := func() bool { return flags.Changed("since") || flags.Changed("until") }
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
+		case *path != "" && len(args) == 0 && !timed():
+			return errors.New("nothing signs an export's question, so give the question that you asked: a term, as FIELD=VALUE, and any --since and --until")
 		case *path != "":
 			return takes(1)(cmd, args)
 		case timed():
@@ -32,13 +34,9 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 		if *path == "" {
 			return verifyFile(cmd, args)
 		}
-		var wanted *query.Question
-		if len(args) > 0 || timed() {
-			q, err := question(args)
-			if err != nil {
-				return err
-			}
-			wanted = &q
+		wanted, err := question(args)
+		if err != nil {
+			return err
 		}
 		return verifyExport(cmd, *path, wanted, settings, *asJSON)
 	}
@@ -47,9 +45,8 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 
 // verifyExport prints only once all of an export has passed. It prints from a copy,
 // which nobody can change in between.
-func verifyExport(cmd *cobra.Command, path string, wanted *query.Question, settings *trustSettings, asJSON bool) error {
-	trust, err := settings.require()
-	if err != nil {
+func verifyExport(cmd *cobra.Command, path string, wanted query.Question, settings *trustSettings, asJSON bool) error {
+	if _, err := settings.require(); err != nil {
 		return err
 	}
 	input, err := openInput(cmd, path)
@@ -62,13 +59,13 @@ func verifyExport(cmd *cobra.Command, path string, wanted *query.Question, setti
 		return err
 	}
 	defer discard()
-	ctx, verifier := cmd.Context(), exportVerifier(trust, settings)
+	ctx, verifier := cmd.Context(), exportVerifier(settings.trustSaved, settings)
 	a, err := verifier.Verify(ctx, io.TeeReader(input, copied), nil)
 	if err != nil {
 		return fmt.Errorf("bad export %s: %w", inputName(path), err)
 	}
-	if wanted != nil && !a.Answers(*wanted) {
-		return fmt.Errorf("the export answers another question: %s, where you require %s", describeQuestion(a.Question), describeQuestion(*wanted))
+	if !a.Answers(wanted) {
+		return fmt.Errorf("the export answers another question: %s, where you require %s", describeQuestion(a.Question), describeQuestion(wanted))
 	}
 	if _, err := verifier.Verify(ctx, fromStart(copied), showPast(new(progress), cmd, asJSON, a.Format)); err != nil {
 		return fmt.Errorf("%w\nThe answer is not complete", err)
@@ -76,8 +73,6 @@ func verifyExport(cmd *cobra.Command, path string, wanted *query.Question, setti
 	stderr := cmd.ErrOrStderr()
 	fmt.Fprint(stderr, "Verified: ")
 	tellAnswer(stderr, a)
-	if beyond := a.Checkpoint.Tree.N - a.Size; beyond > 0 && a.After == nil {
-		printField(stderr, "left out", fmt.Sprintf("the checkpoint's last %s, which the index hadn't reached", count(beyond, "entry", "entries")))
-	}
-	return errUndecided(a, "The export has an entry line or a withheld line for each")
+	settings.tellRetired(stderr, a.Checkpoint)
+	return errors.Join(errUndecided(a, "The export has an entry line or a withheld line for each"), errUncovered(a, "ask for a new export"))
 }

@@ -3,10 +3,21 @@ package policy
 import (
 	"encoding/binary"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 )
+
+var kindName = regexp.MustCompile(`^[a-z][a-z0-9-]+$`)
+
+// isKindLine reports whether a line has the form of a kind line, whose ID is that of no
+// key. It serves only to word an error.
+func (s signature) isKindLine() bool {
+	const shortestSignature = 64
+	kind, signed, _ := checkpoint.CutKind(s.bytes)
+	return kindName.MatchString(kind) && len(signed) >= shortestSignature
+}
 
 // signedKind returns the kind that every one of a checkpoint's signers gives it, or
 // "" if there is none.

@@ -24,6 +24,8 @@ type Policy struct {
 	// Logs and Witnesses are in the file's order.
 	Logs      []Log
 	Witnesses []Witness
+	// Retired are keys that signed a log's earlier checkpoints. They make none valid.
+	Retired []Log
 
 	// quorum is nil for `quorum none`.
 	quorum *rule
@@ -96,7 +98,7 @@ func (p *Policy) WithKeys(verifierKeys ...string) (*Policy, error) {
 	wider.Logs = slices.Clone(p.Logs)
 	for i, text := range verifierKeys {
 		k, err := parseLogKey(text)
-		if err == nil && slices.ContainsFunc(wider.Logs, func(l Log) bool { return l.VerifierKey == k.text }) {
+		if err == nil && (hasKey(wider.Logs, k.text) || hasKey(wider.Retired, k.text)) {
 			continue
 		}
 		if err == nil && wider.find(k.keyName) != nil {
@@ -110,6 +112,28 @@ func (p *Policy) WithKeys(verifierKeys ...string) (*Policy, error) {
 		wider.Logs = append(wider.Logs, Log{Origin: k.name, VerifierKey: k.text, key: k})
 	}
 	return &wider, nil
+}
+
+func hasKey(logs []Log, verifierKey string) bool {
+	return slices.ContainsFunc(logs, func(l Log) bool { return l.VerifierKey == verifierKey })
+}
+
+// Origins returns the names of the logs' keys, retired or not, sorted and once each.
+func (p *Policy) Origins() (origins []string) {
+	for _, l := range slices.Concat(p.Logs, p.Retired) {
+		origins = append(origins, l.Origin)
+	}
+	slices.Sort(origins)
+	return slices.Compact(origins)
+}
+
+// ForOrigin returns p without the keys of other logs.
+func (p *Policy) ForOrigin(origin string) *Policy {
+	other := func(l Log) bool { return l.Origin != origin }
+	narrower := *p
+	narrower.Logs = slices.DeleteFunc(slices.Clone(p.Logs), other)
+	narrower.Retired = slices.DeleteFunc(slices.Clone(p.Retired), other)
+	return &narrower
 }
 
 // find returns the key of a log or a witness, or nil.

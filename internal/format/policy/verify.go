@@ -56,8 +56,8 @@ type Cosigner struct {
 }
 
 // Verify checks a signed checkpoint. Signatures by unknown keys are ignored,
-// and a bad one by a known key fails the whole note. With [ErrNoQuorum] it still
-// gives the Kind, which rests on no witness.
+// and a bad one by a known key fails the whole note. With [ErrNoQuorum] or
+// [ErrRetired] it still gives the Kind, which rests on no witness.
 func (p *Policy) Verify(note []byte, o Options) (Verified, error) {
 	if len(p.Logs) == 0 {
 		return Verified{}, errors.New("the policy names no log; add a `log VKEY` line to it")
@@ -93,7 +93,7 @@ func (p *Policy) Verify(note []byte, o Options) (Verified, error) {
 		return Verified{}, err
 	}
 	if len(v.Signers) == 0 {
-		return Verified{}, p.unsigned(signatures)
+		return p.refuse(note, signatures, o.Origin)
 	}
 	if v.Kind, err = p.signedKind(v, signatures); err != nil {
 		return Verified{}, err
@@ -131,13 +131,18 @@ func (p *Policy) unsigned(signatures []signature) error {
 		want = append(want, l.key.String())
 	}
 	for _, s := range signatures {
-		have = append(have, s.String())
+		if !s.isKindLine() {
+			have = append(have, s.String())
+		}
 	}
-	return fmt.Errorf("the checkpoint has no signature by %s, only by %s; check that the key is this log's, and wasn't retired or added since", some(want), some(have))
+	if have == nil {
+		return fmt.Errorf("the checkpoint has no signature by %s, or by any other key; its lines were removed", QuoteSome(want))
+	}
+	return fmt.Errorf("the checkpoint has no signature by %s, only by %s; check that the key is this log's, and wasn't retired or added since", QuoteSome(want), QuoteSome(have))
 }
 
-// some quotes the first few of a list.
-func some(names []string) string {
+// QuoteSome quotes the first few of a list of names, for an error.
+func QuoteSome(names []string) string {
 	const few = 4
 	var quoted []string
 	for _, name := range names[:min(len(names), few)] {

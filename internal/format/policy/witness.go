@@ -51,7 +51,7 @@ func (l ListedLog) Signatures(n Note) (lines []byte, err error) {
 	for _, k := range l.keys {
 		names = append(names, k.String())
 	}
-	return nil, fmt.Errorf("the checkpoint has no signature by %s; if the log has a new key, send it to the witness's operator", some(names))
+	return nil, fmt.Errorf("the checkpoint has no signature by %s; if the log has a new key, send it to the witness's operator", QuoteSome(names))
 }
 
 // HasKeyOf reports whether a key of the log is the witness's, under any name or type.
@@ -80,7 +80,7 @@ func (w Witness) Cosignature(text, reply []byte) (line []byte, err error) {
 		}
 	}
 	if line == nil {
-		return nil, fmt.Errorf("it cosigned as %s, not as %q; check its key in the policy", some(others), w.key)
+		return nil, fmt.Errorf("it cosigned as %s, not as %q; check its key in the policy", QuoteSome(others), w.key)
 	}
 	return line, nil
 }
