@@ -42,13 +42,19 @@ func wantIndexes(t *testing.T, lines, want string) {
 }
 
 func TestTailTakesEachMatchOnceAndMovesOnOnlyAfterItsCommand(t *testing.T) {
-	l, dir := folderlog.New(t).Grow(300, byUser), t.TempDir()
+	l, dir := folderlog.New(t), t.TempDir()
+	l.Grow(300, func(i int64) []byte {
+		if i == 7 {
+			return []byte("{}") // An undecided entry has a test of its own.
+		}
+		return byUser(i)
+	})
 	monitor := func(command string) result {
 		return kiln(t, "tail", l.Dir, "--key", l.Key, "--once", "--from", "0", "--state", dir+"/state",
 			"--match", "user=ann", "--match", "user=u299", "--exec", "cd '"+dir+"' && "+command)
 	}
 	// The second match is refused, once.
-	r := monitor(`if [ -f seen ]; then echo no pager; exit 3; fi; cat >> seen`).says(1, "failed on entry 100", "exit status 3", "no pager", "entry 7 can't be read")
+	r := monitor(`if [ -f seen ]; then echo no pager; exit 3; fi; cat >> seen`).says(1, "failed on entry 100", "exit status 3", "no pager")
 	wantIndexes(t, r.stdout, "0 100")
 	wantIndexes(t, monitor("cat >> seen").prints().stdout, "100 200 299")
 	monitor("false").printsExactly("")
