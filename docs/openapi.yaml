@@ -289,7 +289,7 @@ paths:
     post:
       operationId: addSignature
       tags: [rekor]
-      summary: Add a signature, or a signed envelope
+      summary: Add a signature
       security: [{}, {token: []}, {basic: []}]
       parameters:
         - {$ref: "#/components/parameters/Log"}
@@ -300,9 +300,9 @@ paths:
         content:
           application/json:
             schema:
-              description: Rekor's CreateEntryRequest, with one of these. The names of its .proto files work too.
+              description: Rekor's CreateEntryRequest. The names of its .proto files work too. A dsseRequestV002 is refused.
               type: object
-              properties: {hashedRekordRequestV002: {type: object}, dsseRequestV002: {type: object}}
+              properties: {hashedRekordRequestV002: {type: object}}
       responses:
         "201":
           description: Sigstore's TransparencyLogEntry. A repeat gets its first index.
@@ -310,16 +310,16 @@ paths:
             application/json:
               schema: {type: object, required: [logIndex, logId, kindVersion, inclusionProof, canonicalizedBody]}
         "202": {$ref: "#/components/responses/Queued"}
-        "400": {$ref: "#/components/responses/Malformed"}
-        "401": {$ref: "#/components/responses/NoToken"}
-        "403": {$ref: "#/components/responses/Frozen"}
-        "404": {$ref: "#/components/responses/NotFound"}
-        "408": {$ref: "#/components/responses/SlowBody"}
-        "413": {$ref: "#/components/responses/TooLarge"}
-        "415": {$ref: "#/components/responses/WrongType"}
-        "429": {$ref: "#/components/responses/TooMany"}
-        "503": {$ref: "#/components/responses/Unavailable"}
-        "504": {$ref: "#/components/responses/NotYet"}
+        "400": {$ref: "#/components/responses/RekorRefused"}
+        "401": {$ref: "#/components/responses/RekorNoToken"}
+        "403": {$ref: "#/components/responses/RekorRefused"}
+        "404": {$ref: "#/components/responses/RekorRefused"}
+        "408": {$ref: "#/components/responses/RekorRefused"}
+        "413": {$ref: "#/components/responses/RekorRefused"}
+        "415": {$ref: "#/components/responses/RekorRefused"}
+        "429": {$ref: "#/components/responses/RekorTooMany"}
+        "503": {$ref: "#/components/responses/RekorNotNow"}
+        "504": {$ref: "#/components/responses/RekorNotNow"}
 
   /logs/{log}/checkpoint:
     get:
@@ -768,6 +768,29 @@ components:
         Retry-After: {$ref: "#/components/headers/RetryAfter"}
       content:
         application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+    RekorRefused:
+      description: The request is refused, for the same cause as that status has on the add route.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/RekorError"}}
+    RekorNoToken:
+      description: The request has no valid token.
+      headers:
+        WWW-Authenticate: {required: true, schema: {type: string, enum: [Bearer]}}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/RekorError"}}
+    RekorTooMany:
+      description: The write doesn't fit in the log's daily_entries, and Retry-After runs to midnight UTC. Or, with only a message and no Retry-After, API Gateway's request rate is exceeded.
+      headers:
+        Retry-After: {schema: {type: integer, minimum: 1, maximum: 86400}}
+      content:
+        application/json: {schema: {anyOf: [{$ref: "#/components/schemas/RekorError"}, {type: object, required: [message]}]}}
+    RekorNotNow:
+      description: The log can't answer now, for the same cause as that status has on the add route. The write may still be logged.
+      headers:
+        Retry-After: {$ref: "#/components/headers/RetryAfter"}
+        Location: {description: The ticket's URL if it is known to be stored., schema: {type: string}}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/RekorError"}}
 
   schemas:
     Index: {type: integer, format: int64, minimum: 0}
@@ -780,6 +803,13 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string, description: The cause and the fix. Its wording may change.}
+    RekorError:
+      type: object
+      required: [code, message, details]
+      properties:
+        code: {type: integer, description: The gRPC code that goes with the status.}
+        message: {type: string, description: The cause and the fix. Its wording may change.}
+        details: {type: array, maxItems: 0, items: {type: object}}
     Refusal: {type: string, description: The cause and the fix. Its wording may change., pattern: '^.+\n$'}
     Witness:
       type: object

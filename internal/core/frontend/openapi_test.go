@@ -58,7 +58,9 @@ var description = sync.OnceValue(func() (all []described) {
 
 func (s *site) checkDescribed(r *http.Request, a logtest.Answer) {
 	a.Has("Access-Control-Allow-Origin: *", "X-Content-Type-Options: nosniff")
-	if a.Status >= 400 {
+	if a.Status >= 400 && strings.HasSuffix(r.URL.Path, "/"+rekortest.Route) {
+		a.Has("Content-Type: application/json").Is(a.Status, `"message":"`)
+	} else if a.Status >= 400 {
 		a.Has("Content-Type: application/problem+json").Is(a.Status, fmt.Sprintf(`"status":%d,"detail":"`, a.Status))
 	}
 	// The description's introduction covers these spellings, and all that is below.

@@ -2,12 +2,14 @@ package frontend
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -47,7 +49,7 @@ func writeJSON(w http.ResponseWriter, status int, value any) error {
 		return err
 	}
 	media := "application/json"
-	if status >= http.StatusBadRequest {
+	if _, ok := value.(errorBody); ok {
 		media = "application/problem+json"
 	}
 	write(w, status, kind.Response{ContentType: media, Body: body.Bytes()})
@@ -60,6 +62,31 @@ type errorBody struct {
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
 }
+
+// rekorRoute ends the path that Sigstore's clients write to. An error there has Rekor's
+// shape whatever the log, which may be misspelt, or private and so keep its kind secret.
+const rekorRoute = "/api/v2/log/entries"
+
+// A rekorError is an error response of Rekor's: a google.rpc.Status, as plain JSON.
+type rekorError struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+	Details [0]any `json:"details"`
+}
+
+// grpcCodes has gRPC's code for each status. Any other is a fault of the request's.
+var grpcCodes = map[int]int{
+	http.StatusUnauthorized:       16, // UNAUTHENTICATED
+	http.StatusForbidden:          7,  // PERMISSION_DENIED
+	http.StatusNotFound:           5,  // NOT_FOUND
+	http.StatusMethodNotAllowed:   12, // UNIMPLEMENTED
+	http.StatusRequestTimeout:     4,  // DEADLINE_EXCEEDED
+	http.StatusTooManyRequests:    8,  // RESOURCE_EXHAUSTED
+	http.StatusServiceUnavailable: 14, // UNAVAILABLE
+	http.StatusGatewayTimeout:     4,  // DEADLINE_EXCEEDED
+}
+
+const grpcInvalidArgument = 3
 
 // answer sends a handler's error, if it has one.
 func (f *Frontend) answer(w http.ResponseWriter, r *http.Request, log string, err error) {
@@ -76,8 +103,12 @@ func (f *Frontend) answer(w http.ResponseWriter, r *http.Request, log string, er
 			w.Header().Set("Retry-After", "1")
 		}
 	}
+	var body any = errorBody{http.StatusText(refusal.Status), refusal.Status, refusal.Detail}
+	if strings.HasSuffix(r.URL.Path, rekorRoute) {
+		body = rekorError{Code: cmp.Or(grpcCodes[refusal.Status], grpcInvalidArgument), Message: refusal.Detail}
+	}
 	// Strings and a number always encode.
-	_ = writeJSON(w, refusal.Status, errorBody{http.StatusText(refusal.Status), refusal.Status, refusal.Detail})
+	_ = writeJSON(w, refusal.Status, body)
 }
 
 // explain returns what a client is told of a failure. Storage's own words stay in the

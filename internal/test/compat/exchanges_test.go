@@ -14,6 +14,7 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/rekortest"
 )
 
 // lastTicket stands for the latest ticket's ID, in paths and in answers.
@@ -71,11 +72,14 @@ func responseOf(w logtest.Answer, id string) response {
 
 func TestRecordedExchangesReplay(t *testing.T) {
 	// Wording may change, and so may what depends on the clock.
-	loose := []string{"title", "detail", "reason", "behind_seconds", "timestamp", "signature", "pass"}
+	loose := []string{"title", "detail", "message", "reason", "behind_seconds", "timestamp", "signature", "pass"}
 	eachVersion(t, func(t *testing.T, dir string) {
 		exchanges := must.Decode[[]exchange](t, must.Read(t, dir, "exchanges.json"))
 		for i, got := range play(t, dir, exchanges) {
 			want := exchanges[i].Answer
+			if strings.HasSuffix(exchanges[i].Request.Path, rekortest.Route) && want.Headers["Content-Type"] == "application/problem+json" {
+				want = inRekorsShape(want)
+			}
 			same := got.Status == want.Status
 			for name, value := range want.Headers {
 				// A list of methods or of headers may grow, and a delay may change.
@@ -93,6 +97,14 @@ func TestRecordedExchangesReplay(t *testing.T) {
 			}
 		}
 	})
+}
+
+// inRekorsShape is a deliberate break, which the changelog lists. The 400 that v2 records
+// for a POST of {} to Rekor's route keeps its status, and has the body of Rekor's errors.
+func inRekorsShape(recorded response) response {
+	recorded.Headers["Content-Type"] = "application/json"
+	recorded.Body = contentOf([]byte(`{"code": 3, "message": "", "details": []}`))
+	return recorded
 }
 
 // alike compares JSON values. An object may have gained fields, and a field with
