@@ -21,13 +21,13 @@ type algorithm struct {
 	number int
 	// key is the one type of key that goes with it, as [keyType] writes it.
 	key string
-	// hash is 0 for an algorithm that signs whole messages, and so only envelopes.
+	// hash is 0 for an algorithm that signs whole messages, which only a dsse entry can have.
 	hash crypto.Hash
 }
 
 const ed25519Type = "Ed25519"
 
-// algorithms are those that Rekor takes.
+// algorithms are those that Rekor knows.
 var algorithms = []algorithm{
 	{"PKIX_ECDSA_P256_SHA_256", 5, "ECDSA P-256", crypto.SHA256},
 	{"PKIX_ECDSA_P384_SHA_384", 12, "ECDSA P-384", crypto.SHA384},
@@ -83,16 +83,4 @@ func verifyECDSA(key *ecdsa.PublicKey, digest, signature []byte) bool {
 		return false
 	}
 	return ecdsa.Verify(key, digest, new(big.Int).SetBytes(signature[:half]), new(big.Int).SetBytes(signature[half:]))
-}
-
-// messageVerifier returns what checks signatures of an envelope. There Rekor takes an
-// Ed25519 signature to be of the whole message, whichever name it comes under.
-func messageVerifier(key crypto.PublicKey, hash crypto.Hash, message []byte) func(signature []byte) bool {
-	if key, ok := key.(ed25519.PublicKey); ok {
-		return func(signature []byte) bool { return ed25519.Verify(key, message, signature) }
-	}
-	h := hash.New()
-	h.Write(message)
-	digest := h.Sum(nil)
-	return func(signature []byte) bool { return verifyDigest(key, hash, digest, signature) }
 }

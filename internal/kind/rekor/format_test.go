@@ -21,7 +21,7 @@ func TestAnEntryShowsItsDigestKeyAndClaims(t *testing.T) {
 	sum, key := fmt.Sprintf("%x", sha256.Sum256([]byte("a"))), p256.Fingerprint()
 	signed := fmt.Sprintf("sha256:%s; key %s (PKIX_ECDSA_P256_SHA_256)", sum, key)
 	certified := p256.Claiming("a@example.com", "https://example.com/ci", "https://issuer.example")
-	_, attested := certified.Attest("a")
+	attested := certified.Attest("a").DSSELeaf("a")
 	for leaf, want := range map[string]string{
 		p256.Sign("a").Leaf(): "hashedrekord " + signed,
 		attested:              "dsse " + signed + ", whose certificate claims a@example.com and https://example.com/ci from https://issuer.example",

@@ -11,7 +11,8 @@ import (
 	"regexp"
 )
 
-// The types of entry, and the one version of both.
+// The types of entry, and the one version of both. A log may hold dsse entries, but
+// takes no new ones.
 const (
 	hashedRekord = "hashedrekord"
 	dsse         = "dsse"
@@ -72,7 +73,8 @@ func (b body) encode() []byte {
 type Entry struct {
 	// Type is "hashedrekord" or "dsse".
 	Type string
-	// Digest is that of the artifact, or of an envelope's payload.
+	// Digest is that of what was signed: an artifact, or an attestation as DSSE encodes
+	// it. In a dsse entry, it is that of the payload.
 	Hash   crypto.Hash
 	Digest []byte
 	// Signatures has one element for a hashedrekord, and at least one for dsse.

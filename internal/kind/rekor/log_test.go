@@ -97,10 +97,11 @@ func TestARepeatGetsItsFirstIndexAndAFreshProof(t *testing.T) {
 	s, first := start(t, open), p256.Sign("a")
 	root := rootOf(s)
 	must.OK(t, root.verify(add(s, first.Request()), first.Leaf()))
-	request, leaf := p256.Attest("b")
+	second := p256.Attest("b")
+	request, leaf := second.Request(), second.Leaf()
 	e := add(s, request)
-	if must.OK(t, root.verify(e, leaf)); e.LogIndex != 1 || e.KindVersion.Kind != "dsse" || e.KindVersion.Version != "0.0.2" {
-		t.Errorf("the envelope got %+v", e)
+	if must.OK(t, root.verify(e, leaf)); e.LogIndex != 1 || e.KindVersion.Kind != "hashedrekord" || e.KindVersion.Version != "0.0.2" {
+		t.Errorf("the second got %+v", e)
 	}
 	e = add(s, " "+first.Request())
 	if must.OK(t, root.verify(e, first.Leaf())); e.LogIndex != 0 || e.InclusionProof.TreeSize != 2 || e.KindVersion.Kind != "hashedrekord" {

@@ -42,6 +42,8 @@ func readMessage(path string, text json.RawMessage, err *error, names ...string)
 		i := slices.IndexFunc(names, func(name string) bool { return key == name || key == protoName(name) })
 		var value json.RawMessage
 		switch {
+		case key == dsseRequest || key == protoName(dsseRequest):
+			m.fail("the log doesn't take %s, as current verifiers can't check such an entry; attest with cosign 3.1 or later, or another client that sends an attestation as a %s", dsseRequest, hashedRequest)
 		case i < 0:
 			m.fail("%s has the unknown field %.60q; it takes %s", whole, key, strings.Join(names, ", "))
 		case m.fields[names[i]] != nil:
@@ -76,31 +78,12 @@ func (m message) object(name string, names ...string) message {
 	return readMessage(m.path+name, m.need(name), m.err, names...)
 }
 
-// objects returns a list of 1 to most objects.
-func (m message) objects(name string, most int, names ...string) (all []message) {
-	d := json.NewDecoder(bytes.NewReader(m.need(name)))
-	open, _ := d.Token()
-	for open == json.Delim('[') && *m.err == nil && len(all) < most && d.More() {
-		var value json.RawMessage
-		*m.err = d.Decode(&value)
-		all = append(all, readMessage(fmt.Sprintf("%s%s[%d]", m.path, name, len(all)), value, m.err, names...))
-	}
-	if len(all) == 0 || d.More() {
-		m.fail("%s%s must be a list of 1 to %d objects", m.path, name, most)
-	}
-	return all
-}
-
-func (m message) text(name string) (value string) {
-	if m.has(name) && json.Unmarshal(m.fields[name], &value) != nil {
+// bytes takes base64 in either alphabet, padded or not. The field can't be empty.
+func (m message) bytes(name string) []byte {
+	text, encoding := "", base64.StdEncoding
+	if m.has(name) && json.Unmarshal(m.fields[name], &text) != nil {
 		m.fail("%s%s must be a string", m.path, name)
 	}
-	return value
-}
-
-// bytes takes base64 in either alphabet, padded or not.
-func (m message) bytes(name string) []byte {
-	text, encoding := m.text(name), base64.StdEncoding
 	if strings.ContainsAny(text, "-_") {
 		encoding = base64.URLEncoding
 	}
@@ -111,12 +94,6 @@ func (m message) bytes(name string) []byte {
 	if err != nil {
 		m.fail("%s%s is not base64 (%v); encode its bytes so", m.path, name, err)
 	}
-	return value
-}
-
-// someBytes is bytes for a field that can't be empty.
-func (m message) someBytes(name string) []byte {
-	value := m.bytes(name)
 	if len(value) == 0 {
 		m.fail("%s%s is missing; add it, in base64", m.path, name)
 	}

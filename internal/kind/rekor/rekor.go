@@ -22,7 +22,8 @@ import (
 
 const (
 	addRoute = "api/v2/log/entries"
-	// maxBody is Rekor's default. An envelope comes with its whole payload.
+	// maxBody is Rekor's default. It leaves room for a whole envelope, so that its
+	// sender is told what to send instead.
 	maxBody = 4 << 20
 )
 
@@ -78,19 +79,19 @@ func (l log) submit(r kind.Request) (kind.Submission, error) {
 	}
 	leaf := b.encode()
 	if len(leaf) > l.maxLeaf {
-		return kind.Submission{}, kind.Refuse(http.StatusRequestEntityTooLarge, "its entry would have %d bytes, and the log's limit is %d; send fewer or smaller certificates", len(leaf), l.maxLeaf)
+		return kind.Submission{}, kind.Refuse(http.StatusRequestEntityTooLarge, "its entry would have %d bytes, and the log's limit is %d; send a smaller certificate", len(leaf), l.maxLeaf)
 	}
 	return kind.Submission{Entries: [][]byte{leaf}, Status: http.StatusCreated, Answer: func(o kind.Outcome) (kind.Response, error) {
 		inclusion, err := o.Include(o.Results[0].Index)
 		if err != nil {
 			return kind.Response{}, err
 		}
-		return answer(b.Kind, leaf, inclusion)
+		return answer(leaf, inclusion)
 	}}, nil
 }
 
 // answer writes a TransparencyLogEntry, with every field, as Rekor does.
-func answer(entryType string, leaf []byte, in kind.Inclusion) (kind.Response, error) {
+func answer(leaf []byte, in kind.Inclusion) (kind.Response, error) {
 	// A client checks only the key that the answer names. During a rotation, the
 	// oldest is the one that every trusted root has.
 	keys := logKeys(in.Signers)
@@ -105,7 +106,7 @@ func answer(entryType string, leaf []byte, in kind.Inclusion) (kind.Response, er
 	body, err := json.Marshal(map[string]any{
 		"logIndex":         index,
 		"logId":            keyID{keys[0].id},
-		"kindVersion":      map[string]string{"kind": entryType, "version": apiVersion},
+		"kindVersion":      map[string]string{"kind": hashedRekord, "version": apiVersion},
 		"integratedTime":   "0",
 		"inclusionPromise": nil,
 		"inclusionProof": map[string]any{

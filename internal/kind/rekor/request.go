@@ -3,12 +3,10 @@ package rekor
 import (
 	"bytes"
 	"crypto"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -17,13 +15,9 @@ import (
 const (
 	hashedRequest = "hashedRekordRequestV002"
 	dsseRequest   = "dsseRequestV002"
-	// maxSignatures is Rekor's limit on an envelope's signatures, and on their verifiers.
-	maxSignatures = 10
 )
 
-var verifierFields = []string{"publicKey", "x509Certificate", "keyDetails"}
-
-// accept reads a CreateEntryRequest, verifies its signatures, and returns its leaf.
+// accept reads a CreateEntryRequest, verifies its signature, and returns its leaf.
 // An error is for the writer.
 func accept(request []byte) (b body, err error) {
 	request = bytes.TrimPrefix(request, []byte("\ufeff"))
@@ -33,23 +27,14 @@ func accept(request []byte) (b body, err error) {
 	if err := json.Unmarshal(request, new(json.RawMessage)); err != nil {
 		return b, fmt.Errorf("the body is not JSON (%w); send an object with %s, as cosign does", err, hashedRequest)
 	}
-	m := readMessage("", request, &err, hashedRequest, dsseRequest)
-	b.APIVersion = apiVersion
-	switch {
-	case err != nil:
-	case m.has(hashedRequest) == m.has(dsseRequest):
-		m.fail("the request must have either %s or %s; send one of them", hashedRequest, dsseRequest)
-	case m.has(hashedRequest):
-		b.Kind, b.Spec.Hashed = hashedRekord, acceptHashed(m.object(hashedRequest, "digest", "signature"))
-	default:
-		b.Kind, b.Spec.DSSE = dsse, acceptEnvelope(m.object(dsseRequest, "envelope", "verifiers"))
-	}
+	m := readMessage("", request, &err, hashedRequest)
+	b.APIVersion, b.Kind, b.Spec.Hashed = apiVersion, hashedRekord, acceptHashed(m.object(hashedRequest, "digest", "signature"))
 	return b, err
 }
 
 func acceptHashed(m message) *hashedSpec {
-	digest, s := m.someBytes("digest"), m.object("signature", "content", "verifier")
-	content, by := s.someBytes("content"), readSigner(s.object("verifier", verifierFields...))
+	digest, s := m.bytes("digest"), m.object("signature", "content", "verifier")
+	content, by := s.bytes("content"), readSigner(s.object("verifier", "publicKey", "x509Certificate", "keyDetails"))
 	switch {
 	case *m.err != nil:
 	case by.hash == 0:
@@ -62,52 +47,11 @@ func acceptHashed(m message) *hashedSpec {
 	return &hashedSpec{hashOutput{hashNames[by.hash], digest}, signature{content, by.verifier}}
 }
 
-// acceptEnvelope pairs each signature with the one verifier that made it.
-func acceptEnvelope(m message) *dsseSpec {
-	envelope := m.object("envelope", "payload", "payloadType", "signatures")
-	payload, payloadType := envelope.bytes("payload"), envelope.text("payloadType")
-	var unclaimed [][]byte
-	for _, s := range envelope.objects("signatures", maxSignatures, "sig", "keyid") {
-		s.text("keyid") // It is only a hint, and isn't logged.
-		unclaimed = append(unclaimed, s.someBytes("sig"))
-	}
-	slices.SortFunc(unclaimed, bytes.Compare)
-	unclaimed = slices.CompactFunc(unclaimed, bytes.Equal)
-
-	sum := sha256.Sum256(payload)
-	spec := &dsseSpec{PayloadHash: hashOutput{hashNames[crypto.SHA256], sum[:]}}
-	signed := append(fmt.Appendf(nil, "DSSEv1 %d %s %d ", len(payloadType), payloadType, len(payload)), payload...)
-	seen := map[string]bool{}
-	for n, v := range m.objects("verifiers", maxSignatures, verifierFields...) {
-		by := readSigner(v)
-		if seen[string(by.spki)] {
-			m.fail("verifiers[%d] has the key of an earlier one; give each key once, with one signature", n)
-		}
-		seen[string(by.spki)] = true
-		if *m.err != nil {
-			return nil
-		}
-		i := slices.IndexFunc(unclaimed, messageVerifier(by.public, by.hash, signed))
-		if i < 0 {
-			m.fail("no signature of the envelope verifies with verifiers[%d]; give one verifier for each signature, over that payload and payloadType", n)
-			return nil
-		}
-		spec.Signatures = append(spec.Signatures, signature{unclaimed[i], by.verifier})
-		unclaimed = slices.Delete(unclaimed, i, i+1)
-	}
-	if len(unclaimed) > 0 {
-		m.fail("a signature of the envelope has no verifier of its own; give one for each signature")
-	}
-	slices.SortFunc(spec.Signatures, func(a, b signature) int { return bytes.Compare(a.Content, b.Content) })
-	return spec
-}
-
 // A signer is a verifier whose key fits its algorithm.
 type signer struct {
 	algorithm
 	verifier verifier
 	public   crypto.PublicKey
-	spki     []byte
 }
 
 func readSigner(m message) (s signer) {
@@ -120,13 +64,13 @@ func readSigner(m message) (s signer) {
 	if m.has("publicKey") == m.has("x509Certificate") {
 		m.fail("%s must have either publicKey or x509Certificate; give one of them", strings.TrimSuffix(m.path, "."))
 	}
-	*into = &rawBytes{m.object(field, "rawBytes").someBytes("rawBytes")}
+	*into = &rawBytes{m.object(field, "rawBytes").bytes("rawBytes")}
 	if *m.err != nil {
 		return s
 	}
 
 	var err error
-	if s.public, s.spki, err = s.verifier.parse(); err != nil {
+	if s.public, err = s.verifier.parse(); err != nil {
 		m.fail("%s%s can't be read: %.200s; send it as DER in base64, not as PEM", m.path, field, err.Error())
 		return s
 	}
@@ -150,7 +94,9 @@ func readAlgorithm(m message) algorithm {
 	if !ok {
 		var names []string
 		for _, a := range algorithms {
-			names = append(names, a.name)
+			if a.hash != 0 {
+				names = append(names, a.name)
+			}
 		}
 		m.fail("%skeyDetails is %.60s, which the log doesn't take; use one of %s", m.path, given, strings.Join(names, ", "))
 	}
@@ -158,24 +104,24 @@ func readAlgorithm(m message) algorithm {
 }
 
 // parse returns the key that readers of the leaf will see.
-func (v verifier) parse() (_ crypto.PublicKey, spki []byte, _ error) {
+func (v verifier) parse() (crypto.PublicKey, error) {
 	if v.Certificate != nil {
 		if _, err := x509.ParseCertificate(v.Certificate.DER); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 	s, err := signature{Verifier: v}.read()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	key, err := x509.ParsePKIXPublicKey(s.Key)
 	if err != nil {
-		return nil, nil, errors.New("the key is not a SubjectPublicKeyInfo of a known type")
+		return nil, errors.New("the key is not a SubjectPublicKeyInfo of a known type")
 	}
 	if isOddlyEncoded(key, s.Key) {
-		return nil, nil, errors.New("the key is not in its usual encoding")
+		return nil, errors.New("the key is not in its usual encoding")
 	}
-	return key, s.Key, nil
+	return key, nil
 }
 
 // isOddlyEncoded reports whether a key has a second spelling, and so a fingerprint

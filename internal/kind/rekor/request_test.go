@@ -59,7 +59,6 @@ func TestEverySpellingOfARequestGivesOneLeaf(t *testing.T) {
 func TestABadRequestGetsItsCauseAndLogsNothing(t *testing.T) {
 	s, good := start(t, open+", max_entry_bytes: 2000"), p256.Sign("a")
 	request, key, digest := good.Request(), rekortest.Base64(p256.SPKI()), rekortest.Base64(good.Digest)
-	envelope, _ := p256.Attest("a")
 	with := func(change func(*rekortest.Hashed)) string { return changed(good, change).Request() }
 	other := rekortest.ECDSA(elliptic.P256())
 	for _, c := range []struct{ body, cause string }{
@@ -69,9 +68,8 @@ func TestABadRequestGetsItsCauseAndLogsNothing(t *testing.T) {
 		{"\xff\xfe{\x00}\x00", "not UTF-8"},
 		{"[]", "must be a JSON object"},
 		{"null", "must be a JSON object"},
-		{"{}", "either hashedRekordRequestV002 or dsseRequestV002"},
-		{request[:len(request)-1] + "," + envelope[1:], "either hashedRekordRequestV002 or dsseRequestV002"},
-		{`{"intotoRequestV002":{}}`, `unknown field \"intotoRequestV002\"`},
+		{"{}", "hashedRekordRequestV002 is missing"},
+		{`{"intotoRequestV002":{}}`, `unknown field \"intotoRequestV002\"; it takes hashedRekordRequestV002"`},
 		{replace(request, `"digest"`, `"Digest"`), `unknown field \"Digest\"`},
 		{replace(request, `"keyDetails"`, `"key_details":5,"keyDetails"`), "keyDetails twice"},
 		{`{"hashedRekordRequestV002":{"digest":"AA=="}}`, "hashedRekordRequestV002.signature is missing"},
@@ -92,13 +90,6 @@ func TestABadRequestGetsItsCauseAndLogsNothing(t *testing.T) {
 		{replace(request, key, rekortest.Base64(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: p256.SPKI()}))), "not as PEM"},
 		{replace(request, key, rekortest.Base64(oddSPKI(p256))), "not in its usual encoding"},
 		{replace(request, `"publicKey"`, `"x509Certificate":{},"publicKey"`), "either publicKey or x509Certificate"},
-		{replace(envelope, "text/plain", "text/html"), "no signature of the envelope verifies"},
-		{replace(envelope, `"YQ=="`, `"Yg=="`), "no signature of the envelope verifies"},
-		{replace(envelope, `"verifiers":[`, `"verifiers":[`+p256.Verifier()+","), "verifiers[1] has the key of an earlier one"},
-		{replace(envelope, `"signatures":[`, `"signatures":[{"sig":"AA=="},`), "has no verifier of its own"},
-		{replace(envelope, `"signatures":[`, `"signatures":[`+strings.Repeat(`{"sig":"AA=="},`, 10)), "a list of 1 to 10"},
-		{replace(envelope, "["+p256.Verifier()+"]", "[]"), "verifiers must be a list"},
-		{replace(envelope, p256.Verifier(), "null"), "verifiers[0] must be a JSON object"},
 	} {
 		s.Post(route, c.body).Is(http.StatusBadRequest, c.cause)
 	}
@@ -108,10 +99,16 @@ func TestABadRequestGetsItsCauseAndLogsNothing(t *testing.T) {
 	}
 }
 
-func TestALargeEnvelopeLeavesOnlyItsHash(t *testing.T) {
-	request, leaf := p256.Attest(strings.Repeat("a", 200_000))
-	if e := add(start(t, open), request); string(e.CanonicalizedBody) != leaf {
-		t.Errorf("the leaf is %.500s", e.CanonicalizedBody)
+func TestAnEnvelopeIsRefusedWithTheCosignToUse(t *testing.T) {
+	s, payload := start(t, open), strings.Repeat("a", 2<<20)
+	signed := p256.Attest(payload)
+	envelope := fmt.Sprintf(`{"dsseRequestV002":{"envelope":{"payload":%q,"payloadType":"text/plain","signatures":[{"sig":%q}]},"verifiers":[%s]}}`,
+		rekortest.Base64([]byte(payload)), rekortest.Base64(signed.Signature), p256.Verifier())
+	for _, request := range []string{envelope, replace(envelope, "dsseRequestV002", "dsse_request_v002"), strings.TrimSuffix(signed.Request(), "}") + "," + envelope[1:]} {
+		s.Post(route, request).Is(http.StatusBadRequest, "dsseRequestV002", "cosign 3.1")
+	}
+	if e := add(s, signed.Request()); e.LogIndex != 0 {
+		t.Errorf("%d envelopes were logged", e.LogIndex)
 	}
 }
 
@@ -166,8 +163,8 @@ func TestWhatAnotherLogMayHoldIsOnlyRemarkedOn(t *testing.T) {
 
 // A leaf is never changed once it is queued, so whatever is accepted must audit clean.
 func FuzzWhatIsAcceptedIsReadable(f *testing.F) {
-	envelope, leaf := p256.Claiming("a@example.com", "https://example.com/a", "https://issuer.example").Attest("a")
-	for _, seed := range []string{p256.Sign("a").Request(), p256.Sign("a").Leaf(), envelope, leaf} {
+	attested := p256.Claiming("a@example.com", "https://example.com/a", "https://issuer.example").Attest("a")
+	for _, seed := range []string{p256.Sign("a").Request(), p256.Sign("a").Leaf(), attested.Request(), attested.DSSELeaf("a")} {
 		f.Add([]byte(seed))
 	}
 	c, _ := logtest.Setup(f, logtest.Options{Config: logsYAML(open)})

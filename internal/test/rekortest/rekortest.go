@@ -114,14 +114,17 @@ func (h Hashed) Leaf() string {
 		h.Hash.Size()*8, Base64(h.Digest), h.signature())
 }
 
-// Attest returns the request and the leaf of an envelope with one signature. The key
-// must not be Ed25519.
-func (s Signer) Attest(payload string) (request, leaf string) {
-	signed, sum := s.Sign(fmt.Sprintf("DSSEv1 10 text/plain %d %s", len(payload), payload)), sha256.Sum256([]byte(payload))
-	request = fmt.Sprintf(`{"dsseRequestV002":{"envelope":{"payload":%q,"payloadType":"text/plain","signatures":[{"sig":%q}]},"verifiers":[%s]}}`,
-		Base64([]byte(payload)), Base64(signed.Signature), s.Verifier())
-	return request, fmt.Sprintf(`{"apiVersion":"0.0.2","kind":"dsse","spec":{"dsseV002":{"payloadHash":{"algorithm":"SHA2_256","digest":%q},"signatures":[%s]}}}`,
-		Base64(sum[:]), signed.signature())
+// Attest signs a DSSE envelope of the type text/plain.
+func (s Signer) Attest(payload string) Hashed {
+	return s.Sign(fmt.Sprintf("DSSEv1 10 text/plain %d %s", len(payload), payload))
+}
+
+// DSSELeaf returns an attestation of a payload as an entry of the type dsse, which a
+// log may hold, but doesn't take.
+func (h Hashed) DSSELeaf(payload string) string {
+	sum := sha256.Sum256([]byte(payload))
+	return fmt.Sprintf(`{"apiVersion":"0.0.2","kind":"dsse","spec":{"dsseV002":{"payloadHash":{"algorithm":"SHA2_256","digest":%q},"signatures":[%s]}}}`,
+		Base64(sum[:]), h.signature())
 }
 
 // MailCertificate returns a template with an address and an OIDC issuer, as Fulcio writes them.

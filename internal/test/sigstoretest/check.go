@@ -77,12 +77,12 @@ func (u user) kiln(variable string, args ...string) string {
 
 func (u user) signAndVerify() {
 	t := u.t
-	must.OK(t, u.cosign("attest-blob", signing, "--predicate", "predicate.json", "--bundle", "attestation.json", "app"))
+	// The tests' cosign is older than 3.1, and so sends an attestation as an envelope.
+	must.Fail(t, u.cosign("attest-blob", signing, "--predicate", "predicate.json", "--bundle", "attestation.json", "app"), "400", "cosign 3.1")
+	must.OK(t, u.cosign("sign-blob", signing, "--bundle", "first.json", "predicate.json"))
 	must.OK(t, u.cosign("sign-blob", signing, "--bundle", "app.json", "app"))
 	must.OK(t, u.cosign("verify-blob", verifying, "--bundle", "app.json", "app"))
-	must.OK(t, u.cosign("verify-blob-attestation", verifying, "--bundle", "attestation.json", "app"))
 	must.Fail(t, u.cosign("verify-blob", verifying, "--bundle", "app.json", "changed"), "invalid signature")
-	must.Fail(t, u.cosign("verify-blob-attestation", verifying, "--bundle", "attestation.json", "changed"), "digest")
 
 	change := func(bundle, pattern, with string) string {
 		must.Write(t, u.dir+"/forged.json", regexp.MustCompile(pattern).ReplaceAll(must.Read(t, u.dir, bundle), []byte(with)))
@@ -90,7 +90,7 @@ func (u user) signAndVerify() {
 	}
 	otherHash := base64.StdEncoding.EncodeToString(make([]byte, sha256.Size))
 	must.Fail(t, u.cosign("verify-blob", verifying, "--bundle", change("app.json", `("hashes": *\[")[^"]+`, "${1}"+otherHash), "app"), "verifying inclusion")
-	must.Fail(t, u.cosign("verify-blob-attestation", verifying, "--bundle", change("attestation.json", `\.com\\n1\\n`, `.com\n2\n`), "app"), "unverified checkpoint")
+	must.Fail(t, u.cosign("verify-blob", verifying, "--bundle", change("first.json", `\.com\\n1\\n`, `.com\n2\n`), "predicate.json"), "unverified checkpoint")
 }
 
 // readBack audits the log, and looks for the token in all that may be shared.
@@ -99,13 +99,13 @@ func (u user) readBack() {
 		return u.kiln("KILN_READ_TOKEN=reader", append(args, "--key", "trusted_root.json")...)
 	}
 	shown := read("audit", u.log) + read("tail", u.log, "--once")
-	for _, want := range []string{"OK: checked 2 entries", "0\tdsse sha256:", fmt.Sprintf("1\thashedrekord sha256:%x", sha256.Sum256([]byte("a release")))} {
+	for _, want := range []string{"OK: checked 2 entries", fmt.Sprintf("1\thashedrekord sha256:%x", sha256.Sum256([]byte("a release")))} {
 		if !strings.Contains(shown, want) {
 			u.t.Errorf("want %q in:\n%s", want, shown)
 		}
 	}
 	shared := map[string]string{"the entries": read("get", u.log, "0") + read("get", u.log, "1")}
-	for _, file := range []string{"app.json", "attestation.json", "trusted_root.json"} {
+	for _, file := range []string{"app.json", "first.json", "trusted_root.json"} {
 		shared[file] = string(must.Read(u.t, u.dir, file))
 	}
 	for _, file := range []string{"", "log.json", "trusted_root.json", "signing_config.json", "checkpoint"} {

@@ -26,12 +26,16 @@ func TestTheCosignGuideWorksAsWritten(t *testing.T) {
 		"signing-config create --with-default-services", "signing-config create "+authority.ConfigFlags,
 		"--yes --bundle keyless", "--identity-token "+idToken+" --yes --bundle keyless",
 		"--use-signed-timestamps", "--use-signed-timestamps --insecure-ignore-sct",
+		// The tests' cosign is older than 3.1, so the log must refuse its attestation.
+		"cosign attest-blob", "2>&1 cosign attest-blob",
+		"trusted_root.json\ncosign verify-blob-attestation", "trusted_root.json &&\ncosign verify-blob-attestation",
+		"app.attestation.json \\\n  --trusted-root trusted_root.json", "app.attestation.json --trusted-root trusted_root.json || true",
 	).Replace(string(must.Read(t, must.Root(t), "docs/guides/cosign.md")))
 
-	out := followText(t, page+"```sh\nkiln tail $LOG --key sigs.vkey --once --from 2\n```\n", dir, logtest.FreeAddress(t))
+	out := followText(t, page+"```sh\nkiln tail $LOG --key sigs.vkey --once --from 1\n```\n", dir, logtest.FreeAddress(t))
 	digest, key := sh(t, dir, "sha256sum app.tar.gz")[:64], part(t, out, `^([0-9a-f]{64})  -$`)
-	wantIn(t, out, fmt.Sprintf("0\thashedrekord sha256:%s; key %s ", digest, key), "1\tdsse sha256:", "OK: checked 2 entries",
-		"2\thashedrekord sha256:"+digest, "whose certificate claims "+mail+" from "+issuer)
+	wantIn(t, out, fmt.Sprintf("0\thashedrekord sha256:%s; key %s ", digest, key), "attest with cosign 3.1", "OK: checked 1 entry",
+		"1\thashedrekord sha256:"+digest, "whose certificate claims "+mail+" from "+issuer)
 	if holders := sh(t, dir, `grep -rlFf ci.token . | sort`); holders != "./ci.token\n./keyless/signing_config.json\n./signing_config.json\n" {
 		t.Errorf("the token is in:\n%s", holders)
 	}

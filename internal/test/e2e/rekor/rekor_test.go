@@ -21,14 +21,14 @@ func TestSigstoresProgramsWorkAgainstKilnServe(t *testing.T) {
 	t.Run("cosign", func(t *testing.T) {
 		sigstoretest.Check(t, kiln, strings.TrimSuffix(serve(t).URLs["open"], "/logs/open"))
 	})
-	t.Run("Rekor's own code", func(t *testing.T) {
+	t.Run("Rekor's own code and sigstore-go", func(t *testing.T) {
 		p := serve(t)
 		reference := exec.Command("go", "test", "-vet=off", "-count=1", ".", "-log", p.URLs["open"])
 		reference.Dir = "reference"
 		logtest.Output(t, reference)
-		// 14 hashedrekords, 14 envelopes with one signature, and 4 others.
+		// 14 signatures, and 2 attestations.
 		audit := exec.Command(kiln, "audit", p.URLs["open"], "--key", p.Keys["open"], "--json")
-		if out := logtest.Output(t, audit); !strings.Contains(out, `"checked":32,"kind":"rekor"`) || strings.Contains(out, "remark") {
+		if out := logtest.Output(t, audit); !strings.Contains(out, `"checked":16,"kind":"rekor"`) || strings.Contains(out, "remark") {
 			t.Errorf("the audit says %s", out)
 		}
 	})

@@ -1,6 +1,6 @@
-// Package reference holds a running log to Rekor's own code. It is a module apart, so
+// Package reference holds a running log to Sigstore's own code. It is a module apart, so
 // that Kiln's doesn't depend on Sigstore's libraries or on gRPC, and the test in the
-// folder above runs it. Rekor is pinned to the last release that has the dsse type.
+// folder above runs it.
 package reference
 
 import (
@@ -18,19 +18,15 @@ import (
 	"math/big"
 	"net/http"
 	"net/url"
-	"slices"
 	"testing"
 
 	"github.com/cyberphone/json-canonicalization/go/src/webpki.org/jsoncanonicalizer"
-	sslib "github.com/secure-systems-lab/go-securesystemslib/dsse"
 	common "github.com/sigstore/protobuf-specs/gen/pb-go/common/v1"
-	envelope "github.com/sigstore/protobuf-specs/gen/pb-go/dsse"
 	rekorv1 "github.com/sigstore/protobuf-specs/gen/pb-go/rekor/v1"
 	trustroot "github.com/sigstore/protobuf-specs/gen/pb-go/trustroot/v1"
 	"github.com/sigstore/rekor-tiles/v2/pkg/client/write"
 	pb "github.com/sigstore/rekor-tiles/v2/pkg/generated/protobuf"
 	"github.com/sigstore/rekor-tiles/v2/pkg/note"
-	"github.com/sigstore/rekor-tiles/v2/pkg/types/dsse"
 	"github.com/sigstore/rekor-tiles/v2/pkg/types/hashedrekord"
 	"github.com/sigstore/rekor-tiles/v2/pkg/verify"
 	"github.com/sigstore/sigstore/pkg/signature"
@@ -54,7 +50,7 @@ type signer struct {
 
 var edKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 
-// signers has one for each of Rekor's AllowedClientSigningAlgorithms.
+// signers has one for each algorithm that Rekor takes, and plain Ed25519.
 var signers = []signer{
 	{get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), common.PublicKeyDetails_PKIX_ECDSA_P256_SHA_256},
 	{get(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)), common.PublicKeyDetails_PKIX_ECDSA_P384_SHA_384},
@@ -91,31 +87,16 @@ func hashed(s signer, certified bool) *pb.HashedRekordRequestV002 {
 	return &pb.HashedRekordRequestV002{Digest: digest, Signature: &pb.Signature{Content: content, Verifier: s.verifier(certified)}}
 }
 
-func enveloped(payload string, certified bool, by ...signer) *pb.DSSERequestV002 {
-	r := &pb.DSSERequestV002{Envelope: &envelope.Envelope{Payload: []byte(payload), PayloadType: "application/vnd.in-toto+json; é"}}
-	for _, s := range by {
-		_, content := s.sign(sslib.PAE(r.Envelope.PayloadType, r.Envelope.Payload))
-		r.Envelope.Signatures = append(r.Envelope.Signatures, &envelope.Signature{Sig: content, Keyid: "a hint"})
-		r.Verifiers = append(r.Verifiers, s.verifier(certified))
-	}
-	return r
-}
-
 // rekorsLeaf does as Rekor's server does with a request.
-func rekorsLeaf(request proto.Message) ([]byte, error) {
+func rekorsLeaf(request *pb.HashedRekordRequestV002) ([]byte, error) {
 	var all []common.PublicKeyDetails
 	for _, s := range signers {
-		all = append(all, s.details)
+		// Rekor's code panics on plain Ed25519 unless its registry refuses that first.
+		if s.details != common.PublicKeyDetails_PKIX_ED25519 {
+			all = append(all, s.details)
+		}
 	}
-	registry := get(signature.NewAlgorithmRegistryConfig(all))
-	var entry *pb.Entry
-	var err error
-	switch r := request.(type) {
-	case *pb.HashedRekordRequestV002:
-		entry, err = hashedrekord.ToLogEntry(r, registry)
-	case *pb.DSSERequestV002:
-		entry, err = dsse.ToLogEntry(r, registry)
-	}
+	entry, err := hashedrekord.ToLogEntry(request, get(signature.NewAlgorithmRegistryConfig(all)))
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +120,7 @@ func read[M proto.Message](t *testing.T, into M, status int) func(*http.Response
 type log struct {
 	url    string
 	writer write.Client
-	root   *trustroot.TransparencyLogInstance
+	root   *trustroot.TrustedRoot
 }
 
 func open(t *testing.T) log {
@@ -148,7 +129,7 @@ func open(t *testing.T) log {
 	}
 	root := read(t, new(trustroot.TrustedRoot), http.StatusOK)(http.Get(*logURL + "/trusted_root.json"))
 	writes := read(t, new(trustroot.SigningConfig), http.StatusOK)(http.Get(*logURL + "/signing_config.json")).RekorTlogUrls[0].Url
-	return log{writes, get(write.NewWriter(writes)), root.Tlogs[0]}
+	return log{writes, get(write.NewWriter(writes)), root}
 }
 
 func (l log) check(t *testing.T, answer *rekorv1.TransparencyLogEntry, leaf []byte) {
@@ -156,9 +137,10 @@ func (l log) check(t *testing.T, answer *rekorv1.TransparencyLogEntry, leaf []by
 	if !bytes.Equal(answer.CanonicalizedBody, leaf) {
 		t.Errorf("the leaf is\n%s\nand Rekor's is\n%s", answer.CanonicalizedBody, leaf)
 	}
-	origin, key := get(url.Parse(l.root.BaseUrl)).Hostname(), get(x509.ParsePKIXPublicKey(l.root.PublicKey.RawBytes))
-	if _, id, _ := note.KeyHash(origin, key); !bytes.Equal(answer.LogId.KeyId, id) || !bytes.Equal(l.root.LogId.KeyId, id) {
-		t.Errorf("the answer names the log %x, the trusted root %x, and Rekor %x", answer.LogId.KeyId, l.root.LogId.KeyId, id)
+	listed := l.root.Tlogs[0]
+	origin, key := get(url.Parse(listed.BaseUrl)).Hostname(), get(x509.ParsePKIXPublicKey(listed.PublicKey.RawBytes))
+	if _, id, _ := note.KeyHash(origin, key); !bytes.Equal(answer.LogId.KeyId, id) || !bytes.Equal(listed.LogId.KeyId, id) {
+		t.Errorf("the answer names the log %x, the trusted root %x, and Rekor %x", answer.LogId.KeyId, listed.LogId.KeyId, id)
 	}
 	if err := verify.VerifyLogEntry(answer, get(note.NewNoteVerifier(origin, get(signature.LoadDefaultVerifier(key))))); err != nil {
 		t.Error(err)
@@ -167,7 +149,7 @@ func (l log) check(t *testing.T, answer *rekorv1.TransparencyLogEntry, leaf []by
 
 // agree sends a request with Rekor's client, and then in the other spelling. The log
 // must take it just if Rekor does.
-func (l log) agree(t *testing.T, request proto.Message, valid bool) {
+func (l log) agree(t *testing.T, request *pb.HashedRekordRequestV002, valid bool) {
 	t.Helper()
 	leaf, refusal := rekorsLeaf(request)
 	answer, err := l.writer.Add(t.Context(), request)
@@ -178,11 +160,7 @@ func (l log) agree(t *testing.T, request proto.Message, valid bool) {
 		return
 	}
 	l.check(t, answer, leaf)
-	field := "dsse_request_v002"
-	if _, ok := request.(*pb.HashedRekordRequestV002); ok {
-		field = "hashed_rekord_request_v002"
-	}
-	body := fmt.Appendf(nil, "{%q: %s}", field, get(protojson.MarshalOptions{UseProtoNames: true, UseEnumNumbers: true, EmitUnpopulated: true}.Marshal(request)))
+	body := fmt.Appendf(nil, `{"hashed_rekord_request_v002": %s}`, get(protojson.MarshalOptions{UseProtoNames: true, UseEnumNumbers: true, EmitUnpopulated: true}.Marshal(request)))
 	again := read(t, new(rekorv1.TransparencyLogEntry), http.StatusCreated)(http.Post(l.url+"/api/v2/log/entries", "application/json", bytes.NewReader(body)))
 	if l.check(t, again, leaf); again.LogIndex != answer.LogIndex {
 		t.Errorf("the repeat of entry %d got index %d", answer.LogIndex, again.LogIndex)
@@ -194,32 +172,11 @@ func TestEachAlgorithmGivesRekorsLeafAndAnAnswerThatVerifies(t *testing.T) {
 	for _, s := range signers {
 		for _, certified := range []bool{false, true} {
 			t.Run(fmt.Sprint(s.details, " certified=", certified), func(t *testing.T) {
-				h, e := hashed(s, certified), enveloped(rand.Text(), certified, s)
+				h := hashed(s, certified)
 				l.agree(t, h, s.details != common.PublicKeyDetails_PKIX_ED25519)
-				l.agree(t, e, s.details != common.PublicKeyDetails_PKIX_ED25519_PH)
 				h.Digest[0]++
-				e.Envelope.Payload[0]++
 				l.agree(t, h, false)
-				l.agree(t, e, false)
 			})
 		}
 	}
-}
-
-func TestAnEnvelopesSignaturesAreOrderedAndCountedAsByRekor(t *testing.T) {
-	l, several := open(t), enveloped("a", true, signers[:7]...)
-	l.agree(t, several, true)
-	slices.Reverse(several.Verifiers)
-	l.agree(t, several, true)
-	several.Verifiers = several.Verifiers[1:]
-	l.agree(t, several, false)
-
-	l.agree(t, enveloped("", false, signers[0]), true)
-	l.agree(t, enveloped("a", false, signers[0], signers[0]), false)
-	repeated := enveloped("b", false, signers[0])
-	repeated.Envelope.Signatures = slices.Repeat(repeated.Envelope.Signatures, 2)
-	l.agree(t, repeated, true)
-	renamed := enveloped("c", false, signers[6])
-	renamed.Verifiers[0].KeyDetails = common.PublicKeyDetails_PKIX_ED25519_PH
-	l.agree(t, renamed, true)
 }
