@@ -6,7 +6,7 @@ import { bearer, describeAnswer, fieldsOf, readOnlyStatuses, request, sleep } fr
 /** @import { Answer } from "./http.js" */
 
 /**
- * @typedef {{token: string, idempotencyKey: string, signal: AbortSignal}} Attempt
+ * @typedef {{token: string, keyFor: (body: Bytes) => string, signal: AbortSignal}} Attempt
  * @typedef {{state: string, size: number, reason: string, problem: string, missingWitnesses: string[]}} Status
  */
 
@@ -92,8 +92,8 @@ async function followTicket(ticket, { token, signal }) {
  * @returns {Promise<Record<string, unknown>>}
  */
 export async function submit(route, type, body, attempt) {
-  const { token, idempotencyKey, signal } = attempt;
-  const headers = { "Content-Type": type, Accept: "application/json", "Idempotency-Key": idempotencyKey, ...bearer(token) };
+  const { token, keyFor, signal } = attempt;
+  const headers = { "Content-Type": type, Accept: "application/json", "Idempotency-Key": keyFor(body), ...bearer(token) };
   const answer = await request(writeBase + route, { method: "POST", headers, body, signal }).catch(() => null);
   if (!answer) throw new Unanswered("No whole answer came from the log.");
   if (answer.status === 200) return fieldsOf(answer);

@@ -72,15 +72,18 @@ export function download(name, data) {
  * @param {HTMLElement} area
  * @param {HTMLElement} card lights up while a file is held over the area
  * @param {(file: File) => void} dropped
+ * @param {(why: HTMLElement) => void} refused is called for several files, as an answer about one would pass for all
  */
-export function onFileDrop(area, card, dropped) {
+export function onFileDrop(area, card, dropped, refused) {
   for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
     area.addEventListener(type, (event) => {
       if (!event.dataTransfer?.types.includes("Files")) return;
       event.preventDefault();
       event.stopPropagation();
       card.classList.toggle("dropping", type === "dragover");
-      if (type === "drop" && event.dataTransfer.files.length > 0) dropped(event.dataTransfer.files[0]);
+      const files = type === "drop" ? event.dataTransfer.files : [];
+      if (files.length > 1) refused(notice("warn", `That is ${files.length} files, and none of them was read. Drop one at a time.`));
+      else if (files.length === 1) dropped(files[0]);
     });
   }
 }

@@ -1,17 +1,19 @@
 // Sigstore logs, whose leaves are those of Rekor v2 (docs/guides/cosign.md). A leaf is read
 // by the same rules as in the commands, so that both show the same.
-import { asText, canVerify, equal, fromBase64, hex, latin1, orElse, sha256, utf8 } from "./bytes.js";
+import { asText, canVerify, equal, fromBase64, hex, latin1, sha256, utf8 } from "./bytes.js";
 import { bytesKind } from "./kind-bytes.js";
 import { tileWidth } from "./merkle.js";
+import { bundledLeaves } from "./sigstore-bundle.js";
 import { spellSHA256, termBytes } from "./terms.js";
 /** @import { Bytes } from "./bytes.js" */
 /** @import { Input, Kind } from "./kind.js" */
 /** @import { Rules } from "./terms.js" */
 
 /**
- * A key is a SubjectPublicKeyInfo. What a certificate says is only claimed.
+ * A key is a SubjectPublicKeyInfo. What a certificate says is only claimed. A signer's content
+ * is its signature in base64, and its verifier is the key or the certificate, as it was sent.
  * @typedef {{key: Bytes, certified: boolean, identities: string[], issuer: string}} RekorKey
- * @typedef {{type: string, hash: string, digest: string, signers: (RekorKey & {algorithm: string})[]}} RekorEntry
+ * @typedef {{type: string, hash: string, digest: string, signers: (RekorKey & {algorithm: string, content: string, verifier: Bytes})[]}} RekorEntry
  */
 
 /** WebCrypto hashes only what is in memory. */
@@ -98,7 +100,7 @@ function readRekorSigner(json) {
   const der = algorithm && fromBase64(content) && fromBase64(encoded);
   if (!der) return null;
   const key = form === "publicKey" ? { key: der, certified: false, identities: [], issuer: "" } : certifiedKey(der);
-  return key && { ...key, algorithm };
+  return key && { ...key, algorithm, content, verifier: der };
 }
 
 /**
@@ -118,13 +120,6 @@ export function readRekorEntry(leaf) {
 }
 
 /**
- * Returns the leaves that a Sigstore bundle holds, and none for any other text.
- * @type {(text: string) => Bytes[]}
- */
-const bundledLeaves = (text) => orElse([], () => JSON.parse(text).verificationMaterial.tlogEntries
-  .flatMap((/** @type {{canonicalizedBody: string}} */ entry) => fromBase64(entry.canonicalizedBody) ?? []));
-
-/**
  * Returns the digests that an input may stand for, in hex, and the whole leaves.
  * @param {Input} input
  */
@@ -133,12 +128,12 @@ async function rekorReadings({ text, file }) {
     // It may be a line of sha256sum's, or have its algorithm before it.
     const digest = /^(?:sha\d+:)?([0-9a-f]{64}|[0-9a-f]{96}|[0-9a-f]{128})(?:\s|$)/.exec(text.trim().toLowerCase())?.[1];
     if (!digest && !text.trim().startsWith("{")) throw new Error("That is not a digest in hex, an entry or a Sigstore bundle. To find an artifact, drop its file.");
-    return { digests: digest ? [digest] : [], leaves: [utf8(text.trim()), ...bundledLeaves(text)] };
+    return { digests: digest ? [digest] : [], leaves: [utf8(text.trim()), ...await bundledLeaves(text.trim(), readRekorEntry)] };
   }
   if (file.size > maxArtifactBytes) throw new Error("This page hashes files of up to 1 GiB. Paste the digest of a larger one.");
   const bytes = new Uint8Array(await file.arrayBuffer()), digests = [];
   for (const hash of ["SHA-256", "SHA-384", "SHA-512"]) digests.push(hex(new Uint8Array(await crypto.subtle.digest(hash, bytes))));
-  return { digests, leaves: file.size > maxSigstoreBundleBytes ? [] : [bytes, ...bundledLeaves(await file.text())] };
+  return { digests, leaves: file.size > maxSigstoreBundleBytes ? [] : [bytes, ...await bundledLeaves(await file.text(), readRekorEntry)] };
 }
 
 /** @type {Rules} */

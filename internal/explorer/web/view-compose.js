@@ -4,12 +4,13 @@
 // clears what it said. So the outcome is always about what the box now holds.
 import { reader } from "./about.js";
 import { Doubt, Refused, Unanswered } from "./api.js";
-import { canVerify, hex } from "./bytes.js";
+import { canVerify, hex, latin1 } from "./bytes.js";
 import { button, byId, el, notice, onFileDrop, singleClick } from "./dom.js";
 import { confirmAdded, confirmIndex, scanBack } from "./find.js";
 import { counted, grouped } from "./format.js";
 import { kind } from "./kind.js";
 import { selection } from "./selection.js";
+/** @import { Bytes } from "./bytes.js" */
 /** @import { Input, Match, Query } from "./kind.js" */
 /** @import { Log } from "./log.js" */
 /** @import { Tree } from "./tree.js" */
@@ -41,9 +42,12 @@ export function mountCompose(log) {
   let known = null;
   /** Whether the visitor has chosen to add the input despite a doubt. */
   let sure = false;
-  // The log tells writes apart by their entries too. So one key serves for all,
-  // and no retry logs anything twice.
-  let idempotencyKey = newIdempotencyKey();
+  /**
+   * The idempotency key of each body whose add the visitor hasn't seen succeed. To send one
+   * of those again is a retry, and anything else is a new write.
+   * @type {Map<string, string>}
+   */
+  const unsettled = new Map();
 
   /** A log may put a header on what it is sent if either its key or its log.json says so. */
   const writtenKind = () => (log.accepted?.kind.attribution ? log.accepted.kind : kind);
@@ -121,13 +125,22 @@ export function mountCompose(log) {
     return notice("warn", `Not found in the newest ${grouped(tree.size - unread)} of ${grouped(tree.size)} entries.`, hint, goOn("Search further", unread));
   }
 
-  /** @type {Work} */
-  async function add(signal) {
+  /** @type {(signal: AbortSignal, afresh: boolean) => Promise<Outcome>} */
+  async function add(signal, afresh) {
+    let sent = "";
+    /** @param {Bytes} body */
+    const keyFor = (body) => {
+      sent = latin1(body);
+      const key = !afresh && unsettled.get(sent) || newIdempotencyKey();
+      unsettled.set(sent, key);
+      return key;
+    };
     try {
       const { add: send } = writtenKind();
       if (!send) throw new Error("This page can't add to a log of this kind.");
-      const { index, duplicate, matches } = await send(input(), { token: token.value.trim(), idempotencyKey, signal });
+      const { index, duplicate, matches } = await send(input(), { token: token.value.trim(), keyFor, signal });
       const match = { index: await confirmAdded(log, index, matches, signal), how: "" };
+      if (!signal.aborted) unsettled.delete(sent);
       return { words: duplicate ? "Already in the log as " : "Logged as ", match };
     } catch (error) {
       signal.throwIfAborted();
@@ -148,21 +161,22 @@ export function mountCompose(log) {
   /** @param {...(Node | string)} doubt */
   function offerToAdd(...doubt) {
     return notice("warn", ...doubt, button("Add it anyway", singleClick(() => {
-      if (known) idempotencyKey = newIdempotencyKey();
+      const afresh = known !== null;
       known = null;
       sure = true;
-      startAdd();
+      startAdd(afresh);
     })));
   }
 
-  function startAdd() {
+  /** @param {boolean} afresh whether the visitor wants a second entry, and so no retry */
+  function startAdd(afresh) {
     if (running?.adding) return;
     if (known) {
       stop();
       return say(offerToAdd("Already in the log as ", ...entryLink(known)));
     }
     byId("abandoned").hidden = true;
-    run(true, add);
+    run(true, (signal) => add(signal, afresh));
   }
 
   /** @param {File | null} chosen */
@@ -189,12 +203,16 @@ export function mountCompose(log) {
   byId("digest-option").hidden = !kind.digests;
   byId("find", HTMLButtonElement).disabled = !canVerify;
   byId("find").onclick = () => run(false, find);
-  byId("add").onclick = singleClick(startAdd);
+  byId("add").onclick = singleClick(() => startAdd(false));
   token.onkeydown = (event) => void (event.key === "Enter" && byId("add").click());
   byId("choose").onclick = () => picker.click();
   byId("unchoose").onclick = () => choose(null);
   picker.onchange = () => choose(picker.files?.[0] ?? null);
-  onFileDrop(document.documentElement, byId("compose"), choose);
+  onFileDrop(document.documentElement, byId("compose"), choose, (why) => {
+    choose(null);
+    selection.close();
+    say(why);
+  });
 
   log.addEventListener("change", () => {
     byId("compose").hidden = !log.accepted;

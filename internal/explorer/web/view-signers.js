@@ -97,5 +97,5 @@ export function mountSigners(log) {
     if (picker.files?.length) pinFrom(picker.files[0]);
     picker.value = "";
   };
-  if (canVerify) onFileDrop(byId("pin"), byId("pin"), pinFrom);
+  if (canVerify) onFileDrop(byId("pin"), byId("pin"), pinFrom, (why) => update(outcome, why));
 }

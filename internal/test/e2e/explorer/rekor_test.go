@@ -25,18 +25,16 @@ import (
 
 func TestARekorLogShowsItsSignersAndFindsEachEntryOfAnArtifact(t *testing.T) {
 	t.Parallel()
-	s := logtest.Start(t, logtest.Options{Config: "logs: {sigs: {kind: rekor, origin: sigs.example.com, writers: anyone, interval: 1ms, search: {}}}", Page: explorer.Page})
 	key := rekortest.ECDSA(elliptic.P256())
 	certified := key.Claiming("<b>ann@example.com", "https://example.com/ci", "https://issuer.example")
-	attestation, attested := key.Attest("a statement")
-	requests := []string{key.Sign("other").Request(), rekortest.Ed25519("").Sign("a release").Request(), attestation}
+	attestation := key.Attest("a statement")
+	attested := attestation.DSSELeaf("a statement")
+	leaves := []string{key.Sign("other").Leaf(), rekortest.Ed25519("").Sign("a release").Leaf(), attested}
 	for i := range 254 {
-		requests = append(requests, key.Sign(fmt.Sprint(i)).Request())
+		leaves = append(leaves, key.Sign(fmt.Sprint(i)).Leaf())
 	}
 	last := certified.Sign("a release")
-	for _, request := range append(requests, rekortest.ECDSA(elliptic.P384()).Sign("a release").Request(), last.Request()) {
-		s.Post("sigs/"+rekortest.Route, request).Want(http.StatusCreated)
-	}
+	s := startRekor(t, append(leaves, rekortest.ECDSA(elliptic.P384()).Sign("a release").Leaf(), last.Leaf())...)
 
 	b, digest := visit(t, s.LogURL("sigs")+"/"), hex.EncodeToString(last.Digest)
 	b.verified(258)
@@ -59,7 +57,7 @@ func TestARekorLogShowsItsSignersAndFindsEachEntryOfAnArtifact(t *testing.T) {
 	b.see("#outcome", "Not found", "the whole log of 259 entries")
 	b.drop("statement", []byte("a statement"))
 	b.see("#outcome", "Found: entry 2, an envelope")
-	b.drop("app.sigstore.json", fmt.Appendf(nil, `{"verificationMaterial": {"tlogEntries": [{"canonicalizedBody": %q}]}}`, rekortest.Base64([]byte(attested))))
+	b.drop("app.sigstore.json", []byte(bundleOf(key, attested, envelope("a statement", attestation.Signature))))
 	b.see("#outcome", "Found: entry 2.")
 	b.see(".fields", "dsse", "PAYLOAD SHA-256")
 
@@ -74,7 +72,7 @@ func TestThePageReadsRekorLeavesAsTheCommandsDo(t *testing.T) {
 	t.Parallel()
 	key := rekortest.ECDSA(elliptic.P256())
 	plain, user := key.Sign("a").Leaf(), key.Certified(rekortest.UserCertificate("zoë!example.com", "https://old.example/\xff"))
-	_, attested := user.Attest("a")
+	attested := user.Attest("a").DSSELeaf("a")
 	signature := attested[strings.Index(attested, "[")+1 : strings.Index(attested, "]")]
 	leaves := []string{
 		plain, attested, strings.Replace(attested, signature, signature+","+signature, 1),
