@@ -60,6 +60,7 @@ FILE.<size>-<root>.checkpoint.`,
 		if err != nil {
 			return err
 		}
+		indexes.retiredKeys = settings.retiredKeys()
 		var kept client.AuditState
 		if *state != "" {
 			lock, err := lockState(*state)
