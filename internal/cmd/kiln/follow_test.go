@@ -181,3 +181,13 @@ func TestAFollowingTailWaitsForAPrivateLogsPass(t *testing.T) {
 	f.interrupt()
 	f.ends(0)
 }
+
+func TestAProofCarriesNoEscapeSequenceOfTheServers(t *testing.T) {
+	l := folderlog.New(t).Grow(1, folderlog.Numbered)
+	note := string(l.Read("checkpoint"))
+	l.Write("checkpoint", []byte("\x1b[2J"+note))
+	kiln(t, "prove", l.Dir, "--index", "0").says(1, "control character")
+	// Anyone can add a signature line by a key that the reader doesn't know.
+	l.Write("checkpoint", []byte(note+"— \u009b2J AAAAAAAA\n"))
+	kiln(t, "prove", l.Dir, "--index", "0", "--key", l.Key).says(1, "control character")
+}
