@@ -883,6 +883,7 @@ components:
         monitoring_url: {type: string}
         max_batch_entries: {type: integer, minimum: 1, description: "The most entries in a batch, if that is below 10,000."}
         private: {type: boolean, description: It is there only for a private log.}
+        sealed_size: {type: integer, minimum: 0, description: "The log's final size. It is there only once the log is sealed in this home."}
         retired_keys: {type: array, items: {type: string}}
         witnesses: {type: array, items: {type: string}}
     Chain:
