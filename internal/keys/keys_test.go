@@ -18,7 +18,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"unicode/utf16"
 
@@ -136,24 +135,20 @@ func TestAWSKeyIsRefusedWhereAWSIsNotCalled(t *testing.T) {
 	}
 }
 
-func TestRacingProgramsShareOnePrivateSeed(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "private", "seed")
-	if _, err := keys.SeedFile(path, false); !errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("without create: %v", err)
+func TestASeedIsPrivateAndWrittenOnce(t *testing.T) {
+	path, seed := filepath.Join(t.TempDir(), "private", "seed"), keys.NewSeed()
+	if _, err := keys.ReadSeed(path); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("with no file: %v", err)
 	}
-	seeds := make([][]byte, 8)
-	var wg sync.WaitGroup
-	for i := range seeds {
-		wg.Go(func() { seeds[i] = must.Get(keys.SeedFile(path, true)) })
+	must.OK(t, keys.WriteSeed(path, seed))
+	if err := keys.WriteSeed(path, keys.NewSeed()); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("a second seed: %v", err)
 	}
-	wg.Wait()
-	for _, seed := range seeds {
-		if len(seed) != 32 || !bytes.Equal(seed, must.Get(keys.SeedFile(path, false))) {
-			t.Fatalf("the seeds differ: %x", seeds)
-		}
+	if read := must.Get(keys.ReadSeed(path)); len(seed) != 32 || !bytes.Equal(seed, read) {
+		t.Fatalf("wrote %x, and read %x", seed, read)
 	}
-	if other := must.Get(keys.SeedFile(filepath.Join(t.TempDir(), "seed"), true)); bytes.Equal(other, seeds[0]) {
-		t.Error("two folders have one seed")
+	if bytes.Equal(keys.NewSeed(), seed) {
+		t.Error("two seeds are the same")
 	}
 	if mode := must.Get(os.Stat(path)).Mode(); mode != 0o600 {
 		t.Errorf("mode %v", mode)
@@ -175,7 +170,8 @@ func TestSeedFileIsReadOrRefusedAndNeverReplaced(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "seed")
 		must.OK(t, os.WriteFile(path, []byte(text), 0o600))
-		seed, err := keys.SeedFile(path, true)
+		must.Fail(t, keys.WriteSeed(path, keys.NewSeed()), "exists")
+		seed, err := keys.ReadSeed(path)
 		if want == "" && !bytes.Equal(seed, bytes.Repeat([]byte{0xab}, 32)) ||
 			want != "" && (err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "abab")) {
 			t.Errorf("%q: got %x, %v; want %q", text, seed, err, want)

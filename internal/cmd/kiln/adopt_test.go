@@ -193,6 +193,20 @@ func TestAdoptAndRecoverRefuseACopyThatAWitnessHasPassed(t *testing.T) {
 	startServe(t, "--data", "fresh").Post(demoAdd, "three").Gives("2")
 }
 
+func TestAdoptRefusesASnapshotOfALogThatWasSealedSince(t *testing.T) {
+	inHome(t, logtest.Demo)
+	addAndStop(t, "one", 0)
+	copyFolder(t, ".kiln", "snapshot")
+	must.Write(t, "logs.yaml", logtest.Demo+"    frozen: true\n")
+	s := startServe(t)
+	s.stop()
+	kiln(t, "seal", "demo", "--yes").prints("Sealed")
+	copyFolder(t, ".kiln", "sealed")
+	kiln(t, "adopt", "--data", "sealed").prints("it signs nothing more")
+	kiln(t, "copy", ".kiln/public/logs/demo", "snapshot/public/logs/demo", "--key", s.field("key")).prints()
+	kiln(t, "adopt", "--data", "snapshot", "--yes").says(1, "the log is sealed", "nothing was changed")
+}
+
 func TestASeedAloneStartsNoLogAndNoWitness(t *testing.T) {
 	other := inHome(t, logtest.Demo+ownWitness)
 	addAndStop(t, "one", 0)

@@ -163,13 +163,7 @@ func printImport(out io.Writer, plan *recovery.Import, settings *config.Log) {
 	default:
 		printField(out, "old home", "another product, which has no seal; be sure that it has stopped for good")
 	}
-	for _, w := range plan.Witnesses {
-		if w.Err != nil {
-			printField(out, "witness", w.Name+" didn't answer, and is excused")
-		} else {
-			printField(out, "witness", fmt.Sprintf("%s has seen size %d", w.Name, w.Size))
-		}
-	}
+	printSightings(out, plan.Witnesses)
 	fmt.Fprintln(out, "The import will:")
 	step := func(format string, args ...any) { fmt.Fprintln(out, "  -", escape(fmt.Sprintf(format, args...))) }
 	if plan.Resumed {

@@ -49,7 +49,7 @@ func newRootCommand() *cobra.Command {
 		newTailCommand(), newSearchCommand(), newExportCommand(), newStatusCommand(), newSetupCommand())
 	group("Run a log:", newInitCommand(), newCheckCommand(), newTokenCommand(), newServeCommand(), withKeyExport(newKeysCommand()),
 		newDoctorCommand(), newBenchCommand(), newRecoverCommand())
-	group("Move a log:", newCopyCommand(), newSealCommand(), newImportCommand())
+	group("Move a log:", newCopyCommand(), newSealCommand(), newImportCommand(), newAdoptCommand())
 	root.AddCommand(newVersionCommand())
 	root.SetVersionTemplate("kiln {{.Version}}\n")
 	return root

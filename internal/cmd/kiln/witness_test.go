@@ -56,7 +56,7 @@ func TestKeysPrintsAWitnessesKeysAndMakesNoSeed(t *testing.T) {
 	path, data := witnessConfig(t, witnessAlone, "logs/v0"), t.TempDir()
 	local := []string{"keys", "--witness", "--config", path, "--data", data}
 	kiln(t, local...).says(1, "has no seed")
-	must.Get(keys.SeedFile(filepath.Join(data, "private/seed"), true))
+	must.OK(t, keys.WriteSeed(filepath.Join(data, "private/seed"), keys.NewSeed()))
 	printed := kiln(t, local...).prints("# The witness example.com/witness", "\nexample.com/witness+").stdout
 	kiln(t, "keys", "--config", path).says(1, "kiln keys --witness")
 	kiln(t, append(local, "demo")...).says(2, "takes no log's name")

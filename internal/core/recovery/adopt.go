@@ -31,7 +31,7 @@ func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 	if err != nil && !errors.Is(err, logstore.ErrDamaged) {
 		return nil, err
 	}
-	a := &Adoption{Size: max(published.Tree.N, head.After.Size), Sealed: head.Sealed}
+	a := &Adoption{Size: max(published.Tree.N, head.After.Size)}
 	switch absent := head.Version == "" && published.ETag == ""; {
 	case absent && (l.Config.Imported || l.Config.Inception != ""):
 		return nil, nil
@@ -43,8 +43,14 @@ func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 		}
 		a.LastRound = time.UnixMilli(head.Timestamp)
 	}
-	if !a.Sealed {
-		a.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, published.Note, a.Size)
+	claim, err := l.stored().ReadClaim(ctx, l.Config.Origin)
+	if a.Sealed = head.Sealed || claim.Sealed != nil; a.Sealed || err != nil {
+		return a, err
 	}
+	// A copy from before the seal may have been given the sealed log's files.
+	if err := l.CheckUnsealed(ctx); err != nil {
+		return nil, err
+	}
+	a.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, published.Note, a.Size)
 	return a, err
 }

@@ -272,7 +272,7 @@ func TestEveryWitnessIsAskedHowFarItHasSeenTheLog(t *testing.T) {
 		t.Error("asking moved a witness")
 	}
 	down.Store(true)
-	must.Fail(t, examine(), `--without-witness "c"`)
+	must.Fail(t, examine(), `--without-witness="c"`)
 	m.source.Without = []string{"c"}
 	must.OK(t, examine())
 	down.Store(false)

@@ -35,7 +35,7 @@ func newStack(t *testing.T, dir string, st store.Store, start time.Time) *stack 
 }
 
 func newStackOf(t *testing.T, dir, config string, st store.Store, start time.Time) *stack {
-	seed, err := keys.SeedFile(filepath.Join(dir, "local", local.SeedPath), false)
+	seed, err := keys.ReadSeed(filepath.Join(dir, "local", local.SeedPath))
 	must.OK(t, err)
 	source := keys.Source{Seed: func(context.Context) ([]byte, error) { return seed, nil }}
 	s := &stack{logtest.New(t, logtest.Options{

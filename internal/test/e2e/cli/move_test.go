@@ -34,7 +34,7 @@ func TestTheMoveGuideWorksAsWritten(t *testing.T) {
 }
 
 func TestTheBackupGuideWorksAsWritten(t *testing.T) {
-	wantIn(t, followWithStops(t, "docs/guides/backup.md"), "Recovered.", "\n2\nOK: checked 1 new entry. The log is consistent with its checkpoint of size 2.",
+	wantIn(t, followWithStops(t, "docs/guides/backup.md"), "Recovered.", "Adopted.", "\n2\nOK: checked 1 new entry. The log is consistent with its checkpoint of size 2.",
 		"Imported.", "\n3\nOK: checked 1 new entry. The log is consistent with its checkpoint of size 3.")
 }
 

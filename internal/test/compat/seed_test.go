@@ -1,0 +1,32 @@
+package compat
+
+import (
+	"net/http"
+	"path/filepath"
+	"testing"
+
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/must"
+)
+
+func TestReleasedStorageOwnsItsSeed(t *testing.T) {
+	eachStore(t, "logs.yaml", func(t *testing.T, dir, _ string, st store.Store) {
+		source := server.FolderKeys(filepath.Join(dir, "local")).KeptIn(logstore.LogSeeds(st.Objects), false)
+		s := logtest.Start(t, logtest.Options{Config: "logs: {added: {origin: example.com/added, writers: anyone}}", Store: st, Keys: source})
+		s.Post("added/add", "one").Is(http.StatusOK)
+	})
+}
+
+func TestAReleasedFolderIsNoCopy(t *testing.T) {
+	eachVersion(t, func(t *testing.T, dir string) {
+		db, home, err := server.OpenFolder(t.Context(), copyFolder(t, dir), logtest.Quiet())
+		must.OK(t, err)
+		defer db.Close()
+		if halt := home.LogsHalt() + home.WitnessHalt(); halt != "" {
+			t.Error(halt)
+		}
+	})
+}
