@@ -37,8 +37,8 @@ func keysReports(t *testing.T, args ...string) []keysReport {
 func TestKeysOfARunningFolderVerifyItsLogs(t *testing.T) {
 	data := t.TempDir()
 	db := backends.Folder(t, data)
-	source := keys.Source{Seed: func(context.Context) ([]byte, error) { return keys.SeedFile(filepath.Join(data, local.SeedPath), true) }}
-	must.Get(source.Seed(t.Context()))
+	source := keys.Source{Seed: func(context.Context) ([]byte, error) { return keys.ReadSeed(filepath.Join(data, local.SeedPath)) }}
+	must.OK(t, keys.WriteSeed(filepath.Join(data, local.SeedPath), keys.NewSeed()))
 	configPath := scratchFile(t, "file", keysConfig)
 	before := keysOutput(t, "--config", configPath, "--data", data)
 

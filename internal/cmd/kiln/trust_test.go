@@ -109,6 +109,7 @@ func TestANewKeyFilePassesOldFilesAndNoLiveLogOfARetiredKey(t *testing.T) {
 		run("doctor", thief).says(1, "failed")
 	}
 	kiln(t, "audit", url, "--key", keys, "--state", dir+"/audit").prints("2 new entries")
+	kiln(t, "audit", url, "--key", keys, "--export", export, "--statement", dir+"/statement").prints("export: its statement is true", "statement: its statement is true")
 	kiln(t, "tail", url, "--key", keys, "--state", dir+"/tail", "--once").shows(0, 1, 2)
 	kiln(t, "copy", url, dir+"/copy", "--key", keys).prints("2 new entries")
 	fresh := scratchFile(t, "proof", kiln(t, "prove", url, file, "--key", keys).prints().stdout)
@@ -124,6 +125,15 @@ func TestANewKeyFilePassesOldFilesAndNoLiveLogOfARetiredKey(t *testing.T) {
 	for _, prefix := range []string{"# ", "# retired: "} {
 		kiln(t, "verify", file, "--key", scratchFile(t, "keys", current+"\n"+prefix+old)).says(1, "no signature by")
 	}
+}
+
+func TestSetupKeepsTheRetiredKeysOfAKeyFileForOldBundles(t *testing.T) {
+	t.Parallel()
+	s := startRekor(t, "writers: anyone, keys: [{derived: 1}, {derived: 2}]")
+	old := s.Keys("sigs")[0]
+	s.Options.Config = strings.Replace(s.Options.Config, "{derived: 1}", "{derived: 1, retired: true}", 1)
+	url := s.Restart().LogURL("sigs")
+	kiln(t, "setup", url, "--dir", t.TempDir(), "--key", scratchFile(t, "keys", keysOutput(t, url))).prints(checkpoint.ShortKey(old)).hides("warning")
 }
 
 func TestAnErrorNamesOnlyKeysThatExist(t *testing.T) {
