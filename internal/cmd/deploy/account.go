@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,7 +23,10 @@ type account struct {
 }
 
 // A liveStack is what a deploy must keep.
-type liveStack struct{ parameters, tags, outputs map[string]string }
+type liveStack struct {
+	status                    types.StackStatus
+	parameters, tags, outputs map[string]string
+}
 
 func openAccount(ctx context.Context, region, profile string) (account, error) {
 	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithSharedConfigProfile(profile),
@@ -50,7 +54,7 @@ func (a account) stack(ctx context.Context, name string) (*liveStack, error) {
 	if len(out.Stacks) == 0 || out.Stacks[0].StackStatus == types.StackStatusReviewInProgress {
 		return nil, nil
 	}
-	live := &liveStack{map[string]string{}, map[string]string{}, map[string]string{}}
+	live := &liveStack{out.Stacks[0].StackStatus, map[string]string{}, map[string]string{}, map[string]string{}}
 	for _, o := range out.Stacks[0].Outputs {
 		live.outputs[aws.ToString(o.OutputKey)] = aws.ToString(o.OutputValue)
 	}
@@ -63,6 +67,35 @@ func (a account) stack(ctx context.Context, name string) (*liveStack, error) {
 		}
 	}
 	return live, nil
+}
+
+// checkUpdatable refuses a stack that isn't in working order, and names the next step.
+func (a account) checkUpdatable(name string, live *liveStack) error {
+	which := fmt.Sprintf("--stack-name %s --region %s", name, a.region)
+	var advice string
+	switch status := live.status; {
+	case strings.HasSuffix(string(status), "_IN_PROGRESS"):
+		advice = "wait until CloudFormation has finished, and deploy again"
+	case status == types.StackStatusRollbackComplete, status == types.StackStatusRollbackFailed, status == types.StackStatusCreateFailed:
+		advice = fmt.Sprintf("its first deploy failed, and its events say why. Run `sam delete %s`, and deploy again", which)
+		if len(live.parameters) > 0 {
+			// Without its Existing… parameters, a restored stack would get a new bucket and a new seed.
+			given := maps.Clone(live.parameters)
+			maps.DeleteFunc(given, func(_, value string) bool { return value == "" })
+			advice += ". Its parameters go with it, so give those that you set in PARAMETERS again. They are:\n  " + strings.Join(formatPairs(given), "\n  ")
+		}
+	case status == types.StackStatusDeleteFailed:
+		advice = fmt.Sprintf("it is partly deleted. Finish that with `sam delete %s`; docs/guides/deploy.md#retained-and-restored-storage says how to bring its logs back", which)
+	case status == types.StackStatusUpdateRollbackFailed:
+		advice = fmt.Sprintf("put right what its events name, run `aws cloudformation continue-update-rollback %s`, and deploy again", which)
+	case status == types.StackStatusUpdateFailed:
+		advice = fmt.Sprintf("its last update stopped half way. Run `aws cloudformation rollback-stack %s`, and deploy again", which)
+	case strings.HasSuffix(string(status), "_FAILED"):
+		advice = "put right what its events name, and deploy again"
+	default:
+		return nil
+	}
+	return fmt.Errorf("the stack %q in %s is %s, so it can't be updated: %s", name, a.region, live.status, advice)
 }
 
 // checkNoOtherStack keeps a clone that doesn't know its stack's name from starting

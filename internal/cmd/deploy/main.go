@@ -91,7 +91,7 @@ func deploy(ctx context.Context, r request) error {
 	if live == nil {
 		fmt.Printf("There is no stack %q in %s, so this creates one.\n", name, account.region)
 	} else {
-		if err := checkSaved(file, live.parameters, asked); err != nil {
+		if err := cmp.Or(account.checkUpdatable(name, live), checkSaved(file, live.parameters, asked)); err != nil {
 			return err
 		}
 		fmt.Printf("This updates the stack %q in %s. Parameters that aren't listed here keep their values.\n", name, account.region)
