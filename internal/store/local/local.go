@@ -242,7 +242,14 @@ func (db *DB) trouble() error {
 	return fmt.Errorf("%w: writes wait until there is room", store.ErrFull)
 }
 
-// Close finishes the writes under way and lets go of the folder. If they are
-// waiting for room on the disk it fails with [store.ErrFull], and the folder
-// stays locked until the process ends. Nothing that was acknowledged is lost.
-func (db *DB) Close() error { return db.close() }
+// Close finishes the writes under way and lets go of the folder. It gives up on those
+// that are waiting for room on the disk, and the folder then stays locked until the
+// process ends. That is no failure, as none of them was acknowledged.
+func (db *DB) Close() error {
+	err := db.close()
+	if errors.Is(err, store.ErrFull) {
+		db.disk.logger.Warn("the disk is full, so the last writes are dropped; nothing that was acknowledged is lost", "folder", db.disk.dir)
+		return nil
+	}
+	return err
+}

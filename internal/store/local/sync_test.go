@@ -171,7 +171,7 @@ func TestAFoldersFailedSyncIsNeverTriedAgain(t *testing.T) {
 	must.Fail(t, db.Store().Trouble(), "a sync failed")
 }
 
-func TestClosingOnAFullDiskDoesNotHang(t *testing.T) {
+func TestClosingOnAFullDiskNeitherHangsNorFails(t *testing.T) {
 	var full atomic.Bool
 	db, err := open(before(vfs.NewMem(), func(op errorfs.Op) error {
 		if full.Load() && op.Kind == errorfs.OpFileWrite {
@@ -182,7 +182,7 @@ func TestClosingOnAFullDiskDoesNotHang(t *testing.T) {
 	must.OK(t, err)
 	full.Store(true)
 	defer full.Store(false)
-	if put, closed := db.queue.Put(t.Context(), "demo", itemAt(0, []byte("x"))), db.Close(); !errors.Is(put, store.ErrFull) || !errors.Is(closed, store.ErrFull) {
+	if put, closed := db.queue.Put(t.Context(), "demo", itemAt(0, []byte("x"))), db.Close(); !errors.Is(put, store.ErrFull) || closed != nil {
 		t.Errorf("Put gave %v, and Close %v", put, closed)
 	}
 	if err := db.Store().Trouble(); !errors.Is(err, store.ErrFull) {
