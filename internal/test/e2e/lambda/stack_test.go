@@ -198,6 +198,10 @@ func (s *stack) serveGateway(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	for name, value := range answer.Headers {
+		// API Gateway may rename this one, so no client may count on its name.
+		if strings.EqualFold(name, "WWW-Authenticate") {
+			name = "x-amzn-Remapped-" + name
+		}
 		w.Header().Set(name, value)
 	}
 	w.WriteHeader(answer.StatusCode)
