@@ -7,12 +7,12 @@ Parameters:
     Type: Number
     Default: 5
     MinValue: 1
-    Description: The steady rate above which the API answers 429. It bounds the bill.
+    Description: The steady rate above which the API answers 429. It bounds the bill. A witness's route may get as many again.
   RequestBurst:
     Type: Number
     Default: 8
     MinValue: 1
-    Description: How many requests the API admits at once. Keep it below the account's Lambda concurrency.
+    Description: How many requests the API admits at once. Keep it below the account's Lambda concurrency, or below half of that with a witness, whose route may admit as many again.
   AddEntryConcurrency:
     Type: Number
     Default: 0
@@ -172,6 +172,7 @@ Conditions:
   NewState: !Equals [!Ref ExistingStateTable, ""]
   NewRecords: !Equals [!Ref ExistingRecordsTable, ""]
   NewSeed: !Equals [!Ref ExistingSeedSecretArn, ""]
+  SeedMadeHere: !And [!Equals [!Ref ExistingSeedSecretArn, ""], !Equals [!Ref ExistingBucket, ""]]
   HasOldWitnessSeed: !Not [!Equals [!Ref ExistingWitnessSecretArn, ""]]
   NewWitnessSeed: !And [!Equals [!Ref Witness, "true"], !Equals [!Ref ExistingWitnessSecretArn, ""]]
 
@@ -372,6 +373,7 @@ Resources:
       ApiId: !Ref Api
       StageName: $default
       AutoDeploy: true
+      # API Gateway may give each route this much, so the worst day's bill counts every route.
       DefaultRouteSettings: {ThrottlingRateLimit: !Ref RequestsPerSecond, ThrottlingBurstLimit: !Ref RequestBurst}
 
   ApiPermission:
@@ -497,6 +499,7 @@ Resources:
         Variables:
           KILN_WRITE_URL: !If [HasDomain, !Sub "https://${DomainName}", !GetAtt Api.ApiEndpoint]
           KILN_SEED_SECRET: !If [NewSeed, !Ref SeedSecret, !Ref ExistingSeedSecretArn]
+          KILN_SEED_MADE_HERE: !If [SeedMadeHere, "true", "false"]
           KILN_DOMAIN: !Ref DomainName
           KILN_PRIVATE_LOGS: !Ref PrivateLogs
           KILN_TIMER_URL: !If [HasTimer, !Ref TimerQueue, !Ref AWS::NoValue]
@@ -691,6 +694,7 @@ Resources:
       Environment:
         Variables:
           KILN_WITNESS_SECRET: !If [HasOldWitnessSeed, !Ref ExistingWitnessSecretArn, !Ref WitnessSecret]
+          KILN_SEED_MADE_HERE: !If [HasOldWitnessSeed, "false", "true"]
           GOMEMLIMIT: 192MiB
 
   WitnessLogs:
@@ -968,7 +972,7 @@ Resources:
   ProblemAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A log is not halted, and still can take no entries. See docs/guides/operations.md#problemalarm
+      AlarmDescription: A log is not halted, and still can take no entries, or the stack's own witness keeps failing. See docs/guides/operations.md#problemalarm
       Namespace: Kiln
       MetricName: problem
       Dimensions: [{Name: stack, Value: !Ref AWS::StackName}]
