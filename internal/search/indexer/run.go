@@ -28,6 +28,10 @@ const (
 	crowded = 8
 )
 
+// cores is what the machine, or the container's CPU limit, gives the program. It is read
+// at the start, as a program that then runs more threads gains no cores by that.
+var cores = min(runtime.GOMAXPROCS(0), runtime.NumCPU())
+
 var (
 	errOvertaken = errors.New("another indexer went ahead")
 	errStopped   = errors.New("the log may sign no statement now")
@@ -141,7 +145,7 @@ func (r *run) await(ctx context.Context, waits func()) {
 	if r.computed > 2*time.Millisecond {
 		if r.busy() {
 			// This is how long the work should have taken, within the steps' share of the CPU.
-			perShare := r.computed * cpuParts * time.Duration(r.working.Load()) / time.Duration(runtime.GOMAXPROCS(0))
+			perShare := r.computed * cpuParts * time.Duration(r.working.Load()) / time.Duration(cores)
 			_ = wait.For(ctx, min(perShare-r.computed, r.pace.every))
 		}
 		r.computed = 0
