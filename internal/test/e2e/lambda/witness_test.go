@@ -53,8 +53,9 @@ func (s *stack) runWitness(t *testing.T, list string) {
 
 func TestTheWitnessFunction(t *testing.T) {
 	tessera, asked, raced := cosigntest.NewLog("example.com/tessera"), cosigntest.NewLog("example.com/asked"), cosigntest.NewLog("example.com/raced")
+	failed := cosigntest.NewLog("example.com/failed")
 	s := startWith(t, map[string]string{"Witness": "true"}, nil)
-	s.runWitness(t, cosigntest.List(tessera, asked, raced))
+	s.runWitness(t, cosigntest.List(tessera, asked, raced, failed))
 	url := strings.Replace(s.template.Output("WitnessURL"), s.template.Output("WriteURL"), s.client.URL, 1)
 	witness, monitor := logtest.At(t, url), logtest.At(t, s.readURL+"/witness")
 	alarms := func() int {
@@ -77,6 +78,28 @@ func TestTheWitnessFunction(t *testing.T) {
 	if kept := must.Get(s.Store.Objects.List(t.Context(), store.EvidenceKey(raced.Hash(), "conflict"), "", 9)); len(kept) != 1 {
 		t.Errorf("the evidence is %v", kept)
 	}
+
+	t.Run("raises ProblemAlarm when it can't write", func(t *testing.T) {
+		series := fmt.Sprintf(`{"Name":%q}`, s.template.Properties("ProblemAlarm").At("MetricName"))
+		raised := func() bool {
+			return slices.ContainsFunc(s.witness.logged("metrics"), func(l line) bool { return strings.Contains(l.Text, series) })
+		}
+		if raised() {
+			t.Error("it was raised while storage was well")
+		}
+		s.witness.cool()
+		s.SetFault(func(c awstest.Call) awstest.Fault {
+			if c.Operation == "PutObject" {
+				return awstest.ServerError
+			}
+			return awstest.NoFault
+		})
+		defer s.SetFault(nil)
+		for range 3 {
+			witness.Post("add-checkpoint", failed.Add(0, 5)).Is(http.StatusServiceUnavailable)
+		}
+		must.Eventually(t, "the alarm is raised", raised)
+	})
 
 	must.OK(t, s.Store.Objects.Delete(t.Context(), []string{store.WitnessKey(raced.Hash())}))
 	s.witness.cool()

@@ -12,9 +12,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
@@ -25,13 +27,15 @@ func aSmallDisk(t *testing.T, binary, _ string) {
 		limits string
 		test   func(smallDisk)
 	}{
-		"LargeSingleAddsNeverFillIt":         {"size=256m", func(d smallDisk) { d.takesSingly(largest(0, 70)) }},
-		"SmallAddsNeverUseUpItsInodes":       {"size=256m,nr_inodes=200", func(d smallDisk) { d.takesSingly(logtest.Numbered(0, 150)) }},
-		"WithFewInodesLeftEntriesAreRefused": {"size=256m,nr_inodes=200", withFewInodesLeftEntriesAreRefused},
-		"WhenFullItIsCleanedUpWithNoRound":   {"size=256m", func(d smallDisk) { whenFullItIsCleanedUp(d, false) }},
-		"WhenFullItIsCleanedUpAtStart":       {"size=256m", func(d smallDisk) { whenFullItIsCleanedUp(d, true) }},
-		"WhenFullTheLogShowsAProblem":        {"size=256m", whenFullTheLogShowsAProblem},
-		"SpilledBodiesLeaveRoomToPublish":    {"size=192m", spilledBodiesLeaveRoomToPublish},
+		"LargeSingleAddsNeverFillIt":            {"size=256m", func(d smallDisk) { d.takesSingly(largest(0, 70)) }},
+		"SmallAddsNeverUseUpItsInodes":          {"size=256m,nr_inodes=200", func(d smallDisk) { d.takesSingly(logtest.Numbered(0, 150)) }},
+		"WithFewInodesLeftEntriesAreRefused":    {"size=256m,nr_inodes=200", withFewInodesLeftEntriesAreRefused},
+		"WhenFullItIsCleanedUpWithNoRound":      {"size=256m", func(d smallDisk) { whenFullItIsCleanedUp(d, false) }},
+		"WhenFullItIsCleanedUpAtStart":          {"size=256m", func(d smallDisk) { whenFullItIsCleanedUp(d, true) }},
+		"WhenFullTheLogShowsAProblem":           {"size=256m", whenFullTheLogShowsAProblem},
+		"WhenFullAWitnessShowsAProblem":         {"size=256m", func(d smallDisk) { d.stalledWitness().site.Get("/metrics").Is(http.StatusOK, `kiln_problem{log=""} 1`) }},
+		"WhenFullItStopsCleanlyAndLosesNothing": {"size=256m", whenFullItStopsCleanly},
+		"SpilledBodiesLeaveRoomToPublish":       {"size=192m", spilledBodiesLeaveRoomToPublish},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -165,6 +169,44 @@ func whenFullTheLogShowsAProblem(d smallDisk) {
 			d.Errorf("kiln %s gave the error %v, and said:\n%s", command, err, out)
 		}
 	}
+}
+
+type stalled struct {
+	*logtest.Process
+	site logtest.Client
+}
+
+// stalledWitness returns a server that has logged one entry, and whose database waits
+// for room. No reserve holds back a witness's records, so they use up the last page.
+func (d smallDisk) stalledWitness() stalled {
+	logs := make([]cosigntest.Log, 20)
+	for i := range logs {
+		logs[i] = cosigntest.NewLog(fmt.Sprint("example.com/other", i))
+	}
+	must.Write(d, filepath.Join(d.dir, "logs.list"), cosigntest.List(logs...))
+	must.Write(d, filepath.Join(d.dir, "logs.yaml"), paced("plain")+"witness: {name: example.com/witness, logs: logs.list}")
+	// On a disk with under two reserves free, the databases set nothing aside.
+	other := must.Get(os.Create(filepath.Join(d.root, "other")))
+	must.OK(d, syscall.Fallocate(int(other.Fd()), 0, 0, 200<<20))
+	must.OK(d, other.Close())
+	p := d.takesSingly([]string{"first"})
+	must.OK(d, os.Rename(other.Name(), other.Name()+".old"))
+	d.fill()
+	site := logtest.At(d, strings.TrimSuffix(p.URLs["plain"], "/logs/plain"))
+	for _, log := range logs {
+		site.Post("/witness/add-checkpoint", log.Add(0, 5)).Want(http.StatusServiceUnavailable)
+	}
+	return stalled{p, site}
+}
+
+func whenFullItStopsCleanly(d smallDisk) {
+	p := d.stalledWitness()
+	must.OK(d, p.Stop(syscall.SIGTERM))
+	if said := p.Kill(); !strings.Contains(said, "writes wait until there is room") {
+		d.Fatalf("no write was waiting, so this shows nothing:\n%s", said)
+	}
+	must.OK(d, os.Remove(filepath.Join(d.root, "other.old")))
+	wantLogged(d.T, d.serve(), "plain", []string{"first"})
 }
 
 func spilledBodiesLeaveRoomToPublish(d smallDisk) {
