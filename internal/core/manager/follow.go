@@ -23,7 +23,7 @@ type Follower interface {
 
 // beside runs a log's followers once, while another function does the log's own
 // work. They end in time for the program's deadline.
-func (m *Manager) beside(ctx context.Context, ms *master, own func() error) error {
+func (m *master) beside(ctx context.Context, own func() error) error {
 	following := ctx
 	if stop := stopTime(ctx); !stop.IsZero() {
 		var cancel context.CancelFunc
@@ -32,31 +32,31 @@ func (m *Manager) beside(ctx context.Context, ms *master, own func() error) erro
 	}
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { m.follow(following, ms.log) })
+	wg.Go(func() { m.follow(following) })
 	return own()
 }
 
 // keepFollowing runs a log's followers after its rounds, and on the schedule, until
 // ctx ends.
-func (m *Manager) keepFollowing(ctx context.Context, ms *master) {
+func (m *master) keepFollowing(ctx context.Context) {
 	for ctx.Err() == nil {
 		began := time.Now()
-		if more := m.follow(ctx, ms.log); !more {
-			wait.Unless(ctx, schedule, ms.stepped)
+		if more := m.follow(ctx); !more {
+			wait.Unless(ctx, schedule, m.stepped)
 		}
 		_ = wait.For(ctx, followGap-time.Since(began))
 	}
 }
 
-func (m *Manager) follow(ctx context.Context, log *config.Log) (more bool) {
+func (m *master) follow(ctx context.Context) (more bool) {
 	for _, f := range m.followers {
-		more = f.Follow(ctx, log, m.busy) || more
+		more = f.Follow(ctx, m.log, m.busy) || more
 	}
 	return more
 }
 
 // busy reports whether any log has lately found work.
-func (m *Manager) busy() bool {
+func (m *master) busy() bool {
 	at := m.workedAt.Load()
 	return at != nil && time.Since(*at) < followGap
 }

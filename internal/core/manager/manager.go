@@ -19,15 +19,7 @@ import (
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
-	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/metrics"
-)
-
-const (
-	// schedule is how often Serve asks whether an idle log is due.
-	schedule = time.Minute
-	// retry is how soon Serve returns to a log that failed or halted.
-	retry = 2 * time.Second
 )
 
 var (
@@ -38,29 +30,34 @@ var (
 // Metrics lists what the manager reports.
 func Metrics() []metrics.Metric { return []metrics.Metric{mastershipsMetric, restartsMetric} }
 
-// A Manager serves the logs of one config. Apart from Wake, only one of its
-// methods may run at a time, and none leaves a goroutine running.
+// A Manager serves the logs of one config. Apart from Wake, only one of its methods may
+// run at a time, and only Start and TakeOver leave goroutines running.
 type Manager struct {
-	config    *config.Config
-	masters   map[*config.Log]*master
-	followers []Follower
+	config  *config.Config
+	masters map[*config.Log]*master
+	budget  *sequencer.Budget
 	// workedAt is when a step of any log last found work.
-	workedAt atomic.Pointer[time.Time]
+	workedAt *atomic.Pointer[time.Time]
 }
 
 // New returns a Manager that has loaded nothing yet. Its logs share one budget.
 func New(c *config.Config, env sequencer.Env, followers ...Follower) *Manager {
 	env.Budget = cmp.Or(env.Budget, sequencer.NewBudget())
-	m := &Manager{config: c, masters: map[*config.Log]*master{}, followers: followers}
+	return newManager(c, env, new(atomic.Pointer[time.Time]), followers)
+}
+
+func newManager(c *config.Config, env sequencer.Env, workedAt *atomic.Pointer[time.Time], followers []Follower) *Manager {
+	m := &Manager{config: c, masters: map[*config.Log]*master{}, budget: env.Budget, workedAt: workedAt}
 	for _, log := range c.Logs {
 		m.masters[log] = &master{
-			log:      log,
-			env:      env,
-			metrics:  metrics.Log{Sink: env.Metrics, Name: log.Name},
-			logger:   env.Logger.With("log", log.Name),
-			nudge:    make(chan struct{}, 1),
-			stepped:  make(chan struct{}, 1),
-			workedAt: &m.workedAt,
+			log:       log,
+			env:       env,
+			followers: followers,
+			metrics:   metrics.Log{Sink: env.Metrics, Name: log.Name},
+			logger:    env.Logger.With("log", log.Name),
+			nudge:     make(chan struct{}, 1),
+			stepped:   make(chan struct{}, 1),
+			workedAt:  workedAt,
 		}
 	}
 	return m
@@ -80,7 +77,7 @@ func (m *Manager) RunWoken(ctx context.Context, name string) error {
 // only here, so a trickle of writes costs no more of them than a flood.
 func (m *Manager) RunScheduled(ctx context.Context) error {
 	return m.each(func(ms *master) error {
-		return m.beside(ctx, ms, func() error { return unlessHalt(ms.runIfDue(ctx)) })
+		return ms.beside(ctx, func() error { return unlessHalt(ms.runIfDue(ctx)) })
 	})
 }
 
@@ -108,55 +105,7 @@ func (m *Manager) NextHeartbeat(after time.Time) time.Time {
 // LoadAll loads every log, which creates those that are new and mends their own
 // files. A log that fails here is tried again when it is next served.
 func (m *Manager) LoadAll(ctx context.Context) error {
-	return m.each(func(ms *master) (err error) {
-		ms.usedAt = time.Now()
-		ms.op, err = sequencer.LoadAndMend(ctx, ms.log, ms.env)
-		return err
-	})
-}
-
-// Serve is the schedule and the woken sequencers of one long-lived program. It
-// returns once ctx has ended.
-func (m *Manager) Serve(ctx context.Context) {
-	// Each failure has been logged where it happened.
-	_ = m.each(func(ms *master) error {
-		var following sync.WaitGroup
-		defer following.Wait()
-		following.Go(func() { m.keepFollowing(ctx, ms) })
-		for tick := time.Now(); ctx.Err() == nil; {
-			run := ms.runWoken
-			if woken := wait.Unless(ctx, time.Until(tick), ms.nudge); !woken {
-				run, tick = ms.runIfDue, time.Now().Add(ms.untilTick())
-			}
-			if run(ctx) != nil {
-				_ = wait.For(ctx, retry)
-				tick = time.Now()
-			}
-		}
-		return nil
-	})
-}
-
-// untilTick is how long Serve leaves an idle log alone.
-func (m *master) untilTick() time.Duration {
-	now := m.env.Now()
-	if next := sequencer.NextHeartbeat(m.log, now); !next.IsZero() {
-		return next.Sub(now)
-	}
-	return schedule
-}
-
-// Wake tells Serve that a log has something new in its queue.
-func (m *Manager) Wake(_ context.Context, name string) error {
-	log, err := m.config.Log(name)
-	if err != nil {
-		return err
-	}
-	select {
-	case m.masters[log].nudge <- struct{}{}:
-	default:
-	}
-	return nil
+	return m.each(func(ms *master) error { return ms.load(ctx) })
 }
 
 // each runs a function for all the logs at once.

@@ -32,14 +32,20 @@ const (
 
 // A master runs the masterships of one log, one at a time.
 type master struct {
-	log     *config.Log
-	env     sequencer.Env
-	metrics metrics.Log
-	logger  *slog.Logger
+	log       *config.Log
+	env       sequencer.Env
+	followers []Follower
+	metrics   metrics.Log
+	logger    *slog.Logger
 	// nudge cuts an idle wait short, and stepped that of the log's followers. These
 	// three are all that other goroutines touch.
 	nudge, stepped chan struct{}
 	workedAt       *atomic.Pointer[time.Time]
+
+	// stop is nil until the master is started in the background, and replaces is the one
+	// that serves the log until then. Only the Manager's methods touch these two.
+	stop     func()
+	replaces *master
 
 	op *sequencer.Operation
 	// usedAt is when op was last used.
@@ -47,6 +53,12 @@ type master struct {
 	// lastError keeps a lasting failure from filling the program's log.
 	lastError   string
 	lastErrorAt time.Time
+}
+
+func (m *master) load(ctx context.Context) (err error) {
+	m.usedAt = time.Now()
+	m.op, err = sequencer.LoadAndMend(ctx, m.log, m.env)
+	return err
 }
 
 func (m *master) runIfDue(ctx context.Context) error {

@@ -19,28 +19,45 @@ type gate struct {
 	store.Queue
 	storage store.Store
 
-	mu     sync.RWMutex // read-locked throughout each Put
+	// puts holds a *sync.RWMutex for each log, which is read-locked throughout each Put.
+	puts sync.Map
+	// mu guards config, which only admitOnly changes.
+	mu     sync.RWMutex
 	config *config.Config
 }
 
+func (g *gate) putsOf(log string) *sync.RWMutex {
+	puts, ok := g.puts.Load(log)
+	if !ok {
+		puts, _ = g.puts.LoadOrStore(log, new(sync.RWMutex))
+	}
+	return puts.(*sync.RWMutex)
+}
+
 func (g *gate) Put(ctx context.Context, log string, item store.Item) error {
+	puts := g.putsOf(log)
+	puts.RLock()
+	defer puts.RUnlock()
 	g.mu.RLock()
-	defer g.mu.RUnlock()
-	if _, err := g.config.Log(log); err != nil {
+	c := g.config
+	g.mu.RUnlock()
+	if _, err := c.Log(log); err != nil {
 		return kind.Refuse(http.StatusNotFound, "the log %q has just been removed; GET /logs lists the others", log)
 	}
 	return g.Queue.Put(ctx, log, item)
 }
 
 // admitOnly shuts the gate on the logs that a config leaves out. It fails, and
-// changes nothing, if one of them has a ticket that isn't logged yet.
+// changes nothing, if one of them has a ticket that isn't logged yet. Only their
+// writers wait for that to be known.
 func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	for _, log := range g.config.Logs {
 		if _, err := c.Log(log.Name); err == nil {
 			continue
 		}
+		puts := g.putsOf(log.Name)
+		puts.Lock()
+		defer puts.Unlock()
 		switch queued, err := hasQueued(ctx, logstore.Of(g.storage, log)); {
 		case err != nil:
 			return fmt.Errorf("log %q can't be removed, as its queue can't be read: %w", log.Name, err)
@@ -48,6 +65,8 @@ func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
 			return fmt.Errorf("log %q has queued tickets, so it can't be removed; keep it with `frozen: true` until they are logged", log.Name)
 		}
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.config = c
 	return nil
 }

@@ -9,13 +9,8 @@ import (
 	"github.com/kiln-log/kiln/internal/core/wait"
 )
 
-const (
-	// maxPause is how long a reload may hold up all rounds while the logs load.
-	// One that takes longer, as for want of a witness, loads beside the others.
-	maxPause = 2 * time.Second
-	// reloadGap leaves time for rounds, however fast the signals come.
-	reloadGap = 250 * time.Millisecond
-)
+// reloadGap leaves time for rounds, however fast the signals come.
+const reloadGap = 250 * time.Millisecond
 
 // reloadWhenAsked returns once ctx has ended.
 func (s *server) reloadWhenAsked(ctx context.Context) {
@@ -40,13 +35,14 @@ func (s *server) reloadWhenAsked(ctx context.Context) {
 }
 
 // reload puts a new config in use, all of it or none. Requests under way end
-// under the old one, and find their receipts in storage.
+// under the old one, and find their receipts in storage. A log that hasn't changed
+// doesn't pause.
 func (s *server) reload(ctx context.Context) (*running, error) {
 	c, err := s.Load()
 	if err != nil {
 		return nil, err
 	}
-	keys, err := Keys(ctx, c, s.Data)
+	keys, err := s.keys(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -68,11 +64,10 @@ func (s *server) reload(ctx context.Context) (*running, error) {
 		return nil, err
 	}
 
-	// To a round that is cut short here this is a crash, and the load finishes it.
-	old.stop()
-	loading, cancel := context.WithTimeout(ctx, maxPause)
-	defer cancel()
-	_ = next.manager.LoadAll(loading) // Serve tries again, and reports what fails.
-	s.start(ctx, next)
+	// The removed logs stop first, or they would bring their metrics back.
+	old.manager.StopAllBut(c)
+	s.sink.SetLogs(next.names())
+	s.current.Store(next)
+	next.manager.TakeOver(ctx)
 	return next, nil
 }

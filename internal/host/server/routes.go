@@ -14,7 +14,7 @@ import (
 //
 // Anyone may read those two, so they show only the logs that are known to be
 // public. They still answer when storage fails, as that is when metrics matter.
-func routes(api *frontend.Frontend, sink *prom.Sink, data string) http.Handler {
+func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessProblem func()) http.Handler {
 	counted, private := sink.Counting(standInPages(api, data)), map[string]http.Handler{}
 	for _, log := range api.Config.Logs {
 		if log.Private() {
@@ -32,6 +32,7 @@ func routes(api *frontend.Frontend, sink *prom.Sink, data string) http.Handler {
 		case isRead(r) && r.URL.Path == "/metrics":
 			// A problem such as a full disk shows while no sequencer runs, and no writer comes.
 			api.ReportProblems(r.Context())
+			reportWitnessProblem()
 			public, _ := api.PublicLogs(r.Context())
 			sink.Scrape(w, r, append(public, "")...)
 		case private[log] != nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/frontend"
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/explorer"
@@ -28,6 +29,8 @@ type server struct {
 	gate *gate
 	// passKey lasts as long as the process, so a restart ends every pass.
 	passKey access.PassKey
+	// witnessHealth is that of whichever witness the config has.
+	witnessHealth cosigner.Health
 	// current takes new requests, and the wakes of all that are under way.
 	current atomic.Pointer[running]
 }
@@ -37,13 +40,12 @@ type running struct {
 	config  *config.Config
 	env     sequencer.Env
 	manager *manager.Manager
+	indexer *indexer.Indexer
 	handler http.Handler
 	// witness is nil if the config has none.
 	witness *cosigner.Cosigner
 	// faults holds what [sequencer.Vet] said of each log, if anything.
 	faults map[string]string
-	// stop returns once the manager has let go of every log.
-	stop func()
 }
 
 // build makes the parts for a config. It writes nothing, and starts nothing.
@@ -55,7 +57,17 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 			r.faults[log.Name] = err.Error()
 		}
 	}
-	r.manager = manager.New(c, r.env, indexer.New(r.env, indexer.Resident()))
+	if old := s.current.Load(); old == nil {
+		r.indexer = indexer.New(r.env, indexer.Resident())
+		r.manager = manager.New(c, r.env, r.indexer)
+	} else {
+		// A log that has or had a fault starts afresh: its cure may be outside the config, as a seed is.
+		unchanged := func(was, is *config.Log) bool {
+			return was.Digest == is.Digest && old.faults[is.Name] == "" && r.faults[is.Name] == ""
+		}
+		r.indexer = old.indexer.Successor(r.env)
+		r.manager = old.manager.Successor(c, r.env, unchanged, r.indexer)
+	}
 	gated := s.env.Store
 	gated.Queue = s.gate
 	api := frontend.New(frontend.Options{
@@ -64,7 +76,7 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 		SendFile:    newBundleFiles(s.Data).send,
 		Scrape:      func(w http.ResponseWriter, r *http.Request, log string) { s.sink.Scrape(w, r, log) },
 	})
-	r.handler = routes(api, s.sink, s.Data)
+	r.handler = routes(api, s.sink, s.Data, s.reportWitnessProblem)
 	return r
 }
 
@@ -75,22 +87,25 @@ func (r *running) names() (names []string) {
 	return names
 }
 
-// start hands requests and sequencing to r. The manager outlives ctx, as the
-// writers who are waiting need one more round.
+// start hands requests and sequencing to the first config. The manager outlives ctx, as
+// the writers who are waiting need one more round.
 func (s *server) start(ctx context.Context, r *running) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	done := make(chan struct{})
-	r.stop = func() {
-		cancel()
-		<-done
-	}
 	s.sink.SetLogs(r.names())
-	// Serve begins by looking at every queue, which answers each wake before this.
 	s.current.Store(r)
-	go func() {
-		defer close(done)
-		r.manager.Serve(ctx)
-	}()
+	r.manager.Start(ctx)
+}
+
+// stop returns once the manager has let go of every log.
+func (r *running) stop() { r.manager.Stop() }
+
+// reportWitnessProblem brings the witness's series of the problem metric up to date. A
+// full disk shows there whether or not any log asks for a cosignature.
+func (s *server) reportWitnessProblem() {
+	value, trouble := 0.0, s.env.Store.Trouble
+	if s.current.Load().witness != nil && (s.witnessHealth.Failing() || trouble != nil && trouble() != nil) {
+		value = 1
+	}
+	s.sink.Record(logstore.ProblemMetric, "", "", value)
 }
 
 // describe returns the site as r serves it.
@@ -111,7 +126,7 @@ func (s *server) describe(ctx context.Context, r *running) Site {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.current.Load().handler.ServeHTTP(w, r)
+	s.witnessHealth.Serve(s.current.Load().handler, w, r)
 }
 
 // Wake implements [frontend.Waker], for the frontends of earlier configs too.

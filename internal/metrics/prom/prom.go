@@ -72,17 +72,19 @@ func (s *Sink) SetLogs(logs []string) {
 			}
 		}
 	}
+	// Ending many series takes a while, and each Record needs the lock.
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, log := range s.logs {
+	before, vectors := s.logs, s.vectors
+	s.logs = logs
+	s.mu.Unlock()
+	for _, log := range before {
 		if slices.Contains(logs, log) {
 			continue
 		}
-		for _, v := range s.vectors {
+		for _, v := range vectors {
 			v.DeletePartialMatch(prometheus.Labels{"log": log})
 		}
 	}
-	s.logs = logs
 }
 
 // SetConfigRefused says whether the last reload kept the old config.

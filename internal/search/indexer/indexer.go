@@ -64,14 +64,20 @@ type Indexer struct {
 	pace  Pace
 	steps *semaphore.Weighted
 	// working counts the steps under way, which split one share of the CPU.
-	working atomic.Int32
+	working *atomic.Int32
 	// settled holds, by log, when this program last left nothing to do.
 	settled sync.Map
 }
 
 // New returns an Indexer that has read nothing yet.
 func New(env sequencer.Env, pace Pace) *Indexer {
-	return &Indexer{env: env, pace: pace, steps: semaphore.NewWeighted(maxSteps)}
+	return &Indexer{env: env, pace: pace, steps: semaphore.NewWeighted(maxSteps), working: new(atomic.Int32)}
+}
+
+// Successor returns the Indexer of another config, which shares ix's memory and its share
+// of the CPU, so that the two may run at once.
+func (ix *Indexer) Successor(env sequencer.Env) *Indexer {
+	return &Indexer{env: env, pace: ix.pace, steps: ix.steps, working: ix.working}
 }
 
 // Follow does what is due for a log's index, and reports whether more is. A failure

@@ -1,0 +1,150 @@
+package manager
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/core/wait"
+)
+
+const (
+	// schedule is how often Serve asks whether an idle log is due.
+	schedule = time.Minute
+	// retry is how soon Serve returns to a log that failed or halted.
+	retry = 2 * time.Second
+	// maxTakeOvers is how many logs change their config at once. More would only queue
+	// for the disk, ahead of the other logs' rounds.
+	maxTakeOvers = 16
+	// maxTurn is how long one log's load may keep the next from its turn. One that
+	// takes longer, as for want of a witness, starts again beside the others.
+	maxTurn = time.Second
+)
+
+// Serve is the schedule and the woken sequencers of one long-lived program. It
+// returns once ctx has ended.
+func (m *Manager) Serve(ctx context.Context) {
+	// Each failure has been logged where it happened.
+	_ = m.each(func(ms *master) error {
+		ms.serve(ctx)
+		return nil
+	})
+}
+
+// Start is Serve in the background. It outlives ctx, and lasts until Stop.
+func (m *Manager) Start(ctx context.Context) {
+	for _, ms := range m.masters {
+		ms.start(ctx)
+	}
+}
+
+// Stop returns once every log has been let go of.
+func (m *Manager) Stop() { m.StopAllBut(&config.Config{}) }
+
+// StopAllBut stops the logs that a config leaves out.
+func (m *Manager) StopAllBut(c *config.Config) {
+	var stopping sync.WaitGroup
+	for log, ms := range m.masters {
+		if _, err := c.Log(log.Name); err != nil {
+			stopping.Go(ms.stop)
+		}
+	}
+	stopping.Wait()
+}
+
+// Successor returns the Manager of another config, for a program that has started m. It
+// changes nothing until TakeOver. The logs that are unchanged keep their masters, with
+// the env and the followers that those had, and a Wake of either Manager reaches both.
+func (m *Manager) Successor(c *config.Config, env sequencer.Env, unchanged func(was, is *config.Log) bool, followers ...Follower) *Manager {
+	env.Budget = m.budget
+	next := newManager(c, env, m.workedAt, followers)
+	for log, ms := range next.masters {
+		if was, err := m.config.Log(log.Name); err != nil {
+			continue
+		} else if old := m.masters[was]; unchanged(was, log) {
+			next.masters[log] = old
+		} else {
+			ms.nudge, ms.replaces = old.nudge, old
+		}
+	}
+	return next
+}
+
+// TakeOver is Start for a successor. It loads the logs that are new or changed, a few at
+// a time, and each runs under its old config until its turn. To a round that is cut short
+// then this is a crash, and the load finishes it.
+func (m *Manager) TakeOver(ctx context.Context) {
+	var turns errgroup.Group
+	turns.SetLimit(maxTakeOvers)
+	for _, log := range m.config.Logs {
+		ms := m.masters[log]
+		if ms.stop != nil {
+			continue
+		}
+		turns.Go(func() error {
+			if ms.replaces != nil {
+				ms.replaces.stop()
+				ms.replaces = nil
+			}
+			loading, cancel := context.WithTimeout(ctx, maxTurn)
+			defer cancel()
+			_ = ms.load(loading) // Serving tries again, and reports what fails.
+			ms.start(ctx)
+			return nil
+		})
+	}
+	_ = turns.Wait() // None fails.
+}
+
+// Wake tells Serve that a log has something new in its queue.
+func (m *Manager) Wake(_ context.Context, name string) error {
+	log, err := m.config.Log(name)
+	if err != nil {
+		return err
+	}
+	select {
+	case m.masters[log].nudge <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (m *master) start(ctx context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var serving sync.WaitGroup
+	serving.Go(func() { m.serve(ctx) })
+	m.stop = func() {
+		cancel()
+		serving.Wait()
+	}
+}
+
+// serve begins by looking at the queue, which answers each wake before this.
+func (m *master) serve(ctx context.Context) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { m.keepFollowing(ctx) })
+	for tick := time.Now(); ctx.Err() == nil; {
+		run := m.runWoken
+		if woken := wait.Unless(ctx, time.Until(tick), m.nudge); !woken {
+			run, tick = m.runIfDue, time.Now().Add(m.untilTick())
+		}
+		if run(ctx) != nil {
+			_ = wait.For(ctx, retry)
+			tick = time.Now()
+		}
+	}
+}
+
+// untilTick is how long Serve leaves an idle log alone.
+func (m *master) untilTick() time.Duration {
+	now := m.env.Now()
+	if next := sequencer.NextHeartbeat(m.log, now); !next.IsZero() {
+		return next.Sub(now)
+	}
+	return schedule
+}
