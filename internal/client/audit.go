@@ -61,8 +61,9 @@ func (v *view) audit(ctx context.Context, from, to int64, visit Visit) error {
 		first := s.tile.Index * tiles.Width
 		b, err := v.readBundle(s.share, tiles.Tile{Level: tiles.Bundles, Index: s.tile.Index, Width: s.tile.Width}, s.hashes, s.bundle)
 		s.bundle, s.first, s.leaves = b.data, max(first, from), nil
+		check := v.checker(ctx, b.path, attachment)
 		for index := s.first; index < min(to, first+int64(len(b.leaves))); index++ {
-			if _, err := v.check(ctx, index, &b.leaves[index-first], b.path, attachment); err != nil {
+			if _, err := check(index, &b.leaves[index-first]); err != nil {
 				return err
 			}
 			s.leaves = b.leaves[s.first-first : index-first+1]

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -27,8 +26,8 @@ type bundle struct {
 
 const (
 	gzipMagic = "\x1f\x8b\x08"
-	// maxReusedBytes bounds a buffer that is kept for the next read, outside the budget.
-	maxReusedBytes = 1 << 20
+	// maxReusedBytes bounds a buffer that is kept for the next read.
+	maxReusedBytes = 4 << 20
 )
 
 // readBundle fetches a bundle. Given its level-0 tile, it checks every leaf, and
@@ -56,8 +55,6 @@ func (l Log) readBundle(ctx context.Context, t tiles.Tile, hashes, buf []byte) (
 			return b, &Fault{b.path, -1, gzipErr.Error()}
 		}
 	}
-	// What it was decompressed from is no longer needed.
-	budget.Collect(cap(data))
 	if err != nil {
 		leaves = l.longestPrefix(data, hashes)
 	}
@@ -108,26 +105,33 @@ func (l Log) longestPrefix(data, hashes []byte) (leaves []kind.Leaf) {
 // maxLeafAttachments is more than any chain that a log takes.
 const maxLeafAttachments = 2 << 20
 
-// check is the format's Check, and also returns the attachments that it took, in order.
-func (l Log) check(ctx context.Context, index int64, leaf *kind.Leaf, path string, attachment Fetch) (attachments []kind.File, err error) {
+// A check is the format's Check, and also returns the attachments that it took, in order.
+type check func(index int64, leaf *kind.Leaf) ([]kind.File, error)
+
+// checker returns the check for a bundle's leaves, which takes one at a time.
+func (l Log) checker(ctx context.Context, bundlePath string, attachment Fetch) check {
+	var taken []kind.File
+	var total int
 	// An attachment that can't be read here says nothing against its entry.
 	var unread error
-	total := 0
-	leaf.Remarks, err = l.Format.Check(*leaf, index, func(name string) ([]byte, error) {
-		data, err := attachment(ctx, name, nil)
+	fetch := func(path string) ([]byte, error) {
+		data, err := attachment(ctx, path, nil)
 		if total += len(data); total > maxLeafAttachments {
-			data, err = nil, fmt.Errorf("the files that entry %d names come to over %d MiB, which is the limit", index, maxLeafAttachments>>20)
+			data, err = nil, fmt.Errorf("the files that an entry of %s names come to over %d MiB, which is the limit", bundlePath, maxLeafAttachments>>20)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			unread = err
 		}
-		attachments = append(attachments, kind.File{Path: name, Data: data})
+		taken = append(taken, kind.File{Path: path, Data: data})
 		return data, err
-	})
-	if err != nil {
-		return nil, cmp.Or[error](unread, &Fault{path, index, err.Error()})
 	}
-	return attachments, nil
+	return func(index int64, leaf *kind.Leaf) (_ []kind.File, err error) {
+		taken, total, unread = nil, 0, nil
+		if leaf.Remarks, err = l.Format.Check(*leaf, index, fetch); err != nil {
+			return nil, cmp.Or[error](unread, &Fault{bundlePath, index, err.Error()})
+		}
+		return taken, nil
+	}
 }
 
 // maxCachedBytes is far above what the issuers of a real CT log come to.

@@ -40,7 +40,7 @@ func (l Log) Files(ctx context.Context, tree tlog.Tree, from int64, keep Keep, v
 			size += len(leaves[i].Raw)
 		}
 		if size > maxKeepingBytes {
-			budget.Collect(size)
+			budget.MakeRoom(size)
 			return keep(keepCtx, kind.File{Path: l.path(t), Data: joinLeaves(leaves, size)})
 		}
 		if err := keeping.Acquire(keepCtx, int64(size)); err != nil {

@@ -63,7 +63,7 @@ func (s *Snapshot) hashes(t tiles.Tile) ([]byte, error) {
 }
 
 // Bundle returns the leaves of the tree's nth bundle. Only their hashes are checked:
-// give each one that is relied on to [Snapshot.Check].
+// give each one that is relied on to [Snapshot.Checker].
 func (s *Snapshot) Bundle(ctx context.Context, n int64) ([]kind.Leaf, error) {
 	var b bundle
 	hashes, err := s.hashes(tiles.At(0, n, s.tree.N))
@@ -76,10 +76,10 @@ func (s *Snapshot) Bundle(ctx context.Context, n int64) ([]kind.Leaf, error) {
 	return b.leaves, nil
 }
 
-// Check examines what a leaf's hash doesn't settle, and sets its remarks. It returns
-// the attachments that this took, in order.
-func (s *Snapshot) Check(index int64, leaf *kind.Leaf) (attachments []kind.File, err error) {
-	return s.log.check(s.ctx, index, leaf, s.bundlePath(index), s.attachment)
+// Checker returns what examines the leaves of the nth bundle, one at a time, for what their
+// hashes don't settle. It sets a leaf's remarks, and returns its attachments in order.
+func (s *Snapshot) Checker(n int64) func(index int64, leaf *kind.Leaf) ([]kind.File, error) {
+	return s.log.checker(s.ctx, s.bundlePath(n*tiles.Width), s.attachment)
 }
 
 func (s *Snapshot) bundlePath(index int64) string {

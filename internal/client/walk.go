@@ -58,6 +58,9 @@ func (v *view) walk(ctx context.Context, from, to int64, work func(context.Conte
 				}
 			}
 			s.share, s.release = memory.Share(ctx)
+			if !budget.TryTake(s.share, cap(s.bundle)) {
+				s.bundle = nil
+			}
 			s.done.Go(func() {
 				if parent != nil {
 					s.hashes, s.err = v.readFull(ctx, s.tile, parent, s.tileBuffer)

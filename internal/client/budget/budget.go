@@ -18,6 +18,8 @@ const (
 	Bytes = 50 << 20
 	// large is more than any bundle of plain entries has.
 	large = 24 << 20
+	// maxHeap has room for the largest file, both compressed and not, and for the rest.
+	maxHeap = 400 << 20
 )
 
 // A Budget is ready for use as it is.
@@ -47,10 +49,6 @@ func (b *Budget) Share(ctx context.Context) (_ context.Context, release func()) 
 	defer b.mu.Unlock()
 	b.shares = append(b.shares, s)
 	return context.WithValue(ctx, shareKey{}, s), func() {
-		b.mu.Lock()
-		held := s.held
-		b.mu.Unlock()
-		Collect(held)
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.shares = slices.DeleteFunc(b.shares, func(other *share) bool { return other == s })
@@ -87,8 +85,15 @@ func Take(ctx context.Context, n int) error {
 		}
 		s.credit -= n
 	}
-	Collect(n)
+	MakeRoom(n)
 	return nil
+}
+
+// TryTake is [Take] for a buffer that the job can do without, and never waits.
+func TryTake(ctx context.Context, n int) bool {
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	return Take(cancelled, n) == nil
 }
 
 // Resume goes on with a wait in [Take] that was cancelled, and keeps the bytes for the next one.
@@ -137,11 +142,12 @@ func Outside(ctx context.Context) context.Context {
 	return context.WithValue(ctx, shareKey{}, nil)
 }
 
-// Collect frees unused memory at once, if a buffer of n bytes is a large one. Call it
-// before making such a buffer and after dropping one. Left alone, the collector would let
-// the heap reach twice the most that was ever in use.
-func Collect(n int) {
+// MakeRoom comes before making a buffer of n bytes. Left alone, the collector lets the
+// heap reach twice what is in use, which is too much once that includes a large buffer. So
+// from the first such buffer on, the process has a soft limit.
+func MakeRoom(n int) {
 	if n > large {
+		debug.SetMemoryLimit(min(maxHeap, debug.SetMemoryLimit(-1)))
 		debug.FreeOSMemory()
 	}
 }

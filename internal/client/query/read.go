@@ -33,11 +33,12 @@ type entry struct {
 func (l *Log) read(ctx context.Context, c choice, work func(*entry) error, finish func([]entry) error) error {
 	return inOrder(ctx, c.bundles, func(ctx context.Context, n int64) ([]entry, error) {
 		leaves, err := l.snapshot.Bundle(ctx, n)
+		check := l.snapshot.Checker(n)
 		entries, held := c.in(n), attachments{files: map[string][]byte{}}
 		for i := 0; err == nil && i < len(entries); i++ {
 			e := &entries[i]
 			e.leaf = leaves[e.index%tiles.Width]
-			if e.attachments, err = l.snapshot.Check(e.index, &e.leaf); err == nil {
+			if e.attachments, err = check(e.index, &e.leaf); err == nil {
 				err = held.add(ctx, e)
 			}
 			if err == nil && work != nil {

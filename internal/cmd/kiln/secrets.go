@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/netip"
-	"net/url"
 	"os"
 	"strings"
 
@@ -93,16 +91,4 @@ func readSecret(flag, path, variable string) (string, error) {
 		return "", fmt.Errorf("%s must hold the token alone: one word of ASCII, as `kiln token --save` writes it", where)
 	}
 	return token, nil
-}
-
-const unencryptedWarning = "warning: the token is sent unencrypted; use an https URL"
-
-// inTheClear reports whether requests to a URL leave this machine unencrypted.
-func inTheClear(location string) bool {
-	u, err := url.Parse(location)
-	if err != nil || u.Scheme == "https" || u.Hostname() == "localhost" {
-		return false
-	}
-	address, err := netip.ParseAddr(u.Hostname())
-	return err != nil || !address.IsLoopback()
 }
