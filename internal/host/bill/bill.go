@@ -4,7 +4,8 @@ package bill
 
 import "github.com/kiln-log/kiln/internal/config"
 
-// RequestsPerSecond is the template's default throttle.
+// RequestsPerSecond is the template's default throttle. API Gateway may apply it to each
+// route apart: the logs have one, and a witness has another.
 const RequestsPerSecond = 5
 
 const requestsPerDay = RequestsPerSecond * 24 * 60 * 60
@@ -13,15 +14,39 @@ const requestsPerDay = RequestsPerSecond * 24 * 60 * 60
 const (
 	// perRequest is for the largest body, even if it is refused.
 	perRequest = 11.5e-6
-	// perTicket is for queueing one, waiting for it, and its share of a round.
-	perTicket = 35e-6
+	// perTicket is for queueing one, waiting for it, and its share of a round, with the
+	// tag of that round's checkpoint.
+	perTicket = 35.02e-6
 	perByte   = 0.099e-9
 	// perIndexRecord is for looking up an entry and recording it, with dedup on.
 	perIndexRecord = 0.76e-6
 )
 
+// These are in dollars a month.
+const (
+	// bucketByte is for a byte of an entry or of a hash.
+	bucketByte = 0.023 / (1 << 30)
+	// tableByte is for a byte of a record, and for its point-in-time backups.
+	tableByte = (0.25 + 0.20) / (1 << 30)
+)
+
+const (
+	// entryOverhead is an entry's length in its bundle, and its hashes.
+	entryOverhead = 2 + 33
+	// recordBytes is the billed size of an index record.
+	recordBytes = 160
+)
+
+// WitnessDay is the most that callers can add to a day's bill through a witness's route,
+// in dollars. The largest body costs more to refuse than a checkpoint does to cosign.
+const WitnessDay = requestsPerDay * perRequest
+
 // A Day is what one day costs, and how many bytes of entries it leaves to store.
-type Day struct{ Dollars, Bytes float64 }
+type Day struct {
+	Dollars, Bytes float64
+	// Monthly is what it costs in each later month to keep the day's entries and records.
+	Monthly float64
+}
 
 // WorstDay returns the most that writers can do to one log in a day, at the default
 // throttle.
@@ -39,8 +64,10 @@ func WorstDay(log *config.Log) Day {
 	tickets := min(requestsPerDay, entries)
 	bytes := min(tickets*float64(body), entries*float64(log.MaxEntryBytes))
 	dollars := requestsPerDay*perRequest + tickets*perTicket + bytes*perByte
+	monthly := (bytes + entries*entryOverhead) * bucketByte
 	if log.Dedup {
 		dollars += entries * perIndexRecord
+		monthly += entries * recordBytes * tableByte
 	}
-	return Day{dollars, bytes}
+	return Day{dollars, bytes, monthly}
 }

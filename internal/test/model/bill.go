@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"sync"
+	"time"
 )
 
 // Prices in dollars, for us-east-1.
@@ -14,13 +15,17 @@ const (
 	readUnitPrice  = 0.125 / 1e6
 	// Warming a table is paid for once, by the unit that it adds.
 	warmWritePrice, warmReadPrice = 0.00065, 0.00013
-	// Storage and the secret are by the month.
+	// Storage, point-in-time backups, tags and the secret are by the month.
+	backupBytePrice = 0.20 / gigabyte
+	tagPrice        = 0.0065 / 10_000
 	tableBytePrice  = 0.25 / gigabyte
 	bucketBytePrice = 0.023 / gigabyte
 	secretPrice     = 0.40
 	// gigabyteSecondPrice is Lambda's, on arm64.
 	gigabyteSecondPrice = 0.0000133334
 
+	// tagLife is the longest that the bucket keeps a replaced checkpoint, with its tag.
+	tagLife = 48 * time.Hour
 	// gatewayStep is how much of a request API Gateway counts as one.
 	gatewayStep = 512 << 10
 	// logEventOverhead is what CloudWatch adds to the size of each line.
@@ -40,6 +45,7 @@ var (
 	sequencerSeconds = charge{"Sequencer time", gigabyteSecondPrice}
 	bucketWrites     = charge{"S3 PUT and LIST", 5 / 1e6}
 	bucketReads      = charge{"S3 GET", 0.40 / 1e6}
+	bucketTags       = charge{"S3 tags", tagPrice * float64(tagLife) / float64(month)}
 	timerRequests    = charge{"SQS requests", 0.40 / 1e6}
 	logBytes         = charge{"Log lines", 0.50 / gigabyte}
 )

@@ -48,7 +48,11 @@ func (c *cloud) s3(r *http.Request, body []byte) reply {
 	switch {
 	case r.Method == http.MethodPut:
 		c.meter.add(bucketWrites, 1)
-		return b.put(key, r.Header, body)
+		answer := b.put(key, r.Header, body)
+		if answer.status == http.StatusOK && b.objects[key].tags != "" {
+			c.meter.add(bucketTags, 1)
+		}
+		return answer
 	case r.Method == http.MethodGet && query.Get("list-type") == "2":
 		c.meter.add(bucketWrites, 1)
 		return b.list(query)

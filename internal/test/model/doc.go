@@ -58,6 +58,6 @@
 // DynamoDB splits a hot partition in time, and so may carry more than this. No
 // read is stale, and no call fails but by throttling. Connections cost nothing to
 // open. Lambda grows at any pace. Its quota and API Gateway's throttle apply only
-// where a test sets them. The bills leave out readers, data transfer, backups,
-// alarms, metrics and free tiers.
+// where a test sets them. The bills leave out readers, data transfer, alarms,
+// metrics and free tiers.
 package model

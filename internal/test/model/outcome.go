@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
 )
 
 const (
@@ -13,6 +15,8 @@ const (
 	month = 730 * time.Hour
 	// never stands for the wait of a writer that got no 200.
 	never = month
+	// versionLife is how long the bucket keeps what was replaced or deleted.
+	versionLife = 3 * 24 * time.Hour
 )
 
 // An outcome is what came of a scenario.
@@ -120,3 +124,11 @@ func (o *outcome) months() float64 { return float64(o.span) / float64(month) }
 
 // monthly is a month's bill at the run's load, storage aside.
 func (o *outcome) monthly() float64 { return o.bill.dollars()/o.months() + secretPrice }
+
+// storage is what it costs a month to keep what the run stored, with the backups of its records.
+func (o *outcome) storage() float64 {
+	// All else that is written to S3 is partial tiles and checkpoints, which go.
+	kept := float64(o.entries) * (2 + entryBytes + tlog.HashSize)
+	versions := max(float64(o.bucketBytes)-kept, 0) * float64(versionLife) / float64(month)
+	return (kept+versions)*bucketBytePrice + float64(o.recordBytes)*(tableBytePrice+backupBytePrice)
+}

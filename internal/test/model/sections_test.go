@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/mod/sumdb/tlog"
 )
 
 const (
@@ -24,8 +22,6 @@ const (
 	mostOnDefaultCPU = 1500
 	// It then needs warm reads too: readsPerAdd covers its look-ups and a writer's polls.
 	readsPerAdd = 7
-	// versionLife is how long the bucket keeps what was replaced or deleted.
-	versionLife = 3 * 24 * time.Hour
 )
 
 // steady is one log under one flow.
@@ -214,11 +210,7 @@ func (r *report) monthRow(adds float64, o *outcome, wait string) {
 	for c, units := range o.bill {
 		items[c.name] = units * c.price / o.months()
 	}
-	// All else that is written to S3 is partial tiles and checkpoints, which go.
-	kept := float64(o.entries) * (2 + entryBytes + tlog.HashSize)
-	versions := max(float64(o.bucketBytes)-kept, 0) * float64(versionLife) / float64(month)
-	storage := ((kept+versions)*bucketBytePrice + float64(o.recordBytes)*tableBytePrice) / o.months()
-	cells := []string{commas(adds), money(o.monthly()), largest(items), money(storage), wait}
+	cells := []string{commas(adds), money(o.monthly()), largest(items), money(o.storage() / o.months()), wait}
 	r.keep(func() { r.months[fmt.Sprintf("%12.0f", adds)] = strings.Join(cells, " | ") })
 }
 
