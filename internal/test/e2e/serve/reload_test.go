@@ -272,8 +272,10 @@ func noWriterNotices(s *reloading) {
 	if s.t.Logf("%d entries", len(entries)); len(entries) < 12 {
 		s.t.Error("that is too few to show anything")
 	}
-	if s.stop(); strings.Contains(s.output(), "level=WARN") || strings.Contains(s.output(), "level=ERROR") {
-		s.t.Errorf("it said:\n%s", s.output())
+	s.stop()
+	// A first start warns that it has made a seed.
+	if _, said, _ := strings.Cut(s.output(), "Listening on"); strings.Contains(said, "level=WARN") || strings.Contains(said, "level=ERROR") {
+		s.t.Errorf("it said:\n%s", said)
 	}
 }
 
