@@ -75,11 +75,3 @@ func syncDir(path string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
-
-// SeedFile is [ReadSeed], after it has made a missing file if create is set.
-func SeedFile(path string, create bool) ([]byte, error) {
-	if _, err := os.Lstat(path); err != nil && create {
-		_ = WriteSeed(path, NewSeed())
-	}
-	return ReadSeed(path)
-}

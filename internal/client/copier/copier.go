@@ -29,7 +29,7 @@ type Job struct {
 	Keys []string
 	Dir  string
 	// Reserve, if set, may refuse Dir before anything is written there. A lock that it
-	// returns is held until the run ends.
+	// returns means that a log is being restored, and is held until the run ends.
 	Reserve func(dir string, private bool) (io.Closer, error)
 	// Progress is told how many new entries have been checked, and of how many.
 	Progress func(done, total int64)
@@ -78,10 +78,12 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 		return Result{}, err
 	}
 	private := r.mayBePrivate(ctx)
+	restoring := false
 	if r.Reserve != nil {
 		if lock, err := r.Reserve(r.Dir, private); err != nil {
 			return Result{}, err
 		} else if lock != nil {
+			restoring = true
 			defer lock.Close()
 		}
 	}
@@ -96,7 +98,11 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r.warnIfStale(ctx)
+	if err := r.checkFinished(ctx); err != nil && restoring {
+		return Result{}, fmt.Errorf("%w; finish that copy first", err)
+	} else if err != nil {
+		r.Warn(err.Error()) // Its own run may still be going.
+	}
 	from, err := r.wholeUpTo(ctx)
 	if err != nil {
 		return Result{}, err
@@ -232,16 +238,17 @@ func (r *run) readMetadata(ctx context.Context) (files []kind.File, err error) {
 	return files, nil
 }
 
-// warnIfStale tells of a source that is itself a copy, and has seen a larger tree signed
-// than it holds. That is no error, as its own run may still be going.
-func (r *run) warnIfStale(ctx context.Context) {
+// checkFinished fails for a source that is itself a copy, and has seen a larger tree
+// signed than it holds.
+func (r *run) checkFinished(ctx context.Context) error {
 	if r.Source.URL != "" {
-		return
+		return nil
 	}
 	note, _ := r.Source.Fetch(ctx, client.NextCheckpoint, nil)
 	if next, err := client.Unsigned(note); err == nil && next.Tree.N > r.last.Tree.N {
-		r.Warn(fmt.Sprintf("the log has signed size %d, and the source is an unfinished copy of only %d; a log that is restored from it would fork", next.Tree.N, r.last.Tree.N))
+		return fmt.Errorf("the log has signed size %d, and the source is an unfinished copy of only %d; a log that is restored from it would fork", next.Tree.N, r.last.Tree.N)
 	}
+	return nil
 }
 
 // wholeUpTo returns the size below which the folder's files needn't be looked at. Its

@@ -90,6 +90,9 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without 
 	if err != nil {
 		return err
 	}
+	if err := recovery.CheckAllConfigured(cmd.Context(), c, stored); err != nil {
+		return err
+	}
 	out := cmd.OutOrStdout()
 	var errs []error
 	for _, settings := range c.Logs {

@@ -81,6 +81,10 @@ func TestACopyOfADataFolderIsReadAndSignsNothing(t *testing.T) {
 			replace(t)
 			must.Write(t, ".kiln/private/home", "{")
 		},
+		"but for its seed and its marker": func(t *testing.T) {
+			restoreInPlace(t, "snapshot/public", ".kiln/public")
+			restoreInPlace(t, "snapshot/private/db", ".kiln/private/db")
+		},
 		"linked": func(t *testing.T) {
 			must.OK(t, os.Rename(".kiln", "original"))
 			eachFile(t, "original", func(path string) {
@@ -177,6 +181,13 @@ func TestAdoptAndRecoverRefuseACopyThatAWitnessHasPassed(t *testing.T) {
 	addAndStop(t, "two", 1)
 	copyFolder(t, ".kiln", "fresh")
 
+	// Another config would name no witness to ask.
+	kiln(t, "adopt", "--data", "stale", "--yes", "--config", scratchFile(t, "logs.yaml", "logs: {b: {origin: example.com/b, writers: anyone}}")).says(1, `holds the log "demo"`)
+	must.OK(t, os.Rename("logs.yaml", "aside"))
+	kiln(t, "adopt", "--data", "stale", "--yes").says(1, "name their config")
+	kiln(t, "recover", "demo", "--data", "stale", "--yes").says(1, "name their config")
+	must.OK(t, os.Rename("aside", "logs.yaml"))
+
 	must.OK(t, os.RemoveAll("stale/private/db"))
 	kiln(t, "recover", "demo", "--data", "stale", "--yes").says(1, `"w" has seen the log at size 2`, "nothing was changed")
 	kiln(t, "adopt", "--data", "stale", "--yes", "--without-witness").says(1, `"w" has seen the log at size 2`, "nothing was changed")
@@ -227,25 +238,68 @@ func TestASeedAloneStartsNoLogAndNoWitness(t *testing.T) {
 }
 
 func TestAFolderPutTogetherFromALogsFilesIsACopy(t *testing.T) {
-	inHome(t, logtest.Demo)
-	addAndStop(t, "one", 0)
-	copyFolder(t, ".kiln/public", "new/public")
-	must.OK(t, os.MkdirAll("new/private", 0o700))
+	other := inHome(t, logtest.Demo+ownWitness)
+	s := startServe(t)
+	s.Post(cosignPath, other.Add(0, 5)).Is(http.StatusOK)
+	s.stop()
+	copyFolder(t, ".kiln", "new")
+	must.OK(t, os.RemoveAll("new/private"))
+	must.OK(t, os.Mkdir("new/private", 0o700))
 	must.Write(t, "new/private/seed", must.Read(t, ".kiln/private/seed"))
 	kiln(t, "recover", "demo", "--data", "new", "--yes").prints("Recovered", "kiln adopt")
-	startServe(t, "--data", "new").Post(demoAdd, "fork").Is(http.StatusServiceUnavailable, "is a copy")
+	s = startServe(t, "--data", "new")
+	s.Post(demoAdd, "fork").Is(http.StatusServiceUnavailable, "is a copy")
+	s.Post(cosignPath, other.Add(5, 6)).Is(http.StatusServiceUnavailable, "is a copy")
+}
+
+// unmark makes a data folder as it would be from before markers.
+func unmark(t *testing.T, data string) {
+	for _, part := range []string{"home", "db/home", "origins/seeds"} {
+		must.OK(t, os.RemoveAll(filepath.Join(data, "private", part)))
+	}
 }
 
 func TestAFolderFromBeforeMarkersNeedsNoStep(t *testing.T) {
 	other := inHome(t, logtest.Demo+ownWitness)
 	addAndStop(t, "one", 0)
-	must.OK(t, os.RemoveAll(".kiln/private/home"))
-	must.OK(t, os.RemoveAll(".kiln/private/origins/seeds"))
+	unmark(t, ".kiln")
 	must.Write(t, "logs.yaml", logtest.Demo+"  b: {origin: example.com/b, writers: anyone}\n"+ownWitness)
 	s := startServe(t)
 	s.Post(demoAdd, "two").Gives("1")
 	s.Post("/logs/b/add", "one").Gives("0")
 	s.Post(cosignPath, other.Add(0, 5)).Is(http.StatusOK)
+
+	// This witness has given out its keys, and has cosigned nothing yet.
+	inHome(t, ownWitness)
+	startServe(t).stop()
+	unmark(t, ".kiln")
+	startServe(t).Post(cosignPath, other.Add(0, 5)).Is(http.StatusOK)
+
+	t.Chdir(t.TempDir())
+	addAndStop(t, "one", 0)
+	unmark(t, ".kiln")
+	kiln(t, "recover", "demo").prints("nothing to recover")
+	addAndStop(t, "two", 1)
+}
+
+func TestCopyRefusesALogsOwnFolderBehindALink(t *testing.T) {
+	inHome(t, logtest.Demo)
+	must.OK(t, os.MkdirAll(".kiln", 0o755))
+	must.OK(t, os.Mkdir("www", 0o755))
+	must.OK(t, os.Symlink("../www", ".kiln/public"))
+	s := startServe(t)
+	kiln(t, "copy", s.field("url"), "www/logs/demo", "--key", s.field("key")).says(1, "may be a running server's own folder")
+}
+
+func TestALogIsNotRestoredFromAnUnfinishedCopy(t *testing.T) {
+	inHome(t, logtest.Demo)
+	addAndStop(t, "one", 0)
+	copyFolder(t, ".kiln", "snapshot")
+	s := startServe(t)
+	kiln(t, "copy", s.field("url"), "backup", "--key", s.field("key")).prints()
+	s.Post(demoAdd, "two").Gives("1")
+	must.Write(t, "backup/.kiln-copy/checkpoint", s.Get("/logs/demo/checkpoint").Want(http.StatusOK))
+	kiln(t, "copy", "backup", "snapshot/public/logs/demo", "--key", s.field("key")).says(1, "unfinished copy", "finish that copy first")
 }
 
 func TestTheDemoOpensNoFolderThatHasHadAConfig(t *testing.T) {
@@ -261,8 +315,7 @@ func TestTheDemoOpensNoFolderThatHasHadAConfig(t *testing.T) {
 		startServe(t, append(folder, "--config", closed)...).stop()
 		serve(folder...).says(1, "would open them to anyone", "--config")
 	}
-	must.OK(t, os.RemoveAll("named/private/home"))
-	must.OK(t, os.RemoveAll("named/private/origins/seeds"))
+	unmark(t, "named")
 	serve("--data", "named").says(1, "would open them to anyone")
 }
 

@@ -19,7 +19,6 @@ import (
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/store"
-	"github.com/kiln-log/kiln/internal/store/local"
 )
 
 // A backend is the storage of a data folder or a deployed stack, opened by its
@@ -115,7 +114,7 @@ func openStoredLogOrCopy(cmd *cobra.Command, c *config.Config, name, data, stack
 // isDataFolder goes by any of a folder's parts: one may have only private logs, and
 // another only the files that were left after a loss.
 func isDataFolder(data string) bool {
-	return slices.ContainsFunc([]string{local.FormatFile, store.PublicPrefix, store.RestrictedPrefix}, func(part string) bool {
+	return slices.ContainsFunc([]string{"kiln-format", store.PublicPrefix, store.RestrictedPrefix}, func(part string) bool {
 		_, err := os.Stat(filepath.Join(data, filepath.FromSlash(part)))
 		return err == nil
 	})

@@ -15,7 +15,6 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/host/stack"
-	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/store/local"
 )
@@ -121,7 +120,7 @@ func (h *newHome) open(ctx context.Context, stackName string) (err error) {
 	if stackName != "" {
 		s, err := stack.Find(ctx, stackName)
 		if err == nil {
-			h.Store, h.Keys = s.Store, awskeys.Source(s.AWS, s.SeedSecret)
+			h.Store, h.Keys = s.Store, s.Keys()
 		}
 		return err
 	}

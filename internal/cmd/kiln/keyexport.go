@@ -19,7 +19,6 @@ import (
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/keys"
-	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
@@ -80,7 +79,7 @@ func keysAndAbout(ctx context.Context, log *config.Log, data, stackName string) 
 	} else if err == nil {
 		err = json.Unmarshal(text, &about)
 	}
-	return awskeys.Source(s.AWS, s.SeedSecret), about, err
+	return s.Keys(), about, err
 }
 
 // exportKeys writes each key that signs to a file of its own, or writes none.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/host/server"
-	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -65,7 +64,7 @@ out of the data folder, and then recover each log.`,
 		defer bar.clear()
 		log.Progress, log.HTTP, log.Excused = bar.set, &http.Client{}, *without
 		if b.stack != nil {
-			log.Keys = awskeys.Source(b.stack.AWS, b.stack.SeedSecret)
+			log.Keys = b.stack.Keys()
 		} else if log.Keys, err = server.Keys(ctx, c, *data); err != nil {
 			return err
 		}

@@ -60,12 +60,7 @@ can scrape /metrics.`,
 		if err := checkServeFlags(*listen, *base); err != nil {
 			return err
 		}
-		demo := server.NoDemo
-		if lacksConfig(cmd, *path) {
-			if demo = server.DemoInDefaultFolder; cmd.Flags().Changed("data") {
-				demo = server.DemoInNamedFolder
-			}
-		}
+		demo := lacksConfig(cmd, *path)
 		c, err := loadConfigOrDemo(cmd, *path)
 		if err != nil {
 			return err
@@ -150,9 +145,17 @@ func lacksConfig(cmd *cobra.Command, path string) bool {
 	return !cmd.Flags().Changed("config") && errors.Is(err, fs.ErrNotExist)
 }
 
+// loadConfigOrDemo is for a command with --data. The demo's config has no tokens and no
+// witnesses, so it stands in only where no other has been used.
 func loadConfigOrDemo(cmd *cobra.Command, path string) (*config.Config, error) {
-	if !lacksConfig(cmd, path) {
+	if !lacksConfig(cmd, path) || cmd.Flags().Changed("stack") {
 		return loadConfig(path)
+	}
+	data := cmd.Flags().Lookup("data")
+	if home, err := server.ReadHome(data.Value.String()); err != nil {
+		return nil, err
+	} else if !home.AllowsDemo(!data.Changed) {
+		return nil, fmt.Errorf("there is no %s here, and the logs in %s may have one; the demo would open them to anyone, so name their config with --config, or write one with `kiln init`", path, data.Value)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "There is no %s here, so the log is the demo. `kiln init` writes a config file.\n", path)
 	return config.Parse(path, []byte(demoConfig), kinds.All())

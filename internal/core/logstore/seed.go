@@ -23,7 +23,7 @@ type Seeds struct {
 
 // LogSeeds returns the records for the seed of logs' keys. A data folder has no other.
 func LogSeeds(objects store.Objects) Seeds {
-	return Seeds{objects, store.SeedsPrefix, []string{store.OriginsPrefix, store.BornPrefix, store.WitnessPrefix}}
+	return Seeds{objects, store.SeedsPrefix, []string{store.OriginsPrefix, store.BornPrefix}}
 }
 
 // WitnessSeeds returns the records for the separate seed of a stack's witness.
@@ -63,7 +63,7 @@ func (s Seeds) record(ctx context.Context, key string, own bool) error {
 		if err != nil {
 			return err
 		}
-		recorded, err := s.Recorded(ctx)
+		recorded, err := s.anyUnder(ctx, s.prefix)
 		if err != nil {
 			return err
 		}
@@ -72,9 +72,6 @@ func (s Seeds) record(ctx context.Context, key string, own bool) error {
 	_, err := s.objects.Put(ctx, key, store.Object{Data: jsonRecord(seedRecord{own}), ContentType: "application/octet-stream"}, "")
 	return err
 }
-
-// Recorded reports whether the storage has a record of any seed.
-func (s Seeds) Recorded(ctx context.Context) (bool, error) { return s.anyUnder(ctx, s.prefix) }
 
 func (s Seeds) anyUnder(ctx context.Context, prefixes ...string) (bool, error) {
 	for _, prefix := range prefixes {

@@ -3,9 +3,14 @@ package recovery
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"strings"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/witness"
 )
 
@@ -53,4 +58,20 @@ func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 	}
 	a.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, published.Note, a.Size)
 	return a, err
+}
+
+// CheckAllConfigured fails if storage holds a log that could sign again and that a config
+// lacks. Only a log's config names its witnesses.
+func CheckAllConfigured(ctx context.Context, c *config.Config, stored store.Store) error {
+	born, err := stored.Objects.List(ctx, store.BornPrefix, "", math.MaxInt)
+	for _, record := range born {
+		name := strings.TrimPrefix(record.Key, store.BornPrefix)
+		if _, err := c.Log(name); err == nil {
+			continue
+		}
+		if head, _ := (logstore.Log{Store: stored, Name: name}).ReadHead(ctx); !head.Sealed {
+			return fmt.Errorf("the copy holds the log %q, and the config lacks it; name the folder's own config, and add any log that was removed from it, with `frozen: true`", name)
+		}
+	}
+	return err
 }

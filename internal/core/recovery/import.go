@@ -123,6 +123,10 @@ func (p *Import) Apply(ctx context.Context, backend store.Store) error {
 
 func (p *Import) write(ctx context.Context, t target) error {
 	l, c, stored := p.log, p.log.Config, p.log.stored()
+	// Once the target holds a log, a seed that it has no record of would pass for its own.
+	if _, err := l.Keys.ForeignSeed(ctx); err != nil {
+		return err
+	}
 	// The claim goes first. Whatever the config says later, no sequencer creates the
 	// log over it, and no recovery makes a head of the files that follow.
 	t.claim.Importing = &logstore.Import{Tree: p.Tree, Kind: c.KindName, Dedup: c.Dedup, Private: c.Private()}

@@ -7,10 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
 )
 
@@ -47,17 +50,35 @@ type marker struct {
 	// said that it is no older than the original.
 	Copy         bool `json:"copy,omitempty"`
 	StaleWitness bool `json:"stale_witness,omitempty"`
-	// Demo means that the folder has been served only under the demo's config.
-	Demo bool `json:"demo,omitempty"`
+	// Config is what the folder has been served under, or empty if that is unknown.
+	Config servedUnder `json:"config,omitempty"`
 }
 
-// readMarker returns a folder's marker, which is zero if there is none. Copy is set in
-// one that is damaged, or doesn't match.
-func readMarker(data string) (m marker, err error) {
-	path := filepath.Join(data, local.MarkerPath)
+type servedUnder string
+
+const (
+	// onlyTheDemo is a config that is open to anyone.
+	onlyTheDemo servedUnder = "demo"
+	aConfigFile servedUnder = "file"
+)
+
+// databaseMarker is a second marker, for a restore of the databases alone. It goes
+// with them when they are lost, which is a matter for recovery.
+const databaseMarker = local.DatabasesPath + "/home"
+
+// readMarkers returns a folder's marker, which is zero if there is none. Copy is set if
+// either marker is damaged, or doesn't match.
+func readMarkers(data string) (marker, error) {
+	m, err := readMarker(filepath.Join(data, local.MarkerPath))
+	second, secondErr := readMarker(filepath.Join(data, databaseMarker))
+	m.Copy = m.Copy || second.Copy
+	return m, errors.Join(err, secondErr)
+}
+
+func readMarker(path string) (m marker, err error) {
 	text, err := os.ReadFile(path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return m, nil
 	case err != nil:
 		return m, err
@@ -72,9 +93,18 @@ func readMarker(data string) (m marker, err error) {
 	return m, errors.Join(fileErr, folderErr)
 }
 
-// write replaces a folder's marker by a new file, whole or not at all.
+// write replaces both of a folder's markers. The first says all that is known, so a
+// crash between the two can't make a copy pass.
 func (m marker) write(data string) error {
-	path, temps := filepath.Join(data, local.MarkerPath), filepath.Join(data, local.TempPath)
+	if err := m.writeAt(data, local.MarkerPath); err != nil {
+		return err
+	}
+	return marker{}.writeAt(data, databaseMarker)
+}
+
+// writeAt replaces one marker by a new file, whole or not at all.
+func (m marker) writeAt(data, name string) error {
+	path, temps := filepath.Join(data, name), filepath.Join(data, local.TempPath)
 	if err := os.MkdirAll(temps, 0o700); err != nil {
 		return err
 	}
@@ -111,8 +141,32 @@ type Home struct {
 
 // ReadHome looks at a data folder, and changes nothing.
 func ReadHome(data string) (*Home, error) {
-	m, err := readMarker(data)
+	m, err := readMarkers(data)
+	if m.Format == 0 {
+		// A marker is written before a seed's record, and the databases before any log's
+		// files. A folder that has the later without the earlier was put together by hand.
+		m.Copy = m.Copy || has(data, store.SeedsPrefix, databaseMarker) || holdsLogs(data) && !has(data, local.QueuePath)
+	}
 	return &Home{data: data, marker: m}, err
+}
+
+// has reports whether a folder has any of some parts.
+func has(data string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool {
+		_, err := os.Stat(filepath.Join(data, filepath.FromSlash(part)))
+		return err == nil
+	})
+}
+
+func holdsLogs(data string) bool {
+	return has(data, store.PublicPrefix+"logs", store.WitnessPrefix, store.RestrictedPrefix, store.BornPrefix)
+}
+
+// AllowsDemo reports whether the demo's config may stand in for the folder's own. If it
+// isn't known what the folder's logs were served under, only the default folder does.
+func (h *Home) AllowsDemo(isDefault bool) bool {
+	config := h.current().Config
+	return config == onlyTheDemo || config == "" && (isDefault || !holdsLogs(h.data))
 }
 
 // current reads the marker again while it halts something, as kiln adopt may have
@@ -121,7 +175,7 @@ func (h *Home) current() marker {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.marker.Copy || h.marker.StaleWitness {
-		if m, err := readMarker(h.data); err == nil && m.Format != 0 {
+		if m, err := readMarkers(h.data); err == nil && m.Format != 0 {
 			h.marker = m
 		}
 	}
@@ -154,20 +208,19 @@ func (h *Home) Adopt(moved bool) error {
 	return h.marker.write(h.data)
 }
 
-// renew replaces the marker, so that no earlier copy of it matches. It leaves a copy's
-// alone, which only Adopt may change. configured means that a config file is in use.
-func (h *Home) renew(configured bool) error {
+// renew replaces the markers, so that no earlier copy of them matches, and records a
+// config that the folder is being served under, if one is given.
+func (h *Home) renew(config servedUnder) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	m, err := readMarker(h.data)
+	m, err := readMarkers(h.data)
 	if err != nil {
 		return err
 	} else if m.Format != 0 {
 		h.marker = m
 	}
-	if h.marker.Copy {
-		return nil
+	if config != "" && h.marker.Config != aConfigFile {
+		h.marker.Config = config
 	}
-	h.marker.Demo = h.marker.Demo && !configured
 	return h.marker.write(h.data)
 }

@@ -36,7 +36,8 @@ const drainTimeout = 25 * time.Second
 // Options says what to serve, and where.
 type Options struct {
 	Config *config.Config
-	Demo   Demo
+	// Demo means that it is the demo's, and came from no file.
+	Demo bool
 	// Data is the data folder, and Listen the host and port, which may be 0.
 	Data, Listen string
 	// URL is the base at which clients reach the server, with no final slash. If
@@ -69,7 +70,11 @@ type Site struct {
 // the data folder and returns nil. A log that halts or fails to load doesn't stop
 // the others, and is tried again.
 func Run(ctx context.Context, o Options) (err error) {
-	db, home, err := opening{open: local.Open, demo: o.Demo, runsLogs: true}.folder(ctx, o.Data, o.Logger)
+	config := aConfigFile
+	if o.Demo {
+		config = onlyTheDemo
+	}
+	db, home, err := openFolder(ctx, local.Open, o.Data, config, o.Logger)
 	if err != nil {
 		return err
 	}
@@ -119,8 +124,8 @@ func newServer(o Options, site Site, storage store.Store) *server {
 	o.home = home
 	o.Load = func() (*config.Config, error) {
 		c, err := load()
-		if err == nil && o.Demo != NoDemo {
-			err = home.renew(true)
+		if err == nil && o.Demo {
+			err = home.renew(aConfigFile)
 		}
 		return c, err
 	}

@@ -10,6 +10,9 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/store"
 	awsstore "github.com/kiln-log/kiln/internal/store/aws"
 )
@@ -22,6 +25,8 @@ type Stack struct {
 	ReadURL  string
 	// SeedSecret is the ARN of the secret that keys are derived from.
 	SeedSecret string
+	// restored means that the stack was given its seed or its bucket.
+	restored bool
 }
 
 // Find returns the stack of that name, in the account and region of the user's settings.
@@ -42,8 +47,12 @@ func Open(ctx context.Context, cfg aws.Config, name string) (*Stack, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the stack %q in %s: %w", name, cfg.Region, err)
 	}
-	outputs := map[string]string{}
+	outputs, restored := map[string]string{}, false
 	for _, stack := range described.Stacks {
+		for _, p := range stack.Parameters {
+			key := aws.ToString(p.ParameterKey)
+			restored = restored || (key == "ExistingSeedSecretArn" || key == "ExistingBucket") && aws.ToString(p.ParameterValue) != ""
+		}
 		for _, output := range stack.Outputs {
 			outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
 		}
@@ -57,5 +66,14 @@ func Open(ctx context.Context, cfg aws.Config, name string) (*Stack, error) {
 		Bucket: outputs["BucketName"], QueueTable: outputs["QueueTableName"],
 		StateTable: outputs["StateTableName"], RecordsTable: outputs["RecordsTableName"],
 	}
-	return &Stack{AWS: cfg, Store: awsstore.New(cfg, names), WriteURL: outputs["WriteURL"], ReadURL: outputs["ReadURL"], SeedSecret: outputs["SeedSecretArn"]}, nil
+	return &Stack{AWS: cfg, Store: awsstore.New(cfg, names), WriteURL: outputs["WriteURL"], ReadURL: outputs["ReadURL"], SeedSecret: outputs["SeedSecretArn"], restored: restored}, nil
+}
+
+// Keys returns the source of the stack's keys.
+func (s *Stack) Keys() keys.Source {
+	source := awskeys.Source(s.AWS, s.SeedSecret)
+	if s.restored {
+		return source.KeptIn(logstore.LogSeeds(s.Store.Objects), false)
+	}
+	return source
 }

@@ -53,8 +53,8 @@ const (
 	MarkerPath = "private/home"
 	// TempPath is a folder that each start empties.
 	TempPath = tmpPath
-	// FormatFile is the first file that a folder gets.
-	FormatFile = formatFile
+	// DatabasesPath holds both databases, and QueuePath is the first that a folder gets.
+	DatabasesPath, QueuePath = dbPath, queuePath
 )
 
 // IsFull reports whether an error means that the disk has no room.
