@@ -28,6 +28,7 @@ func main() {
 	if err != nil {
 		lambda.Fatal(logger, err)
 	}
+	handler = cosigner.Watch(handler, env.RaiseProblemAlarm)
 	runtime.Start(func(ctx context.Context, event lambda.Request) (lambda.Response, error) {
 		defer env.Metrics.FlushAfter(time.Minute)
 		return lambda.Serve(ctx, handler, event)

@@ -268,12 +268,15 @@ func TestAFolderFromBeforeMarkersNeedsNoStep(t *testing.T) {
 	s.Post(demoAdd, "two").Gives("1")
 	s.Post("/logs/b/add", "one").Gives("0")
 	s.Post(cosignPath, other.Add(0, 5)).Is(http.StatusOK)
+	s.stop()
 
 	// This witness has given out its keys, and has cosigned nothing yet.
 	inHome(t, ownWitness)
 	startServe(t).stop()
 	unmark(t, ".kiln")
-	startServe(t).Post(cosignPath, other.Add(0, 5)).Is(http.StatusOK)
+	s = startServe(t)
+	s.Post(cosignPath, other.Add(0, 5)).Is(http.StatusOK)
+	s.stop()
 
 	t.Chdir(t.TempDir())
 	addAndStop(t, "one", 0)

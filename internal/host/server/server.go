@@ -74,9 +74,22 @@ func Run(ctx context.Context, o Options) (err error) {
 	if o.Demo {
 		config = onlyTheDemo
 	}
-	db, home, err := openFolder(ctx, local.Open, o.Data, config, o.Logger)
-	if err != nil {
-		return err
+	var db *local.DB
+	var home *Home
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		db, home, err = openFolder(context.WithoutCancel(ctx), local.Open, o.Data, config, o.Logger)
+		opened <- err
+	}()
+	// Opening waits for room on a full disk, and to end it there is no worse than a crash.
+	select {
+	case err := <-opened:
+		if err != nil {
+			return err
+		}
+	case <-ctx.Done():
+		return nil
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	defer home.keepRenewing(o.Logger)()
