@@ -53,6 +53,7 @@ the worst day's bill on AWS.`,
 			// These are the worst day of an open log.
 			Dollars float64 `json:"worst_day_dollars,omitempty"`
 			Bytes   float64 `json:"worst_day_bytes,omitempty"`
+			Monthly float64 `json:"worst_day_monthly_dollars,omitempty"`
 		}
 		logs := []summary{}
 		for _, log := range c.Logs {
@@ -62,7 +63,7 @@ the worst day's bill on AWS.`,
 				worst = bill.WorstDay(log)
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: anyone may add to log %q, and an entry can never be removed; `kiln token` makes a token to list under writers\n", log.Name)
 			}
-			logs = append(logs, summary{log.Name, log.Origin, log.KindName, log.Private(), open, math.Ceil(worst.Dollars), worst.Bytes})
+			logs = append(logs, summary{log.Name, log.Origin, log.KindName, log.Private(), open, math.Ceil(worst.Dollars), worst.Bytes, math.Ceil(worst.Monthly)})
 			if log.KeyImplied && log.Kind.Traits().Algorithm == checkpoint.Ed25519 {
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: log %q lists no Ed25519 key; tlog-tiles requires one of a public or witnessed log, so one from the seed will sign too. To say so, add `- derived: 1` under keys\n", log.Name)
 			}
@@ -82,12 +83,13 @@ the worst day's bill on AWS.`,
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "  %s (%s): %s (%s)\n", log.Name, log.Kind, log.Origin, visibility)
 			if log.Open {
-				fmt.Fprintf(cmd.OutOrStdout(), "    its worst day on AWS, at %d requests a second: about $%.0f, and %.0f GB more to store; daily_entries and max_batch_entries cap it\n",
-					bill.RequestsPerSecond, log.Dollars, math.Ceil(log.Bytes/1e9))
+				fmt.Fprintf(cmd.OutOrStdout(), "    its worst day on AWS, at %d requests a second: about $%.0f, and %.0f GB more to store, at $%.0f a month; daily_entries and max_batch_entries cap it\n",
+					bill.RequestsPerSecond, log.Dollars, math.Ceil(log.Bytes/1e9), log.Monthly)
 			}
 		}
 		if witness != nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "  and the witness %s\n", witness)
+			fmt.Fprintf(cmd.OutOrStdout(), "    its worst day on AWS, where its route may have a throttle of its own: about $%.0f more\n", math.Ceil(bill.WitnessDay))
 		}
 		return nil
 	}

@@ -22,7 +22,7 @@ func TestCheckReadsAndPacksAWitnessesList(t *testing.T) {
 	const demo = "logs: {demo: {origin: example.com/demo, writers: anyone}}\n"
 	list, into := cosigntest.List(cosigntest.NewLog("example.com/demo")), t.TempDir()
 	path := witnessConfig(t, witnessAlone, list)
-	kiln(t, "check", "--config", path, "--pack", into).prints("and the witness example.com/witness, for 1 log\n")
+	kiln(t, "check", "--config", path, "--pack", into).prints("and the witness example.com/witness, for 1 log\n", "about $5 more")
 	if got := string(must.Read(t, into, "logs.list")); got != list {
 		t.Errorf("the packed list is %q", got)
 	}

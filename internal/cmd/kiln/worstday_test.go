@@ -15,9 +15,9 @@ func TestCheckPrintsTheWorstDayThatTheGuideGives(t *testing.T) {
 		return scratchFile(t, "logs.yaml", "logs: {a: {origin: example.com/a, writers: anyone"+more+"}}")
 	}
 	for _, c := range []struct{ path, printed, row string }{
-		{capped, "about $28, and 66 GB", "1,000,000 a day | up to $28, and 66 GB"},
-		{open(", dedup: false"), "about $200, and 1812 GB", "dedup off | up to $200, and 1.8 TB"},
-		{open(""), "about $3483, and 1812 GB", "dedup on | up to $3,500, and 1.8 TB"},
+		{capped, "about $28, and 66 GB more to store, at $2 a", "1,000,000 a day | up to $28, and 66 GB"},
+		{open(", dedup: false"), "about $200, and 1812 GB more to store, at $43 a", "dedup off | up to $200, and 1.8 TB"},
+		{open(""), "about $3483, and 1812 GB more to store, at $332 a", "dedup on | up to $3,500, and 1.8 TB"},
 		{open(", daily_entries: 1"), "about $5,", "below about $5."},
 	} {
 		kiln(t, "check", "--config", c.path).prints(c.printed)

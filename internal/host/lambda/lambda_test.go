@@ -78,7 +78,7 @@ func TestACTLogIsNotCreatedOffItsDomain(t *testing.T) {
 	var out bytes.Buffer
 	load := func(domain string) error {
 		guarded := env
-		guarded.Domain, guarded.Logger = domain, slog.New(slog.NewTextHandler(&out, nil))
+		guarded.Domain, guarded.Logger = domain, slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		return manager.New(c, guarded).LoadAll(t.Context())
 	}
 

@@ -27,7 +27,7 @@ func TestAWitnessWhoseStorageIsFullOrFailingHasAProblem(t *testing.T) {
 	var trouble error
 	storage, c := spy.On(memory.New()), must.Get(config.Load(filepath.Join(dir, "logs.yaml"), kinds.All()))
 	storage.Trouble = func() error { return trouble }
-	must.Get(keys.SeedFile(filepath.Join(data, local.SeedPath), true))
+	must.OK(t, keys.WriteSeed(filepath.Join(data, local.SeedPath), keys.NewSeed()))
 	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet()}, Site{}, storage)
 	r := s.build(t.Context(), c, FolderKeys(data))
 	must.OK(t, s.addWitness(t.Context(), r, FolderKeys(data)))

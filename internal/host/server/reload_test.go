@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
-	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -30,7 +28,7 @@ type reloadable struct {
 func startReloadable(t *testing.T, text string) *reloadable {
 	r, data, storage := &reloadable{text: text}, t.TempDir(), memory.New()
 	storage.Interval = time.Millisecond
-	must.Get(keys.SeedFile(data+"/"+local.SeedPath, true))
+	must.OK(t, settleSeed(t.Context(), storage.Objects, data, false, true, logtest.Quiet()))
 	load := func() (*config.Config, error) { return config.Parse("logs.yaml", []byte(r.text), kinds.All()) }
 	c := must.Get(load())
 	r.server = newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, r.spy.On(storage))

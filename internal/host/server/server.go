@@ -89,6 +89,11 @@ func Run(ctx context.Context, o Options) (err error) {
 			return err
 		}
 	case <-ctx.Done():
+		go func() {
+			if <-opened == nil {
+				_ = db.Close() // Nobody is left to tell.
+			}
+		}()
 		return nil
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
