@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/store/local"
@@ -90,13 +90,13 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without 
 	if err != nil {
 		return err
 	}
-	if err := recovery.CheckAllConfigured(cmd.Context(), c, stored); err != nil {
+	if err := admin.CheckAllConfigured(cmd.Context(), c, stored); err != nil {
 		return err
 	}
 	out := cmd.OutOrStdout()
 	var errs []error
 	for _, settings := range c.Logs {
-		log := recovery.Log{Config: settings, Store: stored, HTTP: &http.Client{}}
+		log := admin.Log{Config: settings, Store: stored, HTTP: &http.Client{}}
 		var witnesses []policy.Witness
 		if settings.Witnesses != nil {
 			witnesses = settings.Witnesses.Witnesses
@@ -106,7 +106,7 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without 
 				log.Excused = append(log.Excused, w.Name)
 			}
 		}
-		a, err := recovery.ExamineAdoption(cmd.Context(), log)
+		a, err := admin.ExamineAdoption(cmd.Context(), log)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("log %q: %w", settings.Name, err))
 			continue

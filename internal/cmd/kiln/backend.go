@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/store"
@@ -87,7 +87,7 @@ func openBackend(ctx context.Context, data, stackName string, stderr io.Writer) 
 
 // openStoredLog opens a backend for work on one of a config's logs. It opens no key,
 // and refuses a data folder that is a copy.
-func openStoredLog(cmd *cobra.Command, c *config.Config, name, data, stackName string) (recovery.Log, *backend, error) {
+func openStoredLog(cmd *cobra.Command, c *config.Config, name, data, stackName string) (admin.Log, *backend, error) {
 	log, b, err := openStoredLogOrCopy(cmd, c, name, data, stackName)
 	if err == nil && b.halt != "" {
 		return log, nil, errors.Join(errors.New(b.halt), b.close())
@@ -95,16 +95,16 @@ func openStoredLog(cmd *cobra.Command, c *config.Config, name, data, stackName s
 	return log, b, err
 }
 
-func openStoredLogOrCopy(cmd *cobra.Command, c *config.Config, name, data, stackName string) (recovery.Log, *backend, error) {
+func openStoredLogOrCopy(cmd *cobra.Command, c *config.Config, name, data, stackName string) (admin.Log, *backend, error) {
 	settings, err := c.Log(name)
 	if err != nil {
-		return recovery.Log{}, nil, err
+		return admin.Log{}, nil, err
 	}
 	b, err := openBackend(cmd.Context(), data, stackName, cmd.ErrOrStderr())
 	if err != nil {
-		return recovery.Log{}, nil, err
+		return admin.Log{}, nil, err
 	}
-	log := recovery.Log{Config: settings, Store: b.store, Now: time.Now}
+	log := admin.Log{Config: settings, Store: b.store, Now: time.Now}
 	if b.stack != nil {
 		log.Quiet = sequencerLife
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/admin/doctor"
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/client/doctor"
 	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 )

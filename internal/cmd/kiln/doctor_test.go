@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/client/doctor"
+	"github.com/kiln-log/kiln/internal/admin/doctor"
 	"github.com/kiln-log/kiln/internal/test/awstest"
 	"github.com/kiln-log/kiln/internal/test/backends"
 	"github.com/kiln-log/kiln/internal/test/logtest"

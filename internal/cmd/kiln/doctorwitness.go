@@ -5,7 +5,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/kiln-log/kiln/internal/client/doctor"
+	"github.com/kiln-log/kiln/internal/admin/doctor"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/host/stack"
@@ -52,7 +52,7 @@ and can be run again.`,
 		if *from == "" || *size == "" {
 			return usagef("give the log's URL or folder with --from, and with --size the last size that it ever signed, as `kiln seal` prints it")
 		}
-		source := recovery.Source{HTTP: &http.Client{}, Without: *without, OldHomeLost: *lost}
+		source := admin.Source{HTTP: &http.Client{}, Without: *without, OldHomeLost: *lost}
 		if source.Size, err = parseIndex("--size", *size); err != nil {
 			return err
 		}
@@ -76,12 +76,12 @@ and can be run again.`,
 			source.TraceOfKiln = old.TraceOfKiln(ctx)
 		}
 
-		h := &newHome{Log: recovery.Log{Config: settings, Now: time.Now, Progress: bar.set}, data: *data, stderr: cmd.ErrOrStderr()}
+		h := &newHome{Log: admin.Log{Config: settings, Now: time.Now, Progress: bar.set}, data: *data, stderr: cmd.ErrOrStderr()}
 		defer func() { err = errors.Join(err, h.close()) }()
 		if err := h.open(ctx, *stackName); err != nil {
 			return err
 		}
-		plan, err := recovery.ExamineImport(ctx, h.Log, source)
+		plan, err := admin.ExamineImport(ctx, h.Log, source)
 		bar.clear()
 		if err != nil {
 			return err
@@ -108,7 +108,7 @@ and can be run again.`,
 
 // A newHome is the stack or the data folder that a log moves into.
 type newHome struct {
-	recovery.Log
+	admin.Log
 	data   string
 	stderr io.Writer
 	// db is nil for a stack, and for a data folder until it exists.
@@ -150,7 +150,7 @@ func (h *newHome) close() error {
 	return h.db.Close()
 }
 
-func printImport(out io.Writer, plan *recovery.Import, settings *config.Log) {
+func printImport(out io.Writer, plan *admin.Import, settings *config.Log) {
 	fmt.Fprintf(out, "The source's %s match its checkpoint, which the config's key signed.\n", count(plan.Tree.Size, "entry", "entries"))
 	printField(out, "origin", settings.Origin)
 	printField(out, "root", plan.Tree.Root)

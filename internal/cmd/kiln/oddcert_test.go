@@ -11,7 +11,7 @@ import (
 
 	tags "golang.org/x/crypto/cryptobyte/asn1"
 
-	"github.com/kiln-log/kiln/internal/core/recovery"
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -190,7 +190,7 @@ func TestWhatTheFirstReleaseQueuedIsReplayedAuditedAndRecovered(t *testing.T) {
 	o := s.Options
 	o.Store = memory.New()
 	o.Store.Objects = s.Store.Objects
-	plan, err := recovery.Examine(ctx, recovery.Log{Config: s.Log("a"), Store: o.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
+	plan, err := admin.Examine(ctx, admin.Log{Config: s.Log("a"), Store: o.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
 	must.OK(t, err)
 	must.OK(t, plan.Apply(ctx))
 	kiln(t, "add", logtest.Start(t, o).LogURL("a"), file, "--key", key).printsExactly("2\n")

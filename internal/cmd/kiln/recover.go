@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/core/recovery"
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/store"
 )
@@ -89,8 +89,8 @@ out of the data folder, and then recover each log.`,
 }
 
 // recoverLog takes as halt why the log will stay halted in any case, if it will.
-func recoverLog(ctx context.Context, out io.Writer, log recovery.Log, bar *progress, apply bool, halt string) error {
-	plan, err := recovery.Examine(ctx, log)
+func recoverLog(ctx context.Context, out io.Writer, log admin.Log, bar *progress, apply bool, halt string) error {
+	plan, err := admin.Examine(ctx, log)
 	bar.clear()
 	if err != nil {
 		return err
@@ -135,7 +135,7 @@ func recoverLog(ctx context.Context, out io.Writer, log recovery.Log, bar *progr
 	return err
 }
 
-func printParked(ctx context.Context, out io.Writer, log recovery.Log) error {
+func printParked(ctx context.Context, out io.Writer, log admin.Log) error {
 	parked, err := log.ListParked(ctx)
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func printParked(ctx context.Context, out io.Writer, log recovery.Log) error {
 }
 
 // settleParked queues or drops the parked tickets that are named.
-func settleParked(ctx context.Context, out io.Writer, log recovery.Log, names []string, requeue, apply bool) error {
+func settleParked(ctx context.Context, out io.Writer, log admin.Log, names []string, requeue, apply bool) error {
 	parked, err := log.ListParked(ctx)
 	if err == nil && requeue {
 		err = log.CheckUnsealed(ctx)
@@ -179,7 +179,7 @@ func settleParked(ctx context.Context, out io.Writer, log recovery.Log, names []
 		if err != nil {
 			return usagef("%w; --parked lists the keys", err)
 		}
-		switch i := slices.IndexFunc(parked, func(p recovery.Parked) bool { return p.Key == key }); {
+		switch i := slices.IndexFunc(parked, func(p admin.Parked) bool { return p.Key == key }); {
 		case i < 0:
 			return fmt.Errorf("no ticket is parked as %s; --parked lists them", key)
 		case requeue && parked[i].Damage != "":
@@ -187,7 +187,7 @@ func settleParked(ctx context.Context, out io.Writer, log recovery.Log, names []
 		}
 		chosen[key] = true
 	}
-	if !slices.ContainsFunc(parked, func(p recovery.Parked) bool { return chosen[p.Key] }) {
+	if !slices.ContainsFunc(parked, func(p admin.Parked) bool { return chosen[p.Key] }) {
 		fmt.Fprintln(out, "No such ticket is parked, so there is nothing to do.")
 		return nil
 	}

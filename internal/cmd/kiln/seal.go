@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/core/recovery"
+	"github.com/kiln-log/kiln/internal/admin"
 )
 
 const runWithYes = "Nothing was changed. Run this again with --yes to do it."
@@ -41,7 +41,7 @@ Stop kiln serve first. On a stack, deploy the frozen config first.`,
 			return err
 		}
 		defer func() { err = errors.Join(err, b.close()) }()
-		plan, err := recovery.ExamineSeal(ctx, log)
+		plan, err := admin.ExamineSeal(ctx, log)
 		if err != nil {
 			return err
 		}

@@ -6,8 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
@@ -67,7 +67,7 @@ func TestATicketForAnotherSortOfLogIsParkedForGood(t *testing.T) {
 				s.Post("log/add", "first").Gives("0")
 				synctest.Wait()
 
-				log := recovery.Log{Config: s.Log("log"), Store: st, Now: time.Now}
+				log := admin.Log{Config: s.Log("log"), Store: st, Now: time.Now}
 				parked := must.Get(log.ListParked(t.Context()))
 				if len(parked) != 2 {
 					t.Fatalf("the parked tickets are %+v", parked)
@@ -102,7 +102,7 @@ func TestRecoveryKeepsTheKindThatWasSigned(t *testing.T) {
 			s.Store.State = memory.New().State
 			examine := func(settings string) error {
 				c := configured(t, s.Store, settings)
-				_, err := recovery.Examine(t.Context(), recovery.Log{Config: c.Log("log"), Store: c.Store, Keys: c.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
+				_, err := admin.Examine(t.Context(), admin.Log{Config: c.Log("log"), Store: c.Store, Keys: c.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
 				return err
 			}
 			must.Fail(t, examine(m[1]), "nothing was changed", "signed that its kind is events")

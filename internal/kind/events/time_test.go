@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/core/frontend"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/kind/events"
 	"github.com/kiln-log/kiln/internal/store"
@@ -63,7 +63,7 @@ func TestTimesGoOnAfterARecoveryWhateverItsClock(t *testing.T) {
 		wiped := memory.New()
 		wiped.Objects = s.Store.Objects
 		c.set(operators)
-		plan := must.Get(recovery.Examine(t.Context(), recovery.Log{Config: s.Log("log"), Store: wiped, Keys: s.Env.Keys, Now: c.now, Progress: func(int64, int64) {}}))
+		plan := must.Get(admin.Examine(t.Context(), admin.Log{Config: s.Log("log"), Store: wiped, Keys: s.Env.Keys, Now: c.now, Progress: func(int64, int64) {}}))
 		must.OK(t, plan.Apply(t.Context()))
 		c.set(0)
 		s.Options.Store = wiped

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -74,7 +74,7 @@ func TestASealedLogKeepsItsSegmentsWhileItsStatementIsLostOrDamaged(t *testing.T
 				r.add(10)
 				r.deploy(byUser + "    frozen: true\n")
 				r.tick(time.Minute)
-				seal := must.Get(recovery.ExamineSeal(r.Context(), recovery.Log{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
+				seal := must.Get(admin.ExamineSeal(r.Context(), admin.Log{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
 				_, _, err := seal.Apply(r.Context())
 				must.OK(r, err)
 				good := r.Object(statement)

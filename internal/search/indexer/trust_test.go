@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/search"
@@ -197,7 +197,7 @@ func TestAHaltedOrSealedLogSignsNoStatement(t *testing.T) {
 		r.add(10)
 		r.deploy(byUser + "    frozen: true\n")
 		restore := r.Store.State.(*memory.State).Backup()
-		seal := must.Get(recovery.ExamineSeal(r.Context(), recovery.Log{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
+		seal := must.Get(admin.ExamineSeal(r.Context(), admin.Log{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
 		_, _, err := seal.Apply(r.Context())
 		must.OK(r, err)
 		r.tick(10 * time.Minute)

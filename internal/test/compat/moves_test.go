@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -43,13 +43,13 @@ func (s *stack) firstHome(name string, st store.Store) *stack {
 	return old
 }
 
-func (s *stack) operator(name string) recovery.Log {
-	return recovery.Log{Config: s.Log(name), Store: s.Store, Keys: s.Env.Keys, Now: s.Env.Now, Progress: func(_, _ int64) {}}
+func (s *stack) operator(name string) admin.Log {
+	return admin.Log{Config: s.Log(name), Store: s.Store, Keys: s.Env.Keys, Now: s.Env.Now, Progress: func(_, _ int64) {}}
 }
 
 // importFrom plans the import of a log from another stack's files.
-func (s *stack) importFrom(old *stack, name string) *recovery.Import {
-	plan, err := recovery.ExamineImport(s.T.Context(), s.operator(name), recovery.Source{
+func (s *stack) importFrom(old *stack, name string) *admin.Import {
+	plan, err := admin.ExamineImport(s.T.Context(), s.operator(name), admin.Source{
 		// The log that arrives has a first home that nothing seals.
 		Size: int64(len(moved())), OldHomeLost: name == "arriving",
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
@@ -66,7 +66,7 @@ func fillMoves(t *testing.T, dir string, st store.Store) {
 	s := newStackOf(t, dir, "moves.yaml", st, written)
 	s.firstHome("sealed", st)
 	must.Get(sequencer.Load(t.Context(), s.Log("sealed"), s.Env))
-	_, _, err := must.Get(recovery.ExamineSeal(t.Context(), s.operator("sealed"))).Apply(t.Context())
+	_, _, err := must.Get(admin.ExamineSeal(t.Context(), s.operator("sealed"))).Apply(t.Context())
 	must.OK(t, err)
 
 	var spy logtest.Spy

@@ -22,7 +22,7 @@ var ranks = []string{
 	"kind/kinds kind/kinds/clients",
 	"kind/ct/ctclient kind/events kind/rekor keys/awskeys store/aws store/local metrics/emf metrics/prom explorer",
 	"kind/bytes kind/ct kind/ct/testca keys",
-	"witness/cosigner core/frontend core/manager core/recovery search/indexer client/copier client/doctor client/load client/query",
+	"witness/cosigner core/frontend core/manager admin search/indexer client/copier admin/doctor client/load client/query",
 	"core/sequencer core/lock client",
 	"core/logstore core/access",
 	"config witness",
@@ -81,7 +81,7 @@ func TestEachPartLinksOnlyWhatItMay(t *testing.T) {
 	for name, banned := range map[string]string{
 		"functions/add-entry": tools + signing, "functions/sequencer": tools,
 		"functions/witness": tools + " kiln:core/sequencer kiln:core/manager kiln:core/frontend", "witness/cosigner": backends,
-		"core/frontend": backends + signing, "core/manager": backends, "search/indexer": backends, "core/recovery": backends, "client": backends, "kind/kinds": backends,
+		"core/frontend": backends + signing, "core/manager": backends, "search/indexer": backends, "admin": backends, "client": backends, "kind/kinds": backends,
 	} {
 		if len(packages[name].deps) == 0 {
 			t.Errorf("there is no package %s", name)

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/store"
@@ -50,7 +50,7 @@ func (w *world) runMove() {
 		w.readHead()
 		w.counts["fault: state restored after a seal"]++
 	}
-	if _, err := recovery.Examine(context.Background(), w.operatorsLog(frozen, w.raw)); !errors.Is(err, recovery.ErrSealed) {
+	if _, err := admin.Examine(context.Background(), w.operatorsLog(frozen, w.raw)); !errors.Is(err, admin.ErrSealed) {
 		w.locked(func() { w.violate("recovery of a sealed log gave %v", err) })
 	}
 	w.burst(20)
@@ -77,12 +77,12 @@ func (w *world) runMove() {
 
 func (w *world) backUpState() { w.move.restore = w.raw.State.(*memory.State).Backup() }
 
-func (w *world) operatorsLog(deploys int, st store.Store) recovery.Log {
-	return recovery.Log{Config: w.plan.config(deploys).Logs[0], Store: st, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {}}
+func (w *world) operatorsLog(deploys int, st store.Store) admin.Log {
+	return admin.Log{Config: w.plan.config(deploys).Logs[0], Store: st, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {}}
 }
 
 // operate runs one of the operator's commands, as a process that meets faults.
-func (w *world) operate(r *rand.Rand, deploys int, command func(context.Context, recovery.Log) error) error {
+func (w *world) operate(r *rand.Rand, deploys int, command func(context.Context, admin.Log) error) error {
 	w.mu.Lock()
 	p, ctx := w.newProcess(fmt.Sprintf("%s%x", operator, r.Uint32()), r)
 	w.mu.Unlock()
@@ -109,9 +109,9 @@ func (w *world) sealOldHome() (last logstore.Tree, ok bool) {
 		sealing.Go(func() {
 			time.Sleep(between(r, 0, pick[time.Duration](r, 100, 1000, 5000)*time.Millisecond))
 			w.locked(w.noteWaiting)
-			err = w.operate(r, frozen, func(ctx context.Context, log recovery.Log) error {
+			err = w.operate(r, frozen, func(ctx context.Context, log admin.Log) error {
 				log.Quiet = pick(r, 0, 0, time.Minute)
-				plan, err := recovery.ExamineSeal(ctx, log)
+				plan, err := admin.ExamineSeal(ctx, log)
 				if err == nil {
 					last, _, err = plan.Apply(ctx)
 				}
@@ -156,7 +156,7 @@ func (w *world) dropParked() {
 func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
 	var old logstore.Log
 	w.locked(func() { old = logstore.Of(w.move.other.raw, w.plan.config(frozen).Logs[0]) })
-	source := recovery.Source{
+	source := admin.Source{
 		Size: last.Size, Kind: clients.All()[w.plan.config(imported).Logs[0].KindName],
 		Status: func(context.Context, kind.About) (*client.Status, error) { return nil, nil },
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
@@ -170,9 +170,9 @@ func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
 		for range 2 {
 			w.startSequencer(w.fork(), between(w.r, 0, 2*time.Second), w.r.IntN(2) == 0)
 		}
-		err := w.operate(w.fork(), imported, func(ctx context.Context, log recovery.Log) error {
+		err := w.operate(w.fork(), imported, func(ctx context.Context, log admin.Log) error {
 			source.HTTP = &http.Client{Transport: log.Store.Objects.(objects).process}
-			plan, err := recovery.ExamineImport(ctx, log, source)
+			plan, err := admin.ExamineImport(ctx, log, source)
 			if err != nil {
 				return err
 			}

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/core/manager"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/search/indexer"
@@ -340,7 +340,7 @@ func (w *world) recover() {
 	w.startSequencer(w.fork(), 0, false)
 	w.stopAll()
 	w.faulty = true
-	plan, err := recovery.Examine(ctx, recovery.Log{
+	plan, err := admin.Examine(ctx, admin.Log{
 		Config: w.plan.config(0).Logs[0], Store: w.raw, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {},
 		HTTP: &http.Client{Transport: witnessesUp{w}},
 	})

@@ -1,4 +1,4 @@
-package recovery_test
+package admin_test
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package recovery_test
+package admin_test
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/store"
@@ -33,7 +33,7 @@ var (
 func (s *site) seal() (parked int, err error) {
 	log := s.log()
 	log.Config.Frozen = true
-	plan, err := recovery.ExamineSeal(s.Context(), log)
+	plan, err := admin.ExamineSeal(s.Context(), log)
 	if err == nil {
 		_, parked, err = plan.Apply(s.Context())
 	}
@@ -108,7 +108,7 @@ func TestNoLossAndNoRecoveryUnsealsALog(t *testing.T) {
 			restore := s.Store.State.(*memory.State).Backup()
 			must.Get(s.seal())
 			harm(s, restore)
-			if _, err := s.examine(s.log()); !errors.Is(err, recovery.ErrSealed) {
+			if _, err := s.examine(s.log()); !errors.Is(err, admin.ErrSealed) {
 				t.Errorf("recovery gave %v", err)
 			}
 			s.wantSilent()
@@ -117,7 +117,7 @@ func TestNoLossAndNoRecoveryUnsealsALog(t *testing.T) {
 				t.Errorf("the seal wasn't mended: %+v, %+v", head, claim)
 			}
 			parked := must.Get(s.log().ListParked(t.Context()))
-			if err := s.log().Requeue(t.Context(), parked[0].Key); !errors.Is(err, recovery.ErrSealed) {
+			if err := s.log().Requeue(t.Context(), parked[0].Key); !errors.Is(err, admin.ErrSealed) {
 				t.Errorf("queueing a parked ticket gave %v", err)
 			}
 		})
@@ -192,7 +192,7 @@ func TestSealRefusesALogThatOwesAnything(t *testing.T) {
 		s := newSite(t, memory.New(), frozen)
 		cause(s)
 		s.spy.Take()
-		_, err := recovery.ExamineSeal(t.Context(), s.log())
+		_, err := admin.ExamineSeal(t.Context(), s.log())
 		if must.Fail(t, err, want, "nothing was changed"); len(writes(s.spy.Take())) > 0 {
 			t.Errorf("the refusal %q wrote something", want)
 		}
@@ -215,10 +215,10 @@ func TestOnAStackSealWaitsOutTheWritesThatBeganBeforeTheFreeze(t *testing.T) {
 		s.settings = frozen
 		log := s.log()
 		log.Quiet = time.Hour
-		_, err := recovery.ExamineSeal(t.Context(), log)
+		_, err := admin.ExamineSeal(t.Context(), log)
 		must.Fail(t, err, "its stack still takes entries")
 		must.OK(t, s.sequence())
-		plan := must.Get(recovery.ExamineSeal(t.Context(), log))
+		plan := must.Get(admin.ExamineSeal(t.Context(), log))
 		var slow logtest.Ticket
 		time.AfterFunc(25*time.Second, func() {
 			slow = s.enqueue(0, 300, 301)

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/mod/sumdb/note"
 
+	"github.com/kiln-log/kiln/internal/admin/doctor"
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/client/doctor"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/client/doctor"
+	"github.com/kiln-log/kiln/internal/admin/doctor"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/memory"
 )

@@ -1,4 +1,4 @@
-package recovery_test
+package admin_test
 
 import (
 	"context"
@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -31,14 +31,14 @@ const imported = "    imported: true\n"
 type move struct {
 	*site
 	old    *site
-	source recovery.Source
+	source admin.Source
 	status *client.Status
 }
 
 func newMove(t *testing.T, oldSettings string) *move {
 	m := &move{site: &site{Rig: logtest.Rig{T: t, Store: memory.New(), LogName: "demo"}, settings: imported}, old: newSite(t, memory.New(), oldSettings)}
 	old := logstore.Of(m.old.Store, m.old.log().Config)
-	m.source = recovery.Source{
+	m.source = admin.Source{
 		Size: 300, HTTP: &http.Client{}, OldHomeLost: true,
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
 			data, _, err := old.File(ctx, path)
@@ -49,9 +49,9 @@ func newMove(t *testing.T, oldSettings string) *move {
 	return m
 }
 
-func (m *move) plan(log recovery.Log) (*recovery.Import, error) {
+func (m *move) plan(log admin.Log) (*admin.Import, error) {
 	m.spy.Take()
-	plan, err := recovery.ExamineImport(m.Context(), log, m.source)
+	plan, err := admin.ExamineImport(m.Context(), log, m.source)
 	if calls := writes(m.spy.Take()); len(calls) > 0 {
 		m.Errorf("looking made the writes %q", calls)
 	}

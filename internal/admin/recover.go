@@ -1,4 +1,4 @@
-// Package recovery holds the writes of a head that an operator makes. It rebuilds a
+// Package admin holds an operator's jobs on a log's storage. It rebuilds a
 // log's head and index records from its tiles, after a table was lost or rolled
 // back; seals a log, and imports one; and deals with parked tickets.
 //
@@ -6,7 +6,7 @@
 // bundles are stored before it is signed, so a tree that takes in every stored
 // bundle extends every checkpoint that was ever signed. Recovery builds that
 // tree or none: whatever would leave a stored tile out is refused.
-package recovery
+package admin
 
 import (
 	"cmp"

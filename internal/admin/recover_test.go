@@ -1,4 +1,4 @@
-package recovery_test
+package admin_test
 
 import (
 	"crypto/sha256"
@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/store"
@@ -40,9 +40,9 @@ func (s *site) setup() (*config.Log, sequencer.Env) {
 	return c.Logs[0], env
 }
 
-func (s *site) log() recovery.Log {
+func (s *site) log() admin.Log {
 	log, env := s.setup()
-	return recovery.Log{Config: log, Store: env.Store, Keys: env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
+	return admin.Log{Config: log, Store: env.Store, Keys: env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
 }
 
 func (s *site) enqueue(shard uint8, from, to int) logtest.Ticket {
@@ -83,9 +83,9 @@ func writes(calls []string) []string {
 	})
 }
 
-func (s *site) examine(log recovery.Log) (*recovery.Plan, error) {
+func (s *site) examine(log admin.Log) (*admin.Plan, error) {
 	s.spy.Take()
-	plan, err := recovery.Examine(s.Context(), log)
+	plan, err := admin.Examine(s.Context(), log)
 	if calls := writes(s.spy.Take()); len(calls) > 0 {
 		s.Errorf("looking made the writes %q", calls)
 	}
@@ -93,7 +93,7 @@ func (s *site) examine(log recovery.Log) (*recovery.Plan, error) {
 }
 
 // recover sees that the log is halted, and recovers it.
-func (s *site) recover() *recovery.Plan {
+func (s *site) recover() *admin.Plan {
 	s.Helper()
 	if _, halted := errors.AsType[*logstore.Halt](s.sequence()); !halted {
 		s.Fatal("the log didn't halt")

@@ -1,4 +1,4 @@
-package recovery_test
+package admin_test
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/core/recovery"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -151,7 +151,7 @@ func TestRecoveryRefusesASnapshotThatWasGivenASealedLogsFiles(t *testing.T) {
 	s.saySealed(299)
 	must.Get(s.examine(s.log()))
 	s.saySealed(300)
-	if _, err := s.examine(s.log()); !errors.Is(err, recovery.ErrSealed) {
+	if _, err := s.examine(s.log()); !errors.Is(err, admin.ErrSealed) {
 		t.Errorf("recovery gave %v", err)
 	}
 }
