@@ -29,6 +29,7 @@ require (
 	github.com/getkin/kin-openapi v0.153.0
 	github.com/go-jose/go-jose/v4 v4.1.8
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875
+	github.com/gofrs/flock v0.13.2
 	github.com/golang-jwt/jwt/v5 v5.2.2
 	github.com/google/certificate-transparency-go v1.4.0
 	github.com/hashicorp/golang-lru/v2 v2.0.7
