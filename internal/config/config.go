@@ -69,7 +69,9 @@ type Log struct {
 	Witnesses *policy.Policy
 	// Search is nil if the log has no index.
 	Search *search.Rules
-	Frozen bool
+	// Followers holds the program's followers by their keys, including those that are off.
+	Followers map[string]Follower
+	Frozen    bool
 	// Keys has at least one key of the kind's algorithm that isn't retired.
 	Keys []Key
 	// KeyImplied means that the file lists keys, and none of that algorithm.

@@ -26,7 +26,7 @@ var logName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
 func (r *reader) log(p pair) *Log {
 	r.digest.Reset()
-	log := &Log{Name: p.key.Value}
+	log := &Log{Name: p.key.Value, Followers: map[string]Follower{}}
 	s := r.section(fmt.Sprintf("log %.64q", log.Name), p.key.Line, p.value)
 	if !logName.MatchString(log.Name) {
 		r.mistake(p.key.Line, "%s needs another name: 1 to 63 of a-z, 0-9 and -, not starting with -", s.what)

@@ -10,6 +10,10 @@ import (
 )
 
 func readSearch(outer *Section, log *Log) *search.Rules {
+	if follower, ok := log.Followers["search"]; ok {
+		rules, _ := follower.Settings.(*search.Rules)
+		return rules
+	}
 	if !outer.Has("search") {
 		return nil
 	}

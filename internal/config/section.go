@@ -177,6 +177,24 @@ func (s *Section) Time(key string) time.Time {
 	})
 }
 
+// Names returns a key's list of plain values. It leaves them out of the log's digest,
+// as only the caller knows whether their order matters.
+func (s *Section) Names(key, example string) (names []string) {
+	p, ok := s.find(key)
+	if !ok {
+		return nil
+	}
+	nested := func(node *yaml.Node) bool { return resolve(node).Kind != yaml.ScalarNode }
+	if p.value.Kind != yaml.SequenceNode || slices.ContainsFunc(p.value.Content, nested) {
+		s.Errorf(key, "needs a list of names, such as `%s: %s`", key, example)
+		return nil
+	}
+	for _, node := range p.value.Content {
+		names = append(names, resolve(node).Value)
+	}
+	return names
+}
+
 // section returns the mapping under a key that is present.
 func (s *Section) section(key string) *Section {
 	p, _ := s.find(key)
