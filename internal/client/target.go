@@ -1,27 +1,38 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
 
-// A Target is a source, and what is known of the log there.
+// A Target is a source, and the kind that its log is read as.
+//
+// The kind settles what a field means and which checks an entry gets. A server writes
+// log.json, and can drop a kind line or a statement, so its word only chooses how to read.
+// It can't change the entries, and so [Target.OtherKind] shows where a lie could matter.
 type Target struct {
 	*Source
 	// About is empty if the log has no log.json.
 	About kind.About
-	// KindName is empty until the kind is known. Kind is the default till then.
+	// KindName is empty until the kind is known. Kind is the default until then.
 	KindName string
 	Kind     kind.Client
-	// Warn, if set, is told when the log isn't read as log.json says.
+	// KindAuthenticated means that the checkpoint's signers, the user's keys or the user
+	// gave the kind. [Target.Reader] sets it.
+	KindAuthenticated bool
+	// RequiredKind, if set, is the kind that the user says the log is of.
+	RequiredKind string
+	// Warn is told when the log may be read as the wrong kind.
 	Warn func(string)
 
 	kinds map[string]kind.Client
@@ -42,44 +53,69 @@ func (s *Source) Identify(ctx context.Context, kinds map[string]kind.Client, key
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], kinds: kinds, pins: map[string]string{}}
-	if k, ok := kinds[about.Kind]; ok {
-		t.KindName, t.Kind = about.Kind, k
-	}
-	// A key outranks log.json, which is unsigned, and could turn off a kind's checks.
-	// If all the keys are of a type that only one kind has, that is the kind. Any one such
-	// key settles it for the log that has its name.
+	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], Warn: func(string) {}, kinds: kinds, pins: map[string]string{}}
+	t.Assume(about.Kind)
+	// A key of a type that only one kind has settles the kind of the log with its name.
 	for name, k := range kinds {
-		foreign := func(key string) bool { return k.OwnsKey == nil || !k.OwnsKey(key) }
-		if len(keys) > 0 && !slices.ContainsFunc(keys, foreign) {
-			t.KindName, t.Kind = name, k
-		}
-		for _, key := range slices.DeleteFunc(slices.Clone(keys), foreign) {
+		owned := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return k.OwnsKey == nil || !k.OwnsKey(key) })
+		for _, key := range owned {
 			t.Pin(nameOf(key), name)
+			if len(owned) == len(keys) {
+				t.Assume(name)
+			}
 		}
 	}
 	return t, nil
 }
 
+func nameOf(verifierKey string) string {
+	name, _, _ := strings.Cut(verifierKey, "+")
+	return name
+}
+
+// Pin settles the kind of the log whose keys have a name. It outranks even the log's
+// signature, as a log could otherwise sign its own checks away.
+func (t *Target) Pin(keyName, kindName string) { t.pins[keyName] = kindName }
+
+// Assume takes a kind in place of log.json's, and reports whether it is a known one.
+// [Target.Reader] still has the last word.
+func (t *Target) Assume(name string) bool {
+	k, known := t.kinds[name]
+	if known {
+		t.KindName, t.Kind = name, k
+	}
+	return known
+}
+
+// Checkpoint is [Source.Checkpoint], and fails if the log can't be of the required kind.
+func (t *Target) Checkpoint(ctx context.Context, trust Trust, expect int64) (Checkpoint, error) {
+	c, err := t.Source.Checkpoint(ctx, trust, expect)
+	if err == nil && t.RequiredKind != "" {
+		if t.Reader(ctx, c); t.KindName != t.RequiredKind {
+			err = fmt.Errorf("the log's checkpoint or key has it read as kind %s, and not %.64q", t.KindName, t.RequiredKind)
+		}
+	}
+	return c, err
+}
+
 // HashTiles returns a reader for work that opens no bundle, whatever the kind.
 func (t *Target) HashTiles() Log { return t.Log(t.Kind.Format) }
 
-// Reader returns the log's reader. A [Target.Pin], and then the kind that a checkpoint's
-// signers name, outrank all else. Without the signers' word no leaf says who and when. A
-// caller that checks no signature goes by log.json, and must show no attribution.
+// Reader settles the kind for a checkpoint, and returns the log's reader. No leaf says who
+// and when unless the signers name the kind. A caller that checks no signature goes by
+// log.json, and must show no attribution.
 func (t *Target) Reader(ctx context.Context, c Checkpoint) Log {
-	if name := t.settledKind(c); t.kinds[name].Format != nil {
-		t.Assume(name)
-		return t.HashTiles()
+	settled := c.Kind
+	for _, key := range c.Signers {
+		settled = cmp.Or(t.pins[nameOf(key)], settled)
 	}
+	t.KindAuthenticated = t.Assume(cmp.Or(settled, t.RequiredKind))
 	if t.KindName == "" && c.Tree.N > 0 {
-		t.findKind(ctx, c)
+		t.findBundles(ctx, c)
 	}
-	if t.HashTiles().Attributes() && len(c.Signers) > 0 {
-		if t.Warn != nil {
-			t.Warn(fmt.Sprintf("the log's key hasn't signed that its kind is %s, so entries are read as plain bytes, and their times aren't checked", t.KindName))
-		}
-		t.KindName, t.Kind = kind.Default, t.kinds[kind.Default]
+	if t.KindName != settled && t.HashTiles().Attributes() && len(c.Signers) > 0 {
+		t.Warn(fmt.Sprintf("the log's key hasn't signed that its kind is %s, so entries are read as plain bytes, and their times aren't checked", t.KindName))
+		t.Assume(kind.Default)
 	}
 	return t.HashTiles()
 }
@@ -92,18 +128,60 @@ func (t *Target) ProofReader(ctx context.Context, c Checkpoint) Log {
 	return t.Reader(ctx, c)
 }
 
-// findKind takes the kind in whose folder the checkpoint's last bundle is.
-func (t *Target) findKind(ctx context.Context, c Checkpoint) {
+// findBundles takes the kind in whose folder the checkpoint's last bundle is.
+func (t *Target) findBundles(ctx context.Context, c Checkpoint) {
 	last := tiles.At(tiles.Bundles, (c.Tree.N-1)/tiles.Width, c.Tree.N)
 	// The default goes first, as other kinds may share its folder.
 	for _, name := range slices.Compact(append([]string{kind.Default}, slices.Sorted(maps.Keys(t.kinds))...)) {
-		if bundle, _, err := t.Log(t.kinds[name].Format).read(ctx, last, nil); err == nil {
-			t.KindName, t.Kind = name, t.kinds[name]
-			if name == kind.Default {
-				t.recognize(ctx, c, bundle)
-			}
-			break
+		if _, _, err := t.Log(t.kinds[name].Format).read(ctx, last, nil); err == nil {
+			t.Assume(name)
+			return
 		}
+	}
+}
+
+// OtherKind names the kind whose form a leaf has, if the log is read as plain bytes and
+// that is not authenticated. Otherwise it returns "". Such a leaf may have any term. Other
+// kinds need no such test, as they can't read an entry that isn't their own.
+func (t *Target) OtherKind(leaf kind.Leaf) string {
+	if t.KindAuthenticated {
+		return ""
+	}
+	return t.resembles(leaf)
+}
+
+func (t *Target) resembles(leaf kind.Leaf) string {
+	if t.KindName != "" && t.KindName != kind.Default {
+		return ""
+	}
+	for name, k := range t.kinds {
+		has := k.Recognizes != nil && k.Recognizes(leaf.Entry)
+		if attributor, ok := k.Format.(kind.Attributor); ok && !has {
+			_, _, has = attributor.CutHeader(leaf.Entry)
+		}
+		if has {
+			return name
+		}
+	}
+	return ""
+}
+
+// Rival returns [Target.OtherKind].
+func (t *Target) Rival(Checkpoint, ...string) func(kind.Leaf) string { return t.OtherKind }
+
+// NoticingSkippedChecks returns a Visit that warns, once, if a log that is read as plain
+// bytes has an entry that another kind would check further. That is no fault, as such a
+// log may hold anything. Only the user's word silences it, and not the log's.
+func (t *Target) NoticingSkippedChecks(visit Visit) Visit {
+	quiet := t.RequiredKind != ""
+	return func(first int64, leaves []kind.Leaf) error {
+		for i := 0; i < len(leaves) && !quiet; i++ {
+			if name := t.resembles(leaves[i]); name != "" {
+				t.Warn(fmt.Sprintf("entry %d looks like one of kind %s, and the log is read as plain bytes, so that kind's checks aren't made; if it is such a log, name its kind", first+int64(i), name))
+				quiet = true
+			}
+		}
+		return visit(first, leaves)
 	}
 }
 
@@ -123,12 +201,4 @@ func (t *Target) Statement(ctx context.Context) ([]byte, error) {
 		return nil, nil
 	}
 	return nil, err
-}
-
-// Assume takes a kind's name in place of log.json's, if it is that of a known kind.
-// [Target.Reader] still has the last word.
-func (t *Target) Assume(name string) {
-	if k, ok := t.kinds[name]; ok {
-		t.KindName, t.Kind = name, k
-	}
 }

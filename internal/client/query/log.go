@@ -61,8 +61,6 @@ type Options struct {
 	Trust client.Trust
 	// Keys are the user's verifier keys, of which one must have signed the statement.
 	Keys []string
-	// Kind, if set, is the kind that the log must be read as.
-	Kind string
 	// SkipIndex leaves the published index unread.
 	SkipIndex bool
 	// Expect is a size that the checkpoint is known to have reached.
@@ -103,17 +101,18 @@ func Open(ctx context.Context, target *client.Target, o Options) (l *Log, err er
 			target.Assume(l.Index.Kind)
 		}
 	}
-	target.Assume(o.Kind)
 	l.Reader = target.Reader(ctx, l.Checkpoint)
-	if o.Kind != "" && o.Kind != l.Kind() {
-		return nil, fmt.Errorf("the log's checkpoint or key has it read as kind %s, and not %.64q", l.Kind(), o.Kind)
-	}
 	l.snapshot = l.Reader.Snapshot(ctx, l.Checkpoint.Tree)
 	return l, nil
 }
 
 // Kind returns the name of the kind that the log is read as.
 func (l *Log) Kind() string { return cmp.Or(l.target.KindName, kind.Default) }
+
+// KindAuthenticated reports whether a signature, the user's keys or the user gave that kind.
+func (l *Log) KindAuthenticated() bool {
+	return l.target.KindAuthenticated || l.Index != nil && l.Index.Kind == l.Kind()
+}
 
 func (l *Log) fetchIndex(ctx context.Context) (*Index, error) {
 	file, err := l.target.Statement(ctx)

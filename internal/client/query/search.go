@@ -44,9 +44,7 @@ func (l *Log) Search(ctx context.Context, q Question, from int64) (*Search, erro
 	case q.Term == "":
 		return s, nil
 	case l.Index == nil:
-		if l.options.Kind == "" {
-			s.rival = l.target.Rival(l.Checkpoint, q.Term)
-		}
+		s.rival = l.target.OtherKind
 		return s, s.useOwnRules()
 	}
 	return s, s.use(ctx, l.Index)

@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +33,17 @@ func openTrusted(cmd *cobra.Command, location string, settings *trustSettings, b
 
 // openLogAs is openLog for a writer, whose token opens a private log's log.json.
 func openLogAs(cmd *cobra.Command, location string, keys []string, bar *progress, writer *client.Token) (*client.Target, error) {
+	kinds := clients.All()
+	required, _ := cmd.Flags().GetString("kind") // Not every command has these flags.
+	if _, known := kinds[required]; !known && cmd.Flags().Changed("kind") {
+		return nil, usagef("--kind takes one of %s", strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
+	}
+	if archive, _ := cmd.Flags().GetBool("archive"); archive {
+		for name, k := range kinds {
+			k.Format = cmp.Or(k.Archive, k.Format)
+			kinds[name] = k
+		}
+	}
 	source, err := client.Open(location, stillTrying(cmd, bar))
 	if err != nil {
 		return nil, err
@@ -39,21 +53,16 @@ func openLogAs(cmd *cobra.Command, location string, keys []string, bar *progress
 		return nil, err
 	}
 	source.UseTokens(reader, writer)
-	kinds := clients.All()
-	if archive, _ := cmd.Flags().GetBool("archive"); archive { // Not every command has the flag.
-		for name, k := range kinds {
-			k.Format = cmp.Or(k.Archive, k.Format)
-			kinds[name] = k
-		}
-	}
 	log, err := source.Identify(cmd.Context(), kinds, keys)
-	if err == nil {
-		log.Warn = func(text string) {
-			bar.clear()
-			fmt.Fprintf(cmd.ErrOrStderr(), "kiln: warning: %s\n", escape(text))
-		}
+	if err != nil {
+		return nil, err
 	}
-	return log, err
+	log.RequiredKind = required
+	log.Warn = func(text string) {
+		bar.clear()
+		fmt.Fprintf(cmd.ErrOrStderr(), "kiln: warning: %s\n", escape(text))
+	}
+	return log, nil
 }
 
 func stillTrying(cmd *cobra.Command, bar *progress) func(error) {
@@ -63,7 +72,8 @@ func stillTrying(cmd *cobra.Command, bar *progress) func(error) {
 	}
 }
 
-// archiveFlag adds --archive to a command, for [openLog] to read.
+// archiveFlag adds the flags that say how to read a log's entries, for [openLog].
 func archiveFlag(cmd *cobra.Command) {
+	cmd.Flags().String("kind", "", "read the log as this `KIND`, whatever its log.json says, or fail")
 	cmd.Flags().Bool("archive", false, "read an archive of an RFC 6962 log, whose leaves have no leaf_index")
 }

@@ -46,7 +46,7 @@ func TestARekorEntryShowsItsDigestKeyAndClaimedIdentity(t *testing.T) {
 	kiln(t, "add", log, leaf).says(1, "from cosign", "kiln setup")
 }
 
-func TestAnotherRekorLogIsKnownByItsEntries(t *testing.T) {
+func TestAnotherRekorLogIsCheckedOnceItsKindIsGiven(t *testing.T) {
 	signer := rekortest.Ed25519("another")
 	signed, forged := signer.Sign("a"), signer.Sign("b")
 	forged.Signature = signed.Signature
@@ -54,10 +54,11 @@ func TestAnotherRekorLogIsKnownByItsEntries(t *testing.T) {
 		return func(i int64) []byte { return []byte(cmp.Or(odd[i], signed.Leaf())) }
 	}
 	log := folderlog.New(t).Grow(3, leaves(map[int64]string{1: `{"apiVersion":"0.0.1","kind":"future","spec":{}}`}))
-	kiln(t, "audit", log.Dir, "--key", log.Key).prints("OK: checked 3", "each hashedrekord").says(0, "remark on entry 1", `"future"`)
-	kiln(t, "tail", log.Dir, "--once", "--key", log.Key).prints(fmt.Sprintf("2\thashedrekord sha512:%x", signed.Digest))
+	kiln(t, "audit", log.Dir, "--key", log.Key).says(0, "entry 0 looks like one of kind rekor")
+	kiln(t, "audit", log.Dir, "--key", log.Key, "--kind", "rekor").prints("OK: checked 3", "each hashedrekord").says(0, "remark on entry 1", `"future"`)
+	kiln(t, "tail", log.Dir, "--once", "--key", log.Key, "--kind", "rekor").prints(fmt.Sprintf("2\thashedrekord sha512:%x", signed.Digest))
 	log.Grow(5, leaves(map[int64]string{3: forged.Leaf()}))
-	kiln(t, "audit", log.Dir, "--key", log.Key).says(1, "bad entry 3", "signature doesn't verify", signer.Fingerprint())
+	kiln(t, "audit", log.Dir, "--key", log.Key, "--kind", "rekor").says(1, "bad entry 3", "signature doesn't verify", signer.Fingerprint())
 
 	// Whoever can add to a log of plain bytes can't make its audits fail.
 	plain := folderlog.New(t).Grow(256, folderlog.Numbered).Grow(257, leaves(map[int64]string{256: forged.Leaf()}))

@@ -4,16 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/search"
 )
 
@@ -37,7 +34,6 @@ not complete.`,
 	settings, asJSON, question, flags := trustFlags(cmd), jsonFlag(cmd), questionFlags(cmd), cmd.Flags()
 	var o query.Options
 	flags.BoolVar(&o.SkipIndex, "scan", false, "read every entry, and not the index; any field of JSON can then be asked for")
-	flags.StringVar(&o.Kind, "kind", "", "read the log as this `KIND`, whatever its log.json says, or fail")
 	fromText := flags.String("from", "0", "search only the entries from index `N` on, as for a pruned log")
 	undecided := flags.Bool("undecided", false, "print the entries that can't be read for the term, in place of the matches")
 	saveTo := flags.String("save-statement", "", "keep the index's statement in `FILE`, for audit's --statement")
@@ -50,11 +46,9 @@ not complete.`,
 			return err
 		}
 		from, err := parseIndex("--from", *fromText)
-		switch kinds := slices.Sorted(maps.Keys(clients.All())); {
+		switch {
 		case err != nil:
 			return err
-		case flags.Changed("kind") && !slices.Contains(kinds, o.Kind):
-			return usagef("--kind takes one of %s", strings.Join(kinds, ", "))
 		case flags.Changed("save-statement") && (o.SkipIndex || q.Term == ""):
 			return usagef("--save-statement needs a term, and doesn't go with --scan")
 		}
@@ -86,8 +80,8 @@ not complete.`,
 		}
 		tellAnswer(stderr, s.Answer)
 		advice := "--undecided prints them"
-		if s.KindInDoubt() {
-			advice += ". They include any that would match in a log of another kind, unless --kind says which this is"
+		if !log.KindAuthenticated() {
+			advice += ". They include any that look like entries of another kind, unless --kind says which this is"
 		}
 		return errors.Join(errUndecided(s.Answer, advice), errStale(log, s.Answer))
 	}

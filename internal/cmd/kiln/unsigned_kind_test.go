@@ -31,20 +31,29 @@ func TestALogPassedOffAsAnotherKindHidesNoMatch(t *testing.T) {
 	for _, c := range []struct {
 		is, passedAs, term string
 		match, other       []byte
+		undecided          []int64
 	}{
-		{"rekor", "bytes", "key=" + signer.Fingerprint(), []byte(signer.Sign("a").Leaf()), []byte(rekortest.Ed25519("bob").Sign("a").Leaf())},
-		{"events", "bytes", "name=acme-1.0.tar.gz", event(timeOf(0), digest), event(timeOf(0), []byte("{}"))},
-		{"bytes", "rekor", "sha256=" + sum, digest, []byte(signer.Sign("a").Leaf())},
+		{"rekor", "bytes", "key=" + signer.Fingerprint(), []byte(signer.Sign("a").Leaf()), []byte(rekortest.Ed25519("bob").Sign("a").Leaf()), []int64{0, 1}},
+		{"events", "bytes", "name=acme-1.0.tar.gz", event(timeOf(0), digest), event(timeOf(0), []byte("{}")), []int64{0, 1}},
+		{"bytes", "rekor", "sha256=" + sum, digest, []byte(signer.Sign("a").Leaf()), []int64{1}},
 	} {
 		l, state := newIndexedLog(t, c.is, func(i int64) []byte { return [][]byte{c.other, c.match}[i] }, 2), t.TempDir()+"/state"
-		l.run("search", c.term).shows(0, 1)
+		if c.is != "bytes" { // That one holds an entry of Rekor's, so it could be a rekor log.
+			l.run("search", c.term).shows(0, 1)
+		}
 		l.kind = "bytes"
 		l.showCheckpoint(2)
 		l.claimKind(c.passedAs)
-		l.run("search", c.term).shows(3).says(3, "may be a match: 1.", "--kind")
-		l.run("search", c.term, "--undecided").shows(3, 1)
-		l.run("tail", "--once", "--state", state, "--match", c.term, "--exec", "exit 7").says(1, "entry 1 is undecided", "kind "+c.is, "failed on entry 1")
+		l.run("search", c.term).shows(3).says(3, "--kind")
+		l.run("search", c.term, "--undecided").shows(3, c.undecided...)
+		l.run("tail", "--once", "--state", state, "--match", c.term, "--exec", "exit 7").says(1, "is undecided", "failed on entry")
+		l.run("tail", "--once", "--match", c.term).says(3, "entry 1 is undecided")
+		if c.is != "events" {
+			l.run("search", c.term, "--kind", c.is).shows(0, 1)
+			l.run("tail", "--once", "--match", c.term, "--kind", c.is).shows(0, 1)
+		}
 		if c.passedAs == "bytes" {
+			l.run("tail", "--once", "--match", c.term).says(3, "kind "+c.is)
 			l.run("search", c.term, "--kind", "bytes").shows(0)
 			l.fields = []string{"key"}
 			l.index(2)
@@ -69,6 +78,9 @@ func TestAnAuditSaysWhenItLeavesRekorsSignaturesUnchecked(t *testing.T) {
 	if r := l.run("audit").says(0, "entry 0 looks like one of kind rekor"); strings.Count(r.stderr, "warning") != 1 {
 		t.Errorf("the audit says %s", r.stderr)
 	}
+	l.run("audit", "--kind", "rekor").says(1, "signature doesn't verify")
+	l.run("get", "0", "--kind", "rekor").says(1, "signature doesn't verify")
+	withRoot("get", "0", "--kind", "bytes").says(1, "read as kind rekor")
 	withRoot("audit").says(1, "signature doesn't verify")
 	withRoot("get", "0").says(1, "signature doesn't verify")
 	withRoot("tail", "--once").says(1, "signature doesn't verify")
