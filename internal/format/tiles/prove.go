@@ -1,9 +1,9 @@
 package tiles
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -12,26 +12,17 @@ import (
 var ErrMismatch = errors.New("the tiles don't match the tree's root")
 
 // A Fetch returns the bytes of a hash tile, or an error that wraps
-// [fs.ErrNotExist] if there is no such tile.
+// [io/fs.ErrNotExist] if there is no such tile.
 type Fetch func(Tile) ([]byte, error)
 
 // Read fetches a hash tile and checks its length. A log may delete a partial
 // tile once the full one exists, so Read falls back on that.
 func Read(t Tile, fetch Fetch) ([]byte, error) {
-	data, err := fetch(t)
-	if errors.Is(err, fs.ErrNotExist) && t.Partial() {
-		full, fullErr := Read(t.Full(), fetch)
-		if fullErr == nil {
-			return full[:t.Width*tlog.HashSize], nil
-		}
-		if !errors.Is(fullErr, fs.ErrNotExist) {
-			err = fullErr
-		}
-	}
-	if err != nil {
+	data, form, err := Find(t, false, fetch)
+	if err = cmp.Or(err, checkLength(form, data)); err != nil {
 		return nil, err
 	}
-	return data, checkLength(t, data)
+	return data[:t.Width*tlog.HashSize], nil
 }
 
 // ProveInclusion returns the leaf hash at an index and its inclusion proof,

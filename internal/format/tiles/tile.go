@@ -9,7 +9,9 @@
 package tiles
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"math/bits"
 	"strings"
 
@@ -60,6 +62,36 @@ func (t Tile) Partial() bool { return t.Width < Width }
 
 // Full returns the full tile that supersedes t.
 func (t Tile) Full() Tile { return Tile{t.Level, t.Index, Width} }
+
+// Superseded reports whether t is a partial tile whose full tile is in a tree of that
+// size. A log may delete such a tile, as its readers fall back on the full one.
+func (t Tile) Superseded(size int64) bool {
+	return t.Partial() && !At(t.Level, t.Index, size).Partial()
+}
+
+// Find opens a tile, or a wider form of it if it is a partial tile that has been deleted,
+// and returns the form that it opened. open's error for a missing tile must wrap
+// [fs.ErrNotExist]. If no form is there, the error is the one for t.
+//
+// The full tile is the likeliest, and is the only one tried unless everyWidth is set. A
+// log removes a width only once a wider one is there, so a search that goes upwards,
+// and ends with the full tile again, can't miss them all.
+func Find[File any](t Tile, everyWidth bool, open func(Tile) (File, error)) (File, Tile, error) {
+	file, missing := open(t)
+	if !errors.Is(missing, fs.ErrNotExist) || !t.Partial() {
+		return file, t, missing
+	}
+	forms := []Tile{t.Full()}
+	for width := t.Width + 1; everyWidth && width <= Width; width++ {
+		forms = append(forms, Tile{t.Level, t.Index, width})
+	}
+	for _, form := range forms {
+		if file, err := open(form); !errors.Is(err, fs.ErrNotExist) {
+			return file, form, err
+		}
+	}
+	return file, t, missing
+}
 
 // Path returns t's path below a log's URL. bundleDir is the name that the log's
 // kind gives to the row of bundles, such as "entries".
