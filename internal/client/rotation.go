@@ -10,9 +10,6 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// RereadBytes is how much of its old entries a monitor reads again in one run.
-const RereadBytes = 256 << 20
-
 // A Rotation is a monitor's cursor among the entries that it has checked before. A
 // consistency proof shows that the tree still holds them, but only reading them shows
 // that the log still serves them. The zero Rotation starts a new pass.

@@ -3,7 +3,7 @@ package query
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math"
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/kind"
@@ -21,11 +21,10 @@ type Audit struct {
 	log   *Log
 	rules search.Rules
 	// due are the segments to build. The first built of them are done, and pairs has
-	// those of the next one's entries, up to next.
+	// those of the next one so far.
 	due   []search.Segment
 	built int
 	pairs []search.Pair
-	next  int64
 }
 
 // Audit checks that a statement is of this log, and plans to build its segments from an
@@ -59,51 +58,27 @@ func (l *Log) Audit(ctx context.Context, x, passed *Index, from int64) (*Audit, 
 	return a, nil
 }
 
-// CatchUp reads the entries before an index that the audit needs. The caller then gives
-// [Audit.Visit] all the rest, which it is reading anyway.
-func (a *Audit) CatchUp(ctx context.Context, index int64) error {
-	for _, s := range a.due {
-		r := overlap(s.Range, search.Range{End: index})
-		err := a.log.read(ctx, chooseAll(r), nil, func(entries []entry) error {
-			for _, e := range entries {
-				if err := a.add(e.index, e.leaf); err != nil {
-					return err
-				}
-			}
-			a.log.progress(entries[len(entries)-1].index+1, r)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
+// Start returns the first entry that the audit needs, which is beyond any log if it needs none.
+func (a *Audit) Start() int64 {
+	if len(a.due) == 0 {
+		return math.MaxInt64
 	}
-	return nil
+	return a.due[0].Start
 }
 
-// Visit takes the log's entries in order. If the statement is false, the error is a [False].
-func (a *Audit) Visit(first int64, leaves []kind.Leaf) error {
-	for i, leaf := range leaves {
-		if err := a.add(first+int64(i), leaf); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (a *Audit) add(index int64, leaf kind.Leaf) error {
+// Add must be given every entry in order, from [Audit.Start] or sooner to the checkpoint's
+// end. If the statement is false, the error is a [False].
+func (a *Audit) Add(index int64, leaf kind.Leaf) error {
 	if a.built == len(a.due) || index < a.due[a.built].Start {
 		return nil
 	}
 	s := a.due[a.built]
-	if index != max(a.next, s.Start) {
-		return fmt.Errorf("the audit of the index was given entry %d out of turn", index)
-	}
 	a.pairs = slices.Grow(a.pairs, s.Pairs+search.MaxTerms-len(a.pairs))
-	a.pairs, a.next = a.rules.AppendPairs(a.pairs, leaf, index-s.Start), index+1
+	a.pairs = a.rules.AppendPairs(a.pairs, leaf, index-s.Start)
 	if len(a.pairs) > s.Pairs {
 		return a.log.refute(a.Index, "its segment for entries %d to %d leaves terms out: they have more than its %d", s.Start, s.End-1, s.Pairs)
 	}
-	if a.next < s.End {
+	if index+1 < s.End {
 		return nil
 	}
 	built, err := a.rules.Build(s.Range, a.pairs, func(string, []byte) error { return nil })
@@ -112,14 +87,6 @@ func (a *Audit) add(index int64, leaf kind.Leaf) error {
 	}
 	a.built, a.pairs = a.built+1, a.pairs[:0]
 	return err
-}
-
-// Finish fails unless every segment that was due has been built.
-func (a *Audit) Finish() error {
-	if a.built < len(a.due) {
-		return fmt.Errorf("the audit of the index ended before entry %d", a.due[a.built].End-1)
-	}
-	return nil
 }
 
 // CheckFiles checks that the log serves the files of the segments that were built. One

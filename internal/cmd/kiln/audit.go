@@ -1,21 +1,20 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/client/monitor"
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/search"
 )
 
 func newAuditCommand() *cobra.Command {
@@ -30,8 +29,8 @@ error gives the --from that it needs.
 An events log's times must never go back. A rekor log's signatures are checked, and
 a CT log's precertificates and issuers. An entry that is only odd passes with a
 remark: --json counts those, and lists the first 1,000. If the log has a search
-index and you give its Ed25519 key, the index is built again and compared, and a
-false one is saved as evidence.
+index and you give its Ed25519 key, that is built again and compared, and a false
+statement is saved as evidence.
 
 With --state, audit is a monitor. FILE keeps the last checkpoint that passed, and
 the next run checks that the log grew from it, and reads the new entries. It also
@@ -45,134 +44,122 @@ FILE.<size>-<root>.checkpoint.`,
   kiln audit https://example.com/logs/demo --key log.vkey --export ann.export`,
 		Args: takes(1, "LOG_URL_OR_DIR"),
 	}
-	settings, asJSON, indexes := trustFlags(cmd), jsonFlag(cmd), indexFlags(cmd)
-	state := cmd.Flags().String("state", "", "resume from the checkpoint and the cursor in `FILE`, and update it")
-	fromText := cmd.Flags().String("from", "0", "check only the entries from index `N` on, as for a pruned log")
+	var audit monitor.Audit
+	settings, asJSON, flags := trustFlags(cmd), jsonFlag(cmd), cmd.Flags()
+	state := flags.String("state", "", "resume from the checkpoint and the cursor in `FILE`, and update it")
+	fromText := flags.String("from", "0", "check only the entries from index `N` on, as for a pruned log")
+	flags.String("statement", "", "also check the statement that search saved in `FILE`")
+	flags.String("export", "", "also check the statement of the export in `FILE`")
+	flags.BoolVar(&audit.Options.SkipIndex, "no-index", false, "leave the published search index unchecked")
 	archiveFlag(cmd)
 	readTokenFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		start, err := parseIndex("--from", *fromText)
-		if err != nil {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if audit.From, err = parseIndex("--from", *fromText); err != nil {
 			return err
 		}
-		trust, err := settings.require()
-		if err != nil {
+		if audit.Options.Trust, err = settings.require(); err != nil {
 			return err
 		}
-		indexes.retiredKeys = settings.retiredKeys()
-		var kept client.AuditState
+		audit.Options.Keys = settings.verifierKeys()
+		// A retired key may have signed a statement that the user has, but not the published one.
+		if audit.Statements, err = readStatements(cmd, slices.Concat(audit.Options.Keys, settings.retiredKeys())); err != nil {
+			return err
+		}
 		if *state != "" {
-			lock, err := lockState(*state)
-			if err != nil {
+			if audit.State, err = openStateFile(*state); err != nil {
 				return err
 			}
-			defer lock.Close()
-			if kept, err = readState(*state, trust); err != nil {
-				return err
-			}
+			defer audit.State.Close()
 		}
-		earlier := kept.Checkpoint
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		defer bar.clear()
 		log, err := openTrusted(cmd, args[0], settings, bar)
 		if err != nil {
 			return err
 		}
-		from := max(start, earlier.Tree.N)
-		indexed, err := indexes.open(cmd, log, query.Options{Trust: trust, Keys: settings.verifierKeys(), Expect: from, Progress: bar.set}, *state)
-		if err != nil {
-			return err
+		audit.OnProgress = bar.show
+		audit.OnRemarks = func(index int64, leaf kind.Leaf) {
+			bar.clear()
+			tellRemarks(cmd.ErrOrStderr(), index, leaf)
 		}
-		c, reader := indexed.Checkpoint, indexed.Reader
-		if earlier.Note != nil {
-			if err := reader.CheckGrowth(ctx, earlier, c); err != nil {
-				return keepEvidence(*state, err)
-			}
-		}
-		if from > c.Tree.N {
-			return errPastEnd(from, c.Tree.N)
-		}
-		old := client.Range{Start: start, End: earlier.Tree.N}
-		rotation, reread, err := reader.Reread(ctx, c.Tree, old, kept.Rotation, client.RereadBytes, func(so client.Coverage) {
-			bar.show(so.Entries, max(float64(so.Entries)/float64(so.Of), float64(so.Bytes)/client.RereadBytes), 1)
-		})
-		if err != nil {
-			return advisePruned(err)
-		}
-		var remarks remarksReport
-		checked := earlier.Tree.N
-		if from > checked {
-			checked = 0 // The entries before --from are none of this audit's.
-		}
-		visit, err := reader.InOrderOfTime(ctx, c.Tree, checked, func(first int64, leaves []kind.Leaf) error {
-			remarks.see(cmd.ErrOrStderr(), bar, first, leaves)
-			bar.set(first+int64(len(leaves))-from, c.Tree.N-from)
-			return indexes.visit(first, leaves)
-		})
-		if err == nil {
-			err = indexes.begin(ctx, indexed, start, from)
-		}
-		if err == nil {
-			err = reader.Audit(ctx, c.Tree, from, log.NoticingSkippedChecks(visit))
-		}
-		if err == nil {
-			err = indexes.finish(ctx, *state)
-		}
-		if err == nil && *state != "" {
-			err = saveState(*state, client.AuditState{Checkpoint: c, Rotation: rotation}.Text())
-		}
-		if err != nil {
-			return keepStatement(*state, advisePruned(err))
-		}
-
+		report, err := audit.Run(cmd.Context(), log)
 		bar.clear()
-		report := auditReport{from, c.Tree.N - from, nil, cmp.Or(log.KindName, kind.Default), reportCheckpoint(c), remarks, indexes.reports}
-		if earlier.Note != nil {
-			report.Reread = &reread
+		switch {
+		case errors.Is(err, monitor.ErrPastEnd):
+			return errPastEnd(audit.From, report.Checkpoint.Tree.N)
+		case errors.Is(err, monitor.ErrBadIndex):
+			return fmt.Errorf("%w. To check only the entries, add --no-index", err)
+		case errors.Is(err, query.ErrIndexFile):
+			return fmt.Errorf("%w. The entries and the statement are sound; to check only the entries, add --no-index", err)
+		case err != nil:
+			return advisePruned(err)
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), joinedObjects{report, reportCheckpoint(report.Checkpoint)})
 		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), report)
-		}
-		report.print(cmd.OutOrStdout(), earlier, log.Kind.Checks)
+		printAudit(cmd.OutOrStdout(), report, log.Kind.Checks)
 		return nil
 	}
 	return cmd
 }
 
-// An auditReport describes an audit that passed.
-type auditReport struct {
-	From    int64 `json:"from"`
-	Checked int64 `json:"checked"`
-	// Reread is set if the audit resumed from a state.
-	Reread *client.Coverage `json:"reread,omitempty"`
-	// Kind is the one whose checks were made.
-	Kind string `json:"kind"`
-	checkpointReport
-	remarksReport
-	Indexes []indexReport `json:"indexes,omitempty"`
+// readStatements returns the statements in the files of --statement and --export.
+func readStatements(cmd *cobra.Command, keys []string) (statements []monitor.Statement, _ error) {
+	for _, flag := range []string{"statement", "export"} {
+		if path := cmd.Flag(flag).Value.String(); path != "" {
+			file, err := readStatement(cmd, flag, path)
+			statement := monitor.Statement{Source: path}
+			if err == nil {
+				statement.Index, err = query.OpenIndex(file, keys)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("--%s %s: %w", flag, path, err)
+			}
+			statements = append(statements, statement)
+		}
+	}
+	return statements, nil
 }
 
-// print takes the checkpoint of the audit's state, and the kind's words for its checks.
-func (r auditReport) print(w io.Writer, earlier client.Checkpoint, checks string) {
+func readStatement(cmd *cobra.Command, flag, path string) ([]byte, error) {
+	if flag == "statement" {
+		return config.ReadText(path, search.MaxStatementBytes)
+	}
+	input, err := openInput(cmd, path)
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	return query.ExportedStatement(input)
+}
+
+// printAudit takes the kind's words for its checks.
+func printAudit(w io.Writer, r monitor.Report, checks string) {
 	switch {
-	case r.From > earlier.Tree.N:
-		fmt.Fprintf(w, "OK: checked %s, from index %d on. The %s before were not read.\n", count(r.Checked, "entry", "entries"), r.From, commas(r.From-earlier.Tree.N))
-	case earlier.Note != nil:
+	case r.From > r.ResumedAt:
+		fmt.Fprintf(w, "OK: checked %s, from index %d on. The %s before were not read.\n", count(r.Checked, "entry", "entries"), r.From, commas(r.From-r.ResumedAt))
+	case r.Reread != nil:
 		fmt.Fprintf(w, "OK: checked %s. The log is consistent with its checkpoint of size %d.\n", count(r.Checked, "new entry", "new entries"), r.From)
 	default:
 		fmt.Fprintf(w, "OK: checked %s.\n", count(r.Checked, "entry", "entries"))
 	}
 	if r.Reread != nil && r.Reread.Of > 0 {
-		printField(w, "read again", describeCoverage(*r.Reread, earlier.Tree.N-r.Reread.Of))
+		printField(w, "read again", describeCoverage(*r.Reread, r.ResumedAt-r.Reread.Of))
 	}
-	r.checkpointReport.print(w)
+	reportCheckpoint(r.Checkpoint).print(w)
 	if checks != "" {
 		printField(w, "checked", checks)
 	}
-	r.remarksReport.print(w)
-	for _, index := range r.Indexes {
-		index.print(w)
+	if r.Remarked > 0 {
+		printField(w, "remarks", "on "+count(r.Remarked, "entry", "entries"))
+	}
+	for _, x := range r.Indexes {
+		switch {
+		case x.Why == "":
+			printField(w, "index", fmt.Sprintf("%s: its statement is true, up to size %d", x.Source, x.Size))
+		case x.Checked == 0:
+			printField(w, "index", fmt.Sprintf("%s: not checked: %s", x.Source, x.Why))
+		default:
+			printField(w, "index", fmt.Sprintf("%s: checked for only %s of %s entries: %s", x.Source, commas(x.Checked), commas(x.Size), x.Why))
+		}
 	}
 }
 
@@ -194,31 +181,25 @@ func describeCoverage(c client.Coverage, from int64) string {
 
 // advisePruned names the flag that reads past pruned entries.
 func advisePruned(err error) error {
-	if pruned, ok := errors.AsType[*client.Pruned](err); ok {
-		return fmt.Errorf("%w. If it is meant to prune, give --from %d", err, pruned.First)
+	pruned, ok := errors.AsType[*client.Pruned](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, monitor.ErrCannotResume):
+		return fmt.Errorf("%w; keep that file, and start another with --from %d", err, pruned.First)
 	}
-	return err
+	return fmt.Errorf("%w. If it is meant to prune, give --from %d", err, pruned.First)
 }
 
 func errPastEnd(from, size int64) error {
 	return fmt.Errorf("--from %d is past the end of the log, which has %s", from, count(size, "entry", "entries"))
 }
 
-// readState returns what an audit kept, which is zero on its first run.
-func readState(path string, trust client.Trust) (client.AuditState, error) {
-	text, err := config.ReadText(path, 2*policy.MaxNoteBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		return client.AuditState{}, nil
-	} else if err != nil {
-		return client.AuditState{}, err
+// openStateFile opens the file of --state.
+func openStateFile(path string) (*client.StateFile, error) {
+	file, err := client.OpenState(path)
+	if errors.Is(err, client.ErrNotPlainFile) {
+		return nil, usagef("--state needs a plain file, and %s isn't one", path)
 	}
-	if bytes.HasPrefix(text, []byte(placeLabel)) {
-		return client.AuditState{}, fmt.Errorf("%s holds the place of `kiln tail`; give audit a file of its own", path)
-	}
-	note, rotation, err := client.CutAuditState(text)
-	if err != nil {
-		return client.AuditState{}, fmt.Errorf("the state in %s can't be used: %w", path, err)
-	}
-	c, err := trustKept(path, note, trust)
-	return client.AuditState{Checkpoint: c, Rotation: rotation}, err
+	return file, err
 }

@@ -109,8 +109,8 @@ func TestTailKeepsEvidenceOfAForkOrARollback(t *testing.T) {
 	monitor(l.Dir).printsExactly("")
 	kiln(t, "audit", l.Dir, "--key", l.Key, "--state", state).says(1, "a file of its own")
 	for text, want := range map[string]string{
-		string(newest): "isn't a place that tail kept",
-		strings.Replace(kept, "next 5", "next -5", 1): "isn't a place that tail kept",
+		string(newest): "isn't a state that tail kept",
+		strings.Replace(kept, "next 5", "next -5", 1): "is damaged",
 		strings.Replace(kept, "v1", "v2", 1):          "newer Kiln",
 		strings.Replace(kept, "\n5\n", "\n6\n", 1):    "can't be used",
 	} {
@@ -128,7 +128,7 @@ func TestAMonitorThatCouldNeverMatchIsRefused(t *testing.T) {
 	}
 }
 
-func TestAFirstRunKeepsItsPlaceBeforeItsFirstCommand(t *testing.T) {
+func TestAFirstRunKeepsItsCursorBeforeItsFirstCommand(t *testing.T) {
 	l, dir := folderlog.New(t).Grow(101, byUser), t.TempDir()
 	args := []string{"tail", l.Dir, "--key", l.Key, "--once", "--match", "user=ann", "--state"}
 	// The command copies what a crash at that moment would leave.

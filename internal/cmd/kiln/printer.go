@@ -6,22 +6,24 @@ import (
 	"io"
 	"strings"
 
-	"github.com/kiln-log/kiln/internal/client"
+	"github.com/spf13/cobra"
+
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// A printer writes entries, one to a line.
+// A printer writes entries, one to a line, and tells their remarks on stderr.
 type printer struct {
 	out    *bufio.Writer
+	stderr io.Writer
 	asJSON bool
 	// kept has the control characters that an entry's text keeps.
 	kept string
 }
 
-func newPrinter(stdout io.Writer, asJSON bool) printer {
-	p := printer{out: bufio.NewWriter(stdout), asJSON: asJSON}
+func newPrinter(cmd *cobra.Command, asJSON bool) printer {
+	p := printer{out: bufio.NewWriter(cmd.OutOrStdout()), stderr: cmd.ErrOrStderr(), asJSON: asJSON}
 	// A pipe often ends at a terminal, so all it gets besides is tabs, for the sake of columns.
-	if !isTerminal(stdout) {
+	if !isTerminal(cmd.OutOrStdout()) {
 		p.kept = "\t"
 	}
 	return p
@@ -35,7 +37,9 @@ func (p printer) print(format kind.Format, first int64, leaves []kind.Leaf, unde
 		mark = " (undecided)"
 	}
 	for i, leaf := range leaves {
-		if index := first + int64(i); !p.asJSON {
+		index := first + int64(i)
+		tellRemarks(p.stderr, index, leaf)
+		if !p.asJSON {
 			who := reportAttribution(format, leaf.Header).columns()
 			fmt.Fprintf(p.out, "%d%s\t%s%s\n", index, mark, who, escapeBut(strings.TrimSuffix(format.Describe(leaf), "\n"), p.kept))
 		} else if err := printJSON(p.out, reportTaken(format, index, leaf, undecided)); err != nil {
@@ -45,9 +49,8 @@ func (p printer) print(format kind.Format, first int64, leaves []kind.Leaf, unde
 	return p.out.Flush()
 }
 
-func entryPrinter(stdout io.Writer, asJSON bool) func(kind.Format) client.Visit {
-	p := newPrinter(stdout, asJSON)
-	return func(format kind.Format) client.Visit {
-		return func(first int64, leaves []kind.Leaf) error { return p.print(format, first, leaves, false) }
+func tellRemarks(stderr io.Writer, index int64, leaf kind.Leaf) {
+	for _, text := range leaf.Remarks {
+		fmt.Fprintf(stderr, "kiln: remark on entry %d: %s\n", index, escape(text))
 	}
 }

@@ -75,7 +75,7 @@ func TestAnAuditsStateIsReadAsSavedOrRefusedUntouched(t *testing.T) {
 			t.Errorf("a state that was refused with %q was changed", want)
 		}
 	}
-	lock := must.Get(lockState(state))
+	lock := must.Get(openStateFile(state))
 	defer lock.Close()
 	monitor().says(1, "another run is using")
 }

@@ -1,22 +1,21 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/core/wait"
-)
-
-const (
-	tailEntries = 10
-	tailPoll    = 500 * time.Millisecond
+	"github.com/kiln-log/kiln/internal/client/monitor"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 func newTailCommand() *cobra.Command {
@@ -30,10 +29,10 @@ An entry takes one line: its index, a tab, and its text, with line ends and othe
 control characters escaped. For the exact bytes, use --json or get. An event has
 three more columns before its text: time, writer and identity.
 
-With --state, tail is a monitor: it goes on where it stopped, and keeps evidence of
+With --state, tail is a monitor: it resumes where it stopped, and keeps evidence of
 a fork or a rollback beside FILE. --match reads every entry, so the log needs no
-index. An entry that can't be read for a term is taken too, marked undecided, and
---once then ends with status 3. If the command of --exec fails, tail stops with
+search index. An entry that can't be read for a term is taken too, marked undecided,
+and --once then ends with status 3. If the command of --exec fails, tail stops with
 status 1, and the next run starts at that entry.
 
 Without --once, tail keeps trying through an outage of any length, and says so on
@@ -43,150 +42,90 @@ stderr. A failed check or a refusal ends it with status 1.`,
   kiln tail https://example.com/logs/ct --key log.vkey --state ct.state --match domain=example.com --exec ./alert`,
 		Args: takes(1, "LOG_URL_OR_DIR"),
 	}
+	t := &monitor.Tail{From: monitor.Latest}
 	settings, asJSON, flags := trustFlags(cmd), jsonFlag(cmd), cmd.Flags()
-	t := tailing{place: place{next: -1}}
-	fromText := flags.String("from", "", "start at index `N`, unless --state has a place")
-	flags.BoolVar(&t.once, "once", false, "stop at the log's present end")
-	flags.StringVar(&t.place.path, "state", "", "go on from the place in `FILE`, and keep the new one there")
-	flags.StringArrayVar(&t.typed, "match", nil, "take only entries with this `TERM`, as FIELD=VALUE; if repeated, with any of them")
-	flags.StringVar(&t.command, "exec", "", "run the shell `COMMAND` for each entry taken, with its JSON on stdin")
+	fromText := flags.String("from", "", "start at index `N`, unless --state has a cursor")
+	flags.BoolVar(&t.Once, "once", false, "stop at the log's present end")
+	state := flags.String("state", "", "resume from the cursor in `FILE`, and update it")
+	flags.StringArrayVar(&t.Terms, "match", nil, "take only entries with this `TERM`, as FIELD=VALUE; if repeated, with any of them")
+	command := flags.String("exec", "", "run the shell `COMMAND` for each entry taken, with its JSON on stdin")
 	archiveFlag(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if t.trust, err = settings.require(); err == nil && flags.Changed("from") {
-			t.place.next, err = parseIndex("--from", *fromText)
+		if t.Trust, err = settings.require(); err == nil && flags.Changed("from") {
+			t.From, err = parseIndex("--from", *fromText)
 		}
 		if err != nil {
 			return err
 		}
-		unlock, err := t.place.open(t.trust)
-		if err != nil {
-			return err
+		if *state != "" {
+			if t.State, err = openStateFile(*state); err != nil {
+				return err
+			}
+			defer t.State.Close()
 		}
-		defer unlock()
-		if t.log, err = openTrusted(cmd, args[0], settings, new(progress)); err != nil {
-			return err
+		t.Open = func() (*client.Target, error) { return openTrusted(cmd, args[0], settings, new(progress)) }
+		var undecidedCount int64
+		stderr, printer := cmd.ErrOrStderr(), newPrinter(cmd, *asJSON)
+		t.Singly = *command != ""
+		t.OnNotice = func(text string) { fmt.Fprintln(stderr, escape(text)) }
+		t.OnStart = func(first, size int64) error { return announceStart(stderr, t, first, size) }
+		t.Take = func(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) error {
+			if undecided {
+				undecidedCount++
+			}
+			if err := printer.print(format, first, leaves, undecided); err != nil || *command == "" {
+				return err
+			}
+			return execute(cmd, *command, first, reportTaken(format, first, leaves[0], undecided))
 		}
-		t.stderr, t.printer = cmd.ErrOrStderr(), newPrinter(cmd.OutOrStdout(), *asJSON)
-		err = t.follow(cmd.Context())
-		// Ctrl-C is how following is meant to end.
-		if !t.once && errors.Is(err, context.Canceled) {
-			err = nil
+		switch err := t.Run(cmd.Context()); {
+		case !t.Once && errors.Is(err, context.Canceled):
+			return nil // Ctrl-C is how following is meant to end.
+		case errors.Is(err, monitor.ErrBadTerm):
+			return usagef("--match: %w", err)
+		case err == nil && undecidedCount > 0:
+			return shortf("%s may or may not match; each was taken, and marked undecided", count(undecidedCount, "entry", "entries"))
+		default:
+			return advisePruned(err)
 		}
-		if t.place.path == "" {
-			err = quoteEvidence(advisePruned(err))
-		} else {
-			err = errors.Join(t.place.explain(err), t.place.save())
-		}
-		if err == nil && t.once && t.undecided > 0 {
-			return shortf("%s may or may not match; each was taken, and marked undecided", count(t.undecided, "entry", "entries"))
-		}
-		return err
 	}
 	return cmd
 }
 
-// A tailing is one run of tail.
-type tailing struct {
-	log     *client.Target
-	trust   client.Trust
-	stderr  io.Writer
-	printer printer
-	once    bool
-	// typed holds the terms of --match, and command is that of --exec.
-	typed   []string
-	command string
-	place   place
-	// undecided counts the entries that were taken as they may match.
-	undecided int64
+// announceStart says where a first run starts, if silence would mislead.
+func announceStart(stderr io.Writer, t *monitor.Tail, first, size int64) error {
+	switch entries := count(size, "entry", "entries"); {
+	case t.From == monitor.Latest:
+		if first > 0 && (t.Terms != nil || t.State != nil) {
+			fmt.Fprintf(stderr, "Starting at entry %d. For the earlier ones, use `kiln search`, or start with --from 0.\n", first)
+		}
+	case first > size && t.Once:
+		return errPastEnd(first, size)
+	case first == size && t.Once:
+		fmt.Fprintf(stderr, "The log has %s, so there is none from %d on yet.\n", entries, first)
+	case first >= size:
+		fmt.Fprintf(stderr, "The log has %s. Waiting for entry %d.\n", entries, first)
+	}
+	return nil
 }
 
-// follow takes checked entries from the place on, or the last few if it has no index.
-func (t *tailing) follow(ctx context.Context) error {
-	if t.once {
-		return t.poll(ctx)
-	}
-	for {
-		start, failed := time.Now(), false
-		err := client.RetryOutages(ctx, func() error {
-			err := t.poll(ctx)
-			if err != nil && !errors.Is(err, client.ErrUnavailable) {
-				return err
-			}
-			// A place that can't be saved ends the run, even in an outage.
-			return cmp.Or(t.place.save(), err)
-		}, func(err error, pause time.Duration) {
-			failed = true
-			fmt.Fprintf(t.stderr, "kiln: the log is unavailable, and tail keeps trying, again in %v: %s\n", pause.Round(time.Second), escape(err.Error()))
-		})
-		if err != nil {
-			return err
-		}
-		if failed {
-			fmt.Fprintf(t.stderr, "The log answers again, and tail has caught up after %v.\n", time.Since(start).Round(time.Second))
-		}
-		if err := wait.For(ctx, tailPoll); err != nil {
-			return err
-		}
-	}
-}
-
-// poll takes the entries up to the log's checkpoint. After a failure, it can be called
-// again, and resumes at the first entry that wasn't taken.
-func (t *tailing) poll(ctx context.Context) error {
-	expect := t.place.seen.Tree.N
-	if t.once {
-		expect = max(expect, t.place.next)
-	}
-	c, err := t.log.Checkpoint(ctx, t.trust, expect)
-	if err != nil {
+// execute runs the command of --exec for an entry. Nothing of the entry goes into its
+// arguments or its environment.
+func execute(cmd *cobra.Command, line string, index int64, report joinedObjects) error {
+	var input bytes.Buffer
+	if err := printJSON(&input, report); err != nil {
 		return err
 	}
-	reader, latest := t.log.Reader(ctx, c), t.place.next < 0
-	if t.place.seen.Note != nil {
-		if err := reader.CheckGrowth(ctx, t.place.seen, c); err != nil {
-			return err
-		}
+	ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
+	command := exec.CommandContext(ctx, "sh", "-c", line)
+	if runtime.GOOS == "windows" {
+		command = exec.CommandContext(ctx, "cmd", "/C", line)
 	}
-	// An empty log may not show its kind yet, so this is made for each checkpoint.
-	first := t.place.seen.Note == nil
-	visit, err := t.visitor(ctx, c, reader.Format, first)
-	if err == nil && first {
-		err = t.begin(c.Tree.N)
-	}
-	if err != nil {
-		return err
-	}
-	// A first run that crashed with no place kept would start again further on.
-	t.place.seen = c
-	if first {
-		err = t.place.save()
-	}
-	if err == nil && t.place.next < c.Tree.N {
-		err = reader.Audit(ctx, c.Tree, t.place.next, visit)
-	}
-	if pruned, ok := errors.AsType[*client.Pruned](err); ok && latest {
-		t.place.next = pruned.First
-		err = reader.Audit(ctx, c.Tree, t.place.next, visit)
-	}
-	return err
-}
-
-// begin settles where a run starts, and says so where silence would mislead.
-func (t *tailing) begin(size int64) error {
-	entries, next := count(size, "entry", "entries"), t.place.next
-	switch {
-	case next < 0:
-		t.place.next = max(size-tailEntries, 0)
-		if monitors := t.typed != nil || t.place.path != ""; monitors && t.place.next > 0 {
-			fmt.Fprintf(t.stderr, "Starting at entry %d. For the earlier ones, use `kiln search`, or start with --from 0.\n", t.place.next)
-		}
-	case next > size && t.once:
-		return errPastEnd(next, size)
-	case next == size && t.once:
-		fmt.Fprintf(t.stderr, "The log has %s, so there is none from %d on yet.\n", entries, next)
-	case next >= size:
-		fmt.Fprintf(t.stderr, "The log has %s. Waiting for entry %d.\n", entries, next)
+	// Stdout is for entries alone. A child that the command leaves running holds nothing up.
+	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = &input, stderr, stderr, time.Second
+	if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return cmp.Or(ctx.Err(), fmt.Errorf("the command of --exec failed on entry %d (%w); correct it, and resume from that entry, as --state does by itself", index, err))
 	}
 	return nil
 }
