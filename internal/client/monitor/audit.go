@@ -132,8 +132,10 @@ func (a Audit) Run(ctx context.Context, target *client.Target) (r Report, err er
 // checkOld checks that the log grew from the state's checkpoint, and still serves the
 // entries whose turn it is.
 func (a Audit) checkOld(ctx context.Context, log *query.Log, s *state, r *Report) (err error) {
-	if err := log.Reader.CheckGrowth(ctx, s.checkpoint, log.Checkpoint); err != nil {
-		return s.explainPruned(err)
+	if err := log.Reader.CheckGrowth(ctx, s.checkpoint, log.Checkpoint); errors.As(err, new(*client.Pruned)) {
+		return fmt.Errorf("%w. So it can't show that it grew from the checkpoint in %s, and %w", err, s.path(), ErrCannotResume)
+	} else if err != nil {
+		return err
 	}
 	r.Reread = new(client.Coverage)
 	old := client.Range{Start: a.From, End: r.ResumedAt}

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrCannotResume comes with a [client.Pruned] that hides what a state needs.
-var ErrCannotResume = errors.New("the run can't resume from its state")
+var ErrCannotResume = errors.New("the run can't resume")
 
 const stateVersion = 1
 
@@ -82,14 +82,6 @@ func (s *state) path() string {
 		return ""
 	}
 	return s.file.Path
-}
-
-// explainPruned says so if pruning is what keeps a run from resuming.
-func (s *state) explainPruned(err error) error {
-	if s.file != nil && errors.As(err, new(*client.Pruned)) {
-		return fmt.Errorf("%w. So %w in %s", err, ErrCannotResume, s.path())
-	}
-	return err
 }
 
 // EvidencePrefix starts the names of files of evidence that have no state to lie beside.

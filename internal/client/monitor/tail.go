@@ -66,7 +66,11 @@ func (t *Tail) Run(ctx context.Context) error {
 	if err := t.state.load(t.Trust); err != nil {
 		return err
 	}
-	return KeepEvidence(t.state.path(), t.state.explainPruned(t.follow(ctx)))
+	err := t.follow(ctx)
+	if t.State != nil && errors.As(err, new(*client.Pruned)) {
+		return fmt.Errorf("%w. So %w from the cursor in %s", err, ErrCannotResume, t.State.Path)
+	}
+	return KeepEvidence(t.state.path(), err)
 }
 
 func (t *Tail) follow(ctx context.Context) error {

@@ -3,9 +3,8 @@
 package main
 
 import (
-	"net"
 	"net/http"
-	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/test/folderlog"
@@ -18,18 +17,23 @@ func TestAFollowingTailWithACursorOutlastsAnOutageAtItsStart(t *testing.T) {
 	kiln(t, "tail", l.Dir, "--key", l.Key, "--once", "--state", state).prints("entry 0")
 	l.Grow(2, folderlog.Numbered)
 
-	server := httptest.NewUnstartedServer(http.FileServer(http.Dir(l.Dir)))
-	address := server.Listener.Addr().String()
-	must.OK(t, server.Listener.Close())
-	url := "http://" + address
 	// With no cursor, nothing shows that the URL is right.
-	kiln(t, "tail", url, "--key", l.Key, "--state", state+"2").says(1, "refused")
+	busy := must.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "86400")
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	kiln(t, "tail", busy, "--key", l.Key, "--state", state+"2").says(1, "503")
 
+	var up atomic.Bool
+	url := must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if !up.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		http.ServeFile(w, r, l.Dir+r.URL.Path)
+	})
 	f := startTail(t, url, "--key", l.Key, "--state", state)
 	f.await("tail keeps trying")
-	server.Listener = must.Get(net.Listen("tcp", address))
-	server.Start()
-	defer server.Close()
+	up.Store(true)
 	f.await("1\tentry 1\n")
 	f.interrupt()
 	f.ends(0)
