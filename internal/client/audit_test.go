@@ -97,6 +97,8 @@ func TestAuditNamesTheFirstFaultAndTellsATileFromABundle(t *testing.T) {
 	l := folderlog.New(t).Grow(70_000, folderlog.Numbered)
 	_, reader := open(t, l.Dir)
 	const entry = 2 + len("entry 65280")
+	// The root can't say which partial tile is wrong.
+	const edge = "tile/2/000.p/1 or tile/1/001.p/17 or tile/0/273.p/112"
 	for _, c := range []struct {
 		from    int64
 		changed map[string]int
@@ -105,14 +107,14 @@ func TestAuditNamesTheFirstFaultAndTellsATileFromABundle(t *testing.T) {
 	}{
 		{65_000, map[string]int{"tile/0/255": 100}, "tile/0/255", -1},
 		{0, map[string]int{"tile/1/000": 8191}, "tile/1/000", -1},
-		{69_000, map[string]int{"tile/0/273.p/112": 0}, "tile/0/273.p/112", -1},
-		{65_000, map[string]int{"tile/1/001.p/17": 99}, "tile/1/001.p/17", -1},
-		{0, map[string]int{"tile/2/000.p/1": 31}, "tile/2/000.p/1", -1},
+		{69_000, map[string]int{"tile/0/273.p/112": 0}, edge, -1},
+		{65_000, map[string]int{"tile/1/001.p/17": 99}, edge, -1},
+		{0, map[string]int{"tile/2/000.p/1": 31}, edge, -1},
 		{65_000, map[string]int{"tile/entries/255": 7*entry + 4, "tile/entries/256": 4, "tile/0/257": 0}, "tile/entries/255", 65_287},
 		{65_000, map[string]int{"tile/0/255": 0, "tile/entries/256": 4}, "tile/0/255", -1},
-		{65_000, map[string]int{"tile/entries/256": 4, "tile/0/273.p/112": 0}, "tile/entries/256", 65_536},
-		{65_000, map[string]int{"tile/1/001.p/17": 99, "tile/0/273.p/112": 0}, "tile/1/001.p/17", -1},
-		{69_000, map[string]int{"tile/entries/273.p/112": 4, "tile/0/273.p/112": 0}, "tile/0/273.p/112 or tile/1/001.p/17 or tile/2/000.p/1", -1},
+		{65_000, map[string]int{"tile/entries/256": 4, "tile/0/273.p/112": 0}, edge, -1},
+		{65_000, map[string]int{"tile/1/001.p/17": 99, "tile/0/273.p/112": 0}, edge, -1},
+		{69_000, map[string]int{"tile/entries/273.p/112": 4, "tile/0/273.p/112": 0}, edge, -1},
 	} {
 		t.Run(strings.Join(slices.Sorted(maps.Keys(c.changed)), ","), func(t *testing.T) {
 			for path, offset := range c.changed {

@@ -43,28 +43,6 @@ func (l Log) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, 
 	return proof, err
 }
 
-// findInBundles is [Log.Find] for leaves with headers. match gets the hash that each
-// entry would have without its header.
-func (l Log) findInBundles(ctx context.Context, tree tlog.Tree, from int64, match func(index int64, leaf tlog.Hash) bool) (index int64, err error) {
-	found := errors.New("found")
-	err = l.Audit(ctx, tree, from, func(first int64, leaves []kind.Leaf) error {
-		for i, leaf := range leaves {
-			index = first + int64(i)
-			if match(index, tiles.LeafHash(leaf.Entry)) {
-				return found
-			}
-		}
-		return nil
-	})
-	switch {
-	case errors.Is(err, found):
-		return index, nil
-	case err != nil:
-		return 0, err
-	}
-	return 0, ErrNotFound
-}
-
 // headerAt returns the header of the leaf at an index, if the log has headers.
 func (l Log) headerAt(ctx context.Context, tree tlog.Tree, index int64) ([]byte, error) {
 	if !l.Attributes() {

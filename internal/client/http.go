@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,8 +39,15 @@ const (
 	// headerTimeout is above the 20 s for which a write waits for its receipt.
 	headerTimeout = 35 * time.Second
 
+	// memoryPatience is how long an open response may wait for memory.
+	memoryPatience = 2 * time.Second
+
 	maxExplanation = 64 << 10
 )
+
+// errNoMemory ends an attempt that has to wait for memory. Its open response might hold the
+// very connection or worker that the server needs for an earlier bundle.
+var errNoMemory = errors.New("there is no memory for the response yet")
 
 // A caller makes HTTP requests, and repeats those that may succeed later.
 type caller struct {
@@ -150,7 +158,7 @@ func (c *caller) do(ctx context.Context, call call) (reply, error) {
 			return r, nil
 		case ctx.Err() != nil:
 			return reply{}, ctx.Err()
-		case errors.Is(err, errPutOff):
+		case errors.Is(err, errNoMemory):
 			if err := budget.Resume(ctx); err != nil {
 				return reply{}, err
 			}
@@ -215,8 +223,13 @@ func (c *caller) attempt(ctx context.Context, call call, secret string) (reply, 
 		method, content = http.MethodPost, bytes.NewReader(call.body)
 	}
 	what := method + " " + call.url
-	paced, pacer, stop := c.pace(ctx, what)
-	defer stop()
+	var body pacer
+	var watching sync.WaitGroup
+	paced, stop := context.WithCancelCause(ctx)
+	watching.Go(func() { stop(body.watch(paced, c, what)) })
+	// No warning is given once the attempt has returned.
+	defer watching.Wait()
+	defer stop(nil)
 	request, err := http.NewRequestWithContext(paced, method, call.url, content)
 	if err != nil {
 		return reply{}, err
@@ -236,24 +249,27 @@ func (c *caller) attempt(ctx context.Context, call call, secret string) (reply, 
 
 	succeeded := response.StatusCode == http.StatusOK || response.StatusCode == http.StatusAccepted
 	if !succeeded {
-		// An explanation is small, and is read at once.
-		call.limit, ctx, paced = min(call.limit, maxExplanation), budget.Outside(ctx), budget.Outside(paced)
+		call.limit = min(call.limit, maxExplanation)
 	}
-	body, err := readCapped(paced, pacer.follow(response.Body), response.ContentLength, call.limit, call.buf)
+	body.Reader = response.Body
+	body.answered.Store(true)
+	briefly, cancel := context.WithTimeoutCause(paced, memoryPatience, errNoMemory)
+	defer cancel()
+	data, err := readCapped(briefly, &body, response.ContentLength, call.limit, call.buf)
 	if err != nil {
 		err = cmp.Or(context.Cause(paced), err)
 	}
-	stop()
+	stop(nil)
 	if err == nil && strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
-		body, err = gunzip(ctx, body, call.limit)
+		data, err = gunzip(ctx, data, call.limit)
 	}
 	if !succeeded {
-		return reply{}, &statusError{status: response.StatusCode, header: response.Header, request: what, detail: explain(response, body, secret)}
+		return reply{}, &statusError{status: response.StatusCode, header: response.Header, request: what, detail: explain(response, data, secret)}
 	}
 	if err != nil {
 		return reply{}, fmt.Errorf("%s: %w", what, err)
 	}
-	return reply{response.StatusCode, response.Header, body, withoutQuery(response.Request.URL.String())}, nil
+	return reply{response.StatusCode, response.Header, data, withoutQuery(response.Request.URL.String())}, nil
 }
 
 // withoutQuery returns a URL without the part that may hold a pass.

@@ -8,8 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
+	"time"
 
 	"github.com/kiln-log/kiln/internal/client/budget"
+	"github.com/kiln-log/kiln/internal/core/wait"
 )
 
 var (
@@ -71,4 +74,50 @@ func gunzip(ctx context.Context, data []byte, limit int) ([]byte, error) {
 		return nil, fmt.Errorf("%w (%w)", errBadGzip, err)
 	}
 	return plain, err
+}
+
+const (
+	// A body must bring floorBytes in each floorTime.
+	floorBytes = 16 << 10
+	floorTime  = 10 * time.Second
+	// attemptTimeout bounds all of one attempt.
+	attemptTimeout = 3 * time.Minute
+)
+
+// A pacer counts the bytes of one attempt's response, so that a slow one is reported, and
+// one that is too slow is ended.
+type pacer struct {
+	io.Reader
+	received atomic.Int64
+	// answered is set once the headers have come.
+	answered atomic.Bool
+}
+
+// watch runs until the attempt's context ends, or returns why the attempt must be ended.
+// It counts ticks, so that a process that was suspended doesn't blame the server.
+func (p *pacer) watch(ctx context.Context, c *caller, request string) error {
+	// The body had mark bytes at markedAt.
+	var markedAt time.Duration
+	var mark int64
+	for waited := time.Second; wait.For(ctx, time.Second) == nil; waited += time.Second {
+		received := p.received.Load()
+		if !p.answered.Load() || received-mark >= floorBytes {
+			mark, markedAt = received, waited
+		}
+		switch {
+		case waited-markedAt >= floorTime:
+			return fmt.Errorf("the response is too slow: it brought under %d KiB in %v; check the network and the server", floorBytes>>10, floorTime)
+		case waited >= attemptTimeout:
+			return fmt.Errorf("the response is too slow: it wasn't complete after %v; check the network and the server", attemptTimeout)
+		}
+		c.warnIfSlow(waited, fmt.Errorf("%s: %d bytes have come in %v", request, received, waited))
+	}
+	return nil
+}
+
+// Read asks for a little at a time, as a chunked body would fill all of b before it returned.
+func (p *pacer) Read(b []byte) (int, error) {
+	n, err := p.Reader.Read(b[:min(len(b), floorBytes)])
+	p.received.Add(int64(n))
+	return n, err
 }

@@ -1,8 +1,15 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -10,85 +17,115 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// maxKeptTiles bounds a snapshot's hash tiles, at 8 KiB each.
-const maxKeptTiles = 1024
-
-// A Snapshot reads scattered parts of one tree, each checked up to the root. It
-// fetches nothing until it is asked, and is safe for concurrent use.
+// A Snapshot reads the parts of one tree, each checked up to the root. It fetches
+// nothing until it is asked, and is safe for concurrent use.
 type Snapshot struct {
 	log  Log
 	tree tlog.Tree
 	// ctx is for the files that callers share, so that one who gives up fails no other.
-	ctx        context.Context
-	edge       func() (*view, error)
-	attachment Fetch
-
-	mu   sync.Mutex
-	kept map[tiles.Tile]func() ([]byte, error)
+	ctx context.Context
+	// edge returns each level's partial tile.
+	edge                   func() ([][]byte, error)
+	fullTiles, attachments cache
 }
 
 // Snapshot returns a reader of a tree that the caller trusts.
 func (l Log) Snapshot(ctx context.Context, tree tlog.Tree) *Snapshot {
-	edge := sync.OnceValues(func() (*view, error) {
-		v, _, err := l.view(ctx, tree)
-		return v, err
-	})
-	return &Snapshot{log: l, tree: tree, ctx: ctx, edge: edge, attachment: fetchingOnce(l.Fetch), kept: map[tiles.Tile]func() ([]byte, error){}}
+	s := &Snapshot{log: l, tree: tree, ctx: ctx}
+	s.edge = sync.OnceValues(s.readEdge)
+	return s
 }
 
+// readEdge checks the partial tiles against the root. The root can't say which of them is
+// wrong, so a fault names them all, starting with the one that covers the earliest entries.
+func (s *Snapshot) readEdge() ([][]byte, error) {
+	edge, paths := make([][]byte, tiles.Levels(s.tree.N)), make([]string, tiles.Levels(s.tree.N))
+	_, err := tiles.ReadEdge(s.tree, func(t tiles.Tile) (_ []byte, err error) {
+		edge[t.Level], paths[t.Level], err = s.log.readHashes(s.ctx, t)
+		return edge[t.Level], err
+	})
+	switch {
+	case !errors.Is(err, tiles.ErrMismatch):
+		return edge, err
+	case s.tree.N == 0:
+		return nil, errors.New("bad checkpoint: its size is 0, but its root is not the empty tree's")
+	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+	slices.Reverse(paths)
+	return nil, &Fault{strings.Join(paths, " or "), -1, "the hashes don't lead to the checkpoint's root; a file was changed, or the checkpoint is of another tree"}
+}
+
+// hashes returns one of the tree's hash tiles. A full one is checked against its parent.
 func (s *Snapshot) hashes(t tiles.Tile) ([]byte, error) {
 	if t.Partial() {
-		v, err := s.edge()
+		edge, err := s.edge()
 		if err != nil {
 			return nil, err
 		}
-		return v.edge[t.Level], nil
+		return edge[t.Level], nil
 	}
-	s.mu.Lock()
-	if len(s.kept) > maxKeptTiles {
-		clear(s.kept)
-	}
-	if s.kept[t] == nil {
-		s.kept[t] = sync.OnceValues(func() ([]byte, error) {
-			parent, err := s.hashes(tiles.At(t.Level+1, t.Index/tiles.Width, s.tree.N))
-			if err != nil {
-				return nil, err
-			}
-			return s.log.readFull(s.ctx, t, parent, nil)
-		})
-	}
-	tile := s.kept[t]
-	s.mu.Unlock()
-	return tile()
+	return s.fullTiles.get(t, func() ([]byte, error) {
+		parent, err := s.hashes(tiles.At(t.Level+1, t.Index/tiles.Width, s.tree.N))
+		if err != nil {
+			return nil, err
+		}
+		data, path, err := s.log.readHashes(s.ctx, t)
+		if err == nil && tiles.Root(data) != hashAt(parent, int(t.Index%tiles.Width)) {
+			span := int64(tiles.Width) << (tiles.Height * t.Level)
+			return nil, &Fault{path, -1, fmt.Sprintf("its hashes, over entries %d to %d, don't lead to the checkpoint's root", t.Index*span, (t.Index+1)*span-1)}
+		}
+		return data, err
+	})
 }
 
 // Bundle returns the leaves of the tree's nth bundle. Only their hashes are checked:
 // give each one that is relied on to [Snapshot.Checker].
 func (s *Snapshot) Bundle(ctx context.Context, n int64) ([]kind.Leaf, error) {
-	var b bundle
-	hashes, err := s.hashes(tiles.At(0, n, s.tree.N))
-	if err == nil {
-		b, err = s.log.readBundle(ctx, tiles.At(tiles.Bundles, n, s.tree.N), hashes, nil)
-	}
+	b, err := s.readBundle(ctx, n, nil)
 	if err != nil {
 		return nil, s.log.explainMissing(ctx, s.tree, n*tiles.Width, err, 0, tiles.Bundles)
 	}
 	return b.leaves, nil
 }
 
-// Checker returns what examines the leaves of the nth bundle, one at a time, for what their
-// hashes don't settle. It sets a leaf's remarks, and returns its attachments in order.
+// maxLeafAttachments is more than any chain that a log takes.
+const maxLeafAttachments = 2 << 20
+
+// Checker returns a function that examines the leaves of the nth bundle, one at a time, for
+// what their hashes don't settle. It sets a leaf's remarks, and returns its attachments in order.
 func (s *Snapshot) Checker(n int64) func(index int64, leaf *kind.Leaf) ([]kind.File, error) {
-	return s.log.checker(s.ctx, s.bundlePath(n*tiles.Width), s.attachment)
+	var taken []kind.File
+	var total int
+	// An attachment that can't be read here says nothing against its entry.
+	var unread error
+	fetch := func(path string) ([]byte, error) {
+		data, err := s.attachments.get(path, func() ([]byte, error) { return s.log.Fetch(s.ctx, path, nil) })
+		if total += len(data); total > maxLeafAttachments {
+			data, err = nil, fmt.Errorf("the files that an entry of %s names come to over %d MiB, which is the limit", s.bundlePath(n), maxLeafAttachments>>20)
+		}
+		if err == nil {
+			taken = append(taken, kind.File{Path: path, Data: data})
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			unread = err
+		}
+		return data, err
+	}
+	return func(index int64, leaf *kind.Leaf) (_ []kind.File, err error) {
+		taken, total, unread = nil, 0, nil
+		if leaf.Remarks, err = s.log.Format.Check(*leaf, index, fetch); err != nil {
+			return nil, cmp.Or[error](unread, s.Fault(index, err.Error()))
+		}
+		return taken, nil
+	}
 }
 
-func (s *Snapshot) bundlePath(index int64) string {
-	return s.log.path(tiles.At(tiles.Bundles, index/tiles.Width, s.tree.N))
+func (s *Snapshot) bundlePath(n int64) string {
+	return s.log.path(tiles.At(tiles.Bundles, n, s.tree.N))
 }
 
 // Fault returns the error for an entry that has a problem.
 func (s *Snapshot) Fault(index int64, problem string) *Fault {
-	return &Fault{s.bundlePath(index), index, problem}
+	return &Fault{s.bundlePath(index / tiles.Width), index, problem}
 }
 
 // Prove returns the inclusion proof of an index.
@@ -101,4 +138,30 @@ func (s *Snapshot) Prove(index int64) (tlog.RecordProof, error) {
 func (s *Snapshot) ProvePrefix(size int64) (tlog.Hash, tlog.TreeProof, error) {
 	root, proof, err := tiles.ProveConsistency(s.tree, size, s.hashes)
 	return root, proof, s.log.explainMissing(s.ctx, s.tree, max(size-1, 0), err, 0)
+}
+
+const (
+	// maxCachedBytes is far above what the issuers of a real CT log come to.
+	maxCachedBytes = 16 << 20
+	// cachedOverhead is about what a cache spends on a file beside its bytes.
+	cachedOverhead = 256
+)
+
+// A cache loads each file once, however many callers ask for it at a time, and starts
+// afresh when it is full. Its callers share the bytes.
+type cache struct {
+	files sync.Map
+	held  atomic.Int64
+}
+
+func (c *cache) get(key any, load func() ([]byte, error)) ([]byte, error) {
+	file, _ := c.files.LoadOrStore(key, sync.OnceValues(func() ([]byte, error) {
+		data, err := load()
+		if c.held.Add(int64(cap(data))+cachedOverhead) > maxCachedBytes {
+			c.files.Clear()
+			c.held.Store(0)
+		}
+		return data, err
+	}))
+	return file.(func() ([]byte, error))()
 }

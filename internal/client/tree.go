@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sort"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -24,7 +25,8 @@ type Log struct {
 
 // A Fault is a file that isn't what the tree's root says it is.
 type Fault struct {
-	// Path is the file's, below the log's URL.
+	// Path is the file's, below the log's URL. If any of a few files may be the bad one,
+	// it has them all, joined by " or ".
 	Path string
 	// Entry is the index of the first bad entry, or -1 if the fault is the whole
 	// file's.
@@ -42,27 +44,19 @@ func (f *Fault) Error() string {
 // read fetches a tile or a bundle, or a wider one if a partial one is gone. It
 // returns the tile that it got.
 func (l Log) read(ctx context.Context, t tiles.Tile, buf []byte) ([]byte, tiles.Tile, error) {
-	data, err := l.Fetch(ctx, l.path(t), buf)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return data, t, err
+	data, got, err := tiles.Find(t, l.TryWider, func(form tiles.Tile) ([]byte, error) { return l.Fetch(ctx, l.path(form), buf) })
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s is missing: %w", l.path(t), err)
 	}
-	for form := range t.Wider() {
-		if data, err := l.Fetch(ctx, l.path(form), buf); !errors.Is(err, fs.ErrNotExist) {
-			return data, form, err
-		}
-		if !l.TryWider {
-			break
-		}
-	}
-	return nil, t, fmt.Errorf("%s is missing: %w", l.path(t), err)
+	return data, got, err
 }
 
 func (l Log) path(t tiles.Tile) string { return t.Path(l.Format.Layout().BundleDir) }
 
 // readHashes fetches a hash tile, and checks only its length. It returns the
 // path that it read.
-func (l Log) readHashes(ctx context.Context, t tiles.Tile, buf []byte) ([]byte, string, error) {
-	data, got, err := l.read(ctx, t, buf)
+func (l Log) readHashes(ctx context.Context, t tiles.Tile) ([]byte, string, error) {
+	data, got, err := l.read(ctx, t, nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -72,14 +66,50 @@ func (l Log) readHashes(ctx context.Context, t tiles.Tile, buf []byte) ([]byte, 
 	return data[:t.Width*tlog.HashSize], l.path(got), nil
 }
 
-// readFull fetches a full hash tile, and checks it against its parent.
-func (l Log) readFull(ctx context.Context, t tiles.Tile, parent, buf []byte) ([]byte, error) {
-	data, path, err := l.readHashes(ctx, t, buf)
-	if err == nil && tiles.Root(data) != hashAt(parent, int(t.Index%tiles.Width)) {
-		span := int64(tiles.Width) << (tiles.Height * t.Level)
-		return nil, &Fault{path, -1, fmt.Sprintf("its hashes, over entries %d to %d, don't lead to the checkpoint's root", t.Index*span, (t.Index+1)*span-1)}
-	}
-	return data, err
+func hashAt(tile []byte, i int) tlog.Hash { return tlog.Hash(tile[i*tlog.HashSize:]) }
+
+// Pruned is the error for a missing file among a log's first entries, which
+// c2sp.org/tlog-tiles lets it stop serving. A loss looks the same.
+type Pruned struct {
+	Err error
+	// First is the first entry that the log still serves.
+	First int64
 }
 
-func hashAt(tile []byte, i int) tlog.Hash { return tlog.Hash(tile[i*tlog.HashSize:]) }
+func (p *Pruned) Error() string {
+	return fmt.Sprintf("%v; the log serves its entries from %d on, so it has pruned or lost those before", p.Err, p.First)
+}
+
+func (p *Pruned) Unwrap() error { return p.Err }
+
+// explainMissing returns the error of reading from an index on, as a [Pruned] if
+// that explains it. levels are the rows that the reader needs. A log doesn't
+// publish where its pruning ends, so that is found by bisection.
+func (l Log) explainMissing(ctx context.Context, tree tlog.Tree, index int64, err error, levels ...int) error {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var unreachable error
+	served := func(n int) bool {
+		for _, level := range levels {
+			_, _, err := l.read(ctx, tiles.At(level, int64(n), tree.N), nil)
+			if errors.Is(err, fs.ErrNotExist) {
+				return false
+			} else if err != nil {
+				unreachable = err
+			}
+		}
+		return true
+	}
+	// Only full tiles are pruned, and only from the start.
+	full := int(tree.N / tiles.Width)
+	if full == 0 || served(0) || served(int(index/tiles.Width)) {
+		return err
+	}
+	n := sort.Search(full, served)
+	partialLost := n == full && tree.N%tiles.Width > 0 && !served(n)
+	if first := int64(n) * tiles.Width; unreachable == nil && !partialLost && index < first {
+		return &Pruned{err, first}
+	}
+	return err
+}

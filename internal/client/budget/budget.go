@@ -1,153 +1,149 @@
-// Package budget bounds the memory of bundles that are downloaded side by side.
+// Package budget runs downloads side by side, in bounded memory.
 //
-// Each job holds a share, and pays from it for every buffer before that is made. The
-// jobs that read ahead have [Bytes] between them, and wait when that is spent. The oldest
-// job never waits, so the work can't deadlock, and only the limit on one file bounds it.
+// Jobs finish in order, and each calls [Take] before it makes a buffer. How much a job may
+// hold depends only on how many unfinished jobs are before it, so a job that needs more
+// waits for those to finish. The oldest job never waits, so the work can't deadlock, and
+// only the limit on one file bounds it.
 package budget
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"runtime/debug"
-	"slices"
 	"sync"
 )
 
 const (
-	// Bytes is what all jobs but the oldest may hold. It has room for three of the
-	// largest bundles of plain entries.
-	Bytes = 50 << 20
+	// Window is how many jobs are running, or hold a result, at once.
+	Window = 16
+	// The nearJobs jobs that follow the oldest may hold nearBytes each, which is room for
+	// the largest bundle of plain entries. The later ones may hold farBytes each.
+	nearJobs  = 3
+	nearBytes = 17 << 20
+	farBytes  = 3 << 20
 	// large is more than any bundle of plain entries has.
 	large = 24 << 20
 	// maxHeap has room for the largest file, both compressed and not, and for the rest.
 	maxHeap = 400 << 20
 )
 
-// A Budget is ready for use as it is.
-type Budget struct {
-	mu sync.Mutex
-	// shares has the oldest first.
-	shares []*share
+// InOrder does work for several jobs at a time, and gives each result to finish in the
+// jobs' order. It stops at the first error in that order. What work takes in its context
+// is counted until finish has returned.
+func InOrder[Job, Result any](ctx context.Context, jobs iter.Seq[Job], work func(context.Context, Job) (Result, error), finish func(Result) error) error {
+	type task struct {
+		done    sync.WaitGroup
+		result  Result
+		err     error
+		release func()
+	}
+	var queue []*task
+	var memory Budget
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		cancel()
+		for _, t := range queue {
+			t.done.Wait()
+		}
+	}()
+	finishDownTo := func(length int) error {
+		for len(queue) > length {
+			t := queue[0]
+			queue[0], queue = nil, queue[1:]
+			t.done.Wait()
+			if err := cmp.Or(t.err, ctx.Err()); err != nil {
+				return err
+			}
+			if err := finish(t.result); err != nil {
+				return err
+			}
+			t.result = *new(Result)
+			t.release()
+		}
+		return nil
+	}
+	for job := range jobs {
+		share, release := memory.Share(ctx)
+		t := &task{release: release}
+		t.done.Go(func() { t.result, t.err = work(share, job) })
+		queue = append(queue, t)
+		if err := finishDownTo(Window - 1); err != nil {
+			return err
+		}
+	}
+	return finishDownTo(0)
 }
 
+// A Budget gives out shares, which must be released in the same order. It is ready for
+// use as it is.
+type Budget struct {
+	// released has a channel for each of the last few shares, the newest first.
+	released [nearJobs + 1]chan struct{}
+}
+
+// A share is what one job holds. It is for one goroutine at a time.
 type share struct {
-	budget *Budget
-	// held and wanted are guarded by the budget's lock. granted ends a wait for wanted.
-	held, wanted int
-	granted      chan struct{}
-	// credit is held, and not yet used. Only the job touches it.
-	credit int
+	held int
+	// near and oldest are closed once the job is that far along, and are nil if it started
+	// there. awaited is whichever the job last had to wait for.
+	near, oldest, awaited chan struct{}
 }
 
 type shareKey struct{}
 
-// Share returns the context of the next job, and what to call once nothing refers to its
-// buffers. The context is for one goroutine at a time, and for nothing that another job
-// may be waiting for.
+// Share returns the context of the next job, and what to call once nothing refers to its buffers.
 func (b *Budget) Share(ctx context.Context) (_ context.Context, release func()) {
-	s := &share{budget: b}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.shares = append(b.shares, s)
-	return context.WithValue(ctx, shareKey{}, s), func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.shares = slices.DeleteFunc(b.shares, func(other *share) bool { return other == s })
-		b.grant()
-	}
-}
-
-// grant ends the waits that it can, in order, so that the job that is needed next isn't
-// held up by later ones.
-func (b *Budget) grant() {
-	free := Bytes
-	for _, s := range b.shares[min(1, len(b.shares)):] {
-		free -= s.held
-	}
-	for i, s := range b.shares {
-		if s.granted == nil {
-			continue
-		}
-		if i > 0 {
-			if free -= s.wanted; free < 0 {
-				return
-			}
-		}
-		close(s.granted)
-		s.held, s.granted = s.held+s.wanted, nil
-	}
+	s, released := &share{near: b.released[nearJobs], oldest: b.released[0]}, make(chan struct{})
+	copy(b.released[1:], b.released[:])
+	b.released[0] = released
+	return context.WithValue(ctx, shareKey{}, s), func() { close(released) }
 }
 
 // Take waits until the context's job may hold n more bytes. Outside a job it doesn't wait.
+// If the context ends the wait, the error is its cause.
 func Take(ctx context.Context, n int) error {
 	if s, ok := ctx.Value(shareKey{}).(*share); ok {
-		if err := s.reserve(ctx, n); err != nil {
+		if s.held+n > nearBytes {
+			s.awaited = s.oldest
+		} else if s.held+n > farBytes {
+			s.awaited = s.near
+		}
+		if err := Resume(ctx); err != nil {
 			return err
 		}
-		s.credit -= n
+		s.held += n
 	}
-	MakeRoom(n)
+	// Left alone, the collector lets the heap reach twice what is in use, which is too much
+	// once that includes a large buffer. So from then on the process has a soft limit.
+	if n > large {
+		debug.SetMemoryLimit(min(maxHeap, debug.SetMemoryLimit(-1)))
+		debug.FreeOSMemory()
+	}
 	return nil
 }
 
-// TryTake is [Take] for a buffer that the job can do without, and never waits.
-func TryTake(ctx context.Context, n int) bool {
-	cancelled, cancel := context.WithCancel(ctx)
-	cancel()
-	return Take(cancelled, n) == nil
-}
-
-// Resume goes on with a wait in [Take] that was cancelled, and keeps the bytes for the next one.
+// Resume goes on with the wait of the job's last [Take], so that the same call then succeeds.
 func Resume(ctx context.Context) error {
-	s := ctx.Value(shareKey{}).(*share)
-	return s.reserve(ctx, s.credit+s.wanted)
-}
-
-// reserve waits until the credit is at least n.
-func (s *share) reserve(ctx context.Context, n int) error {
-	if n <= s.credit {
+	awaited := ctx.Value(shareKey{}).(*share).awaited
+	if awaited == nil {
 		return nil
 	}
-	b, granted := s.budget, make(chan struct{})
-	b.mu.Lock()
-	s.wanted, s.granted = n-s.credit, granted
-	b.grant()
-	b.mu.Unlock()
+	// A wait that is over succeeds even if the context has ended.
 	select {
-	case <-granted:
+	case <-awaited:
+		return nil
+	default:
+	}
+	select {
+	case <-awaited:
+		return nil
 	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s.granted != nil {
-		s.granted = nil
-		return ctx.Err()
-	}
-	s.credit, s.wanted = n, 0
-	return nil
-}
-
-// Waiting reports whether the context's job is waiting for memory.
-func Waiting(ctx context.Context) bool {
-	s, ok := ctx.Value(shareKey{}).(*share)
-	if !ok {
-		return false
-	}
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	return s.granted != nil
 }
 
 // Outside returns a context that is no job's, for a small download that other jobs wait for.
 func Outside(ctx context.Context) context.Context {
 	return context.WithValue(ctx, shareKey{}, nil)
-}
-
-// MakeRoom comes before making a buffer of n bytes. Left alone, the collector lets the
-// heap reach twice what is in use, which is too much once that includes a large buffer. So
-// from the first such buffer on, the process has a soft limit.
-func MakeRoom(n int) {
-	if n > large {
-		debug.SetMemoryLimit(min(maxHeap, debug.SetMemoryLimit(-1)))
-		debug.FreeOSMemory()
-	}
 }

@@ -203,7 +203,7 @@ func (r *run) readCheckpoint(ctx context.Context, path string) (client.Checkpoin
 	}
 	c, err := r.Trust.Kept(note)
 	if err != nil {
-		return c, fmt.Errorf("%s can't be used: %w\nIf the log has changed its key, give the old --key too. If that is another log's, name another folder", r.path(path), err)
+		return c, fmt.Errorf("%s can't be used: %w\nIf the log has changed its key, give the old key too. If that is another log's, name another folder", r.path(path), err)
 	}
 	return c, nil
 }
@@ -302,8 +302,8 @@ func (r *run) copyFrom(ctx context.Context, reader client.Log, from int64) error
 func (r *run) removeSuperseded() (err error) {
 	for _, size := range []int64{r.old.Tree.N, r.pending.Tree.N} {
 		for level := tiles.Bundles; level < tiles.Levels(size); level++ {
-			if t := tiles.At(level, tiles.Last(level, size).Index, r.last.Tree.N); !t.Partial() {
-				err = errors.Join(err, r.remove(t.Path(r.reader.Format.Layout().BundleDir)+".p"))
+			if t := tiles.Last(level, size); t.Superseded(r.last.Tree.N) {
+				err = errors.Join(err, r.remove(t.Full().Path(r.reader.Format.Layout().BundleDir)+".p"))
 			}
 		}
 	}

@@ -19,12 +19,8 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-const (
-	// whole is the size of a bundle that is all of its file.
-	whole = -1
-	// maxCuts is how many bundles are in memory at once, to find where to cut them.
-	maxCuts = 2
-)
+// maxCuts is how many bundles are in memory at once, to find where to cut them.
+const maxCuts = 2
 
 // bundleFiles finds bundles in a data folder.
 type bundleFiles struct {
@@ -49,14 +45,23 @@ func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Lo
 	if err != nil || tile.Level != tiles.Bundles || layout.Gzip {
 		return false
 	}
-	f, size, err := b.open(r.Context(), log, tile)
+	open := func(t tiles.Tile) (*os.File, error) { return os.Open(b.path(log, t.Path(layout.BundleDir))) }
+	f, err := open(tile)
+	form := tile
+	if errors.Is(err, fs.ErrNotExist) && b.covered(log, tile) {
+		f, form, err = tiles.Find(tile, true, open)
+	}
 	if err != nil {
 		return false
 	}
 	defer f.Close()
 	// A whole file is passed as it is, so that the system can send it without a copy.
 	var content io.ReadSeeker = f
-	if size != whole {
+	if form != tile {
+		size, err := b.measure(r.Context(), log, f, form, tile.Width)
+		if err != nil {
+			return false
+		}
 		content = io.NewSectionReader(f, 0, size)
 	}
 	headers, _ := logstore.Of(store.Store{}, log).Headers(path)
@@ -66,28 +71,8 @@ func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Lo
 	return true
 }
 
-// open returns the file that starts with a bundle, and the bundle's size. That is a
-// wider one's file if the bundle was removed, and the checkpoint covers it.
-func (b bundleFiles) open(ctx context.Context, log *config.Log, t tiles.Tile) (_ *os.File, size int64, err error) {
-	dir := log.Kind.Layout().BundleDir
-	f, err := os.Open(b.path(log, t.Path(dir)))
-	if !errors.Is(err, fs.ErrNotExist) || !b.covered(log, t) {
-		return f, whole, err
-	}
-	for form := range t.Wider() {
-		if f, err = os.Open(b.path(log, form.Path(dir))); errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			break
-		}
-		if size, err = b.measure(ctx, log, f, form, t.Width); err != nil {
-			return nil, 0, errors.Join(err, f.Close())
-		}
-		return f, size, nil
-	}
-	return nil, 0, err
-}
-
+// covered reports whether the checkpoint has all of a bundle. No other is cut from a
+// wider one, as the answer is cached for good.
 func (b bundleFiles) covered(log *config.Log, t tiles.Tile) bool {
 	note, _ := os.ReadFile(b.path(log, logstore.Checkpoint))
 	c, err := checkpoint.Parse(note)
