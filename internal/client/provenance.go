@@ -100,7 +100,7 @@ func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, err
 	const override = "if you are sure that the log never signs there again, remove submission_url from the copy's log.json"
 	switch {
 	case errors.Is(err, ErrNotReader):
-		return nil, fmt.Errorf("a private log answers at %s, which is sent no token unless you name it; give that URL as the source, with a reader's token, or %s", home.URL, override)
+		return nil, fmt.Errorf("a private log answers at %s, which is sent no token unless you name it; import from that URL, or %s: %w", home.URL, override, ErrNotReader)
 	case served && !errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the log is still served at %s (%w); try again, or %s", home.URL, err, override)
 	}

@@ -302,8 +302,10 @@ func (r *run) copyFrom(ctx context.Context, reader client.Log, from int64) error
 func (r *run) removeSuperseded() (err error) {
 	for _, size := range []int64{r.old.Tree.N, r.pending.Tree.N} {
 		for level := tiles.Bundles; level < tiles.Levels(size); level++ {
-			if t := tiles.Last(level, size); t.Superseded(r.last.Tree.N) {
-				err = errors.Join(err, r.remove(t.Full().Path(r.reader.Format.Layout().BundleDir)+".p"))
+			// A static server can't cut a tile down, so the widths go only once the widest may.
+			widest := tiles.Tile{Level: level, Index: tiles.Last(level, size).Index, Width: tiles.Width - 1}
+			if widest.SupersededAt(r.last.Tree.N) {
+				err = errors.Join(err, r.remove(widest.Full().Path(r.reader.Format.Layout().BundleDir)+".p"))
 			}
 		}
 	}

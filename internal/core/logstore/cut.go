@@ -2,14 +2,12 @@ package logstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/store"
 )
 
 // FetchOrCut is like [Log.Fetch], and cuts a width that clean-up has removed from a
@@ -17,18 +15,11 @@ import (
 func (l Log) FetchOrCut(ctx context.Context, format kind.Format) tiles.Fetch {
 	fetch := l.Fetch(ctx)
 	return func(t tiles.Tile) ([]byte, error) {
-		data, missing := fetch(t)
-		if !errors.Is(missing, store.ErrNotFound) {
-			return data, missing
+		data, form, err := tiles.Find(t, true, fetch)
+		if err != nil || form == t {
+			return data, err
 		}
-		for form := range t.Wider() {
-			if data, err := fetch(form); err == nil {
-				return Cut(format, data, form, t.Width)
-			} else if !errors.Is(err, store.ErrNotFound) {
-				return nil, err
-			}
-		}
-		return nil, missing
+		return Cut(format, data, form, t.Width)
 	}
 }
 

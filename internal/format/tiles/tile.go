@@ -63,11 +63,9 @@ func (t Tile) Partial() bool { return t.Width < Width }
 // Full returns the full tile that supersedes t.
 func (t Tile) Full() Tile { return Tile{t.Level, t.Index, Width} }
 
-// Superseded reports whether t is a partial tile whose full tile is in a tree of that
-// size. A log may delete such a tile, as its readers fall back on the full one.
-func (t Tile) Superseded(size int64) bool {
-	return t.Partial() && !At(t.Level, t.Index, size).Partial()
-}
+// SupersededAt reports whether a tree of that size has a wider form of t, which t can be
+// cut from. No tile may be deleted unless a published tree supersedes it.
+func (t Tile) SupersededAt(size int64) bool { return At(t.Level, t.Index, size).Width > t.Width }
 
 // Find opens a tile, or a wider form of it if it is a partial tile that has been deleted,
 // and returns the form that it opened. open's error for a missing tile must wrap
