@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 const (
@@ -23,17 +25,31 @@ const (
 	keyLife = 29 * 24 * time.Hour
 )
 
-// A Journal lets one run of [Writer.Add] carry on where another stopped, however
-// it stopped. A batch's bounds and key are saved before it is sent, so the next
-// run sends the very same ticket, which the log takes once.
+// ErrInDoubt means that the log can no longer be asked whether it has the batch that an
+// earlier run left unanswered. Nothing is logged or saved until [Journal.InDoubt] says
+// what to do.
+var ErrInDoubt = errors.New("a batch of an earlier run is in doubt")
+
+// The values of [Journal.InDoubt].
+const (
+	// SkipInDoubt takes the batch for logged.
+	SkipInDoubt = "skip"
+	// ResendInDoubt sends it as a new one, which is always safe in a log with dedup.
+	ResendInDoubt = "resend"
+)
+
+// A Journal lets one run of [Writer.Add] resume where another stopped, however it
+// stopped. A batch's bounds and key are saved before it is sent, so the next run sends
+// the very same ticket, which the log takes once.
 //
 // A nil Journal keeps nothing.
 type Journal struct {
-	name   string
-	save   func([]byte) error
-	log    *Target
-	writer *Writer
-	state  journalState
+	// InDoubt is the user's answer to [ErrInDoubt], or empty.
+	InDoubt string
+
+	name  string
+	save  func([]byte) error
+	state journalState
 	// size is one that the log has reached.
 	size int64
 	// holder is whose token the run has.
@@ -56,7 +72,7 @@ type loggedLeaf struct {
 	Hash  tlog.Hash `json:"leaf_hash"`
 }
 
-// A position is a place in an input: a count of entries, skipped ones included,
+// A position is a point in an input: a count of entries, skipped ones included,
 // and a hash chain over them.
 type position struct {
 	Entries int64     `json:"entries"`
@@ -66,7 +82,7 @@ type position struct {
 func (p position) after(entries ...Entry) position {
 	for _, e := range entries {
 		var leaf tlog.Hash
-		if e.Skip == nil {
+		if e.Bad == nil {
 			leaf = tiles.LeafHash(e.Data)
 		}
 		p = position{p.Entries + 1, tlog.NodeHash(p.Chain, leaf)}
@@ -81,25 +97,24 @@ type pendingBatch struct {
 	Limit int      `json:"entry_limit"`
 	// Proving says by which route it went, as a key counts only for one.
 	Proving bool `json:"proving,omitempty"`
-	// A key counts only for a time, and for one writer. Failing those, the batch is
-	// looked for from LogSize on.
+	// A key counts only for a time, and for one writer. LogSize tells a person from
+	// where to look for the batch.
 	Sent    time.Time `json:"sent"`
 	Writer  tlog.Hash `json:"writer"`
 	LogSize int64     `json:"log_size"`
 }
 
-// OpenJournal takes up what an earlier run saved, or starts afresh if that is
-// empty. save must replace it whole and durably, and the caller must keep other
-// runs out. name is for messages.
+// OpenJournal takes up what an earlier run saved in a [StateFile], or starts afresh if
+// that is empty.
 func OpenJournal(ctx context.Context, name string, saved []byte, save func([]byte) error, log *Target, w *Writer) (*Journal, error) {
-	j := &Journal{name: name, save: save, log: log, writer: w}
+	j := &Journal{name: name, save: save}
 	s, fresh := &j.state, len(bytes.TrimSpace(saved)) == 0
 	if !fresh {
 		err := json.Unmarshal(saved, s)
 		switch {
 		case s.Format > journalFormat:
 			return nil, fmt.Errorf("%s has format %d, and this kiln reads formats up to %d; run a newer kiln", name, s.Format, journalFormat)
-		case err != nil || !s.sound():
+		case err != nil || !s.valid():
 			return nil, fmt.Errorf("%s is not a state that `kiln add` wrote, or is damaged; name another file", name)
 		}
 	}
@@ -115,7 +130,7 @@ func OpenJournal(ctx context.Context, name string, saved []byte, save func([]byt
 		c, err = log.Checkpoint(ctx, Unsigned, j.size)
 	}
 	if err == nil && !fresh {
-		err = j.checkLog(ctx, c)
+		err = j.checkLog(ctx, log, c)
 	}
 	if err != nil {
 		return nil, err
@@ -127,10 +142,10 @@ func OpenJournal(ctx context.Context, name string, saved []byte, save func([]byt
 	return j, nil
 }
 
-func (s journalState) sound() bool {
+func (s journalState) valid() bool {
 	if p := s.Pending; p != nil {
 		entries := p.End.Entries - s.Done.Entries
-		most := int64(loneEntries)
+		most := int64(kind.MaxTicketEntries)
 		if p.Proving {
 			most = 1
 		}
@@ -142,11 +157,11 @@ func (s journalState) sound() bool {
 }
 
 // checkLog refuses another log than the journal's, even one of the same origin.
-func (j *Journal) checkLog(ctx context.Context, c Checkpoint) error {
+func (j *Journal) checkLog(ctx context.Context, log *Target, c Checkpoint) error {
 	other := func(format string, args ...any) error {
 		return fmt.Errorf("%s is the state of another log: %s; give each log its own file", j.name, fmt.Sprintf(format, args...))
 	}
-	s, keys := j.state, slices.Concat(j.log.About.Keys, j.log.About.RetiredKeys)
+	s, keys := j.state, slices.Concat(log.About.Keys, log.About.RetiredKeys)
 	sharesKey := slices.ContainsFunc(s.Keys, func(key string) bool { return slices.Contains(keys, key) })
 	switch {
 	case s.Origin != c.Origin:
@@ -158,7 +173,7 @@ func (j *Journal) checkLog(ctx context.Context, c Checkpoint) error {
 	case s.Last.Index >= c.Tree.N:
 		return other("that one has an entry %d, and this one's size is %d", s.Last.Index, c.Tree.N)
 	}
-	leaf, _, err := j.log.HashTiles().Prover(ctx, c)(s.Last.Index)
+	leaf, _, err := log.HashTiles().Prover(ctx, c)(s.Last.Index)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && sharesKey:
 		return nil // The entry may have been pruned.
@@ -168,92 +183,50 @@ func (j *Journal) checkLog(ctx context.Context, c Checkpoint) error {
 	return err
 }
 
-// Done returns how many of the input's entries need no more work.
-func (j *Journal) Done() int64 {
-	if j == nil {
-		return 0
-	}
-	return j.state.Done.Entries
-}
-
-// Known returns how many of the input's entries the journal covers.
-func (j *Journal) Known() int64 {
-	if j == nil || j.state.Pending == nil {
-		return j.Done()
-	}
-	return j.state.Pending.End.Entries
-}
-
-// replay reads past what is done, and returns the pending batch if there is one.
-// It checks both against the input before anything is sent.
-func (j *Journal) replay(ctx context.Context, in *feed) (*batch, error) {
-	if j == nil {
-		return nil, nil
-	}
+// replay reads past what is done, and returns the pending batch, which is empty if there
+// is none. It checks both against the input before anything is sent.
+func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ error) {
 	const fix = "give each input its own file, or remove this one to add everything again"
-	var at position
-	readTo := func(end position, keep func(Entry)) error {
-		var entry Entry
-		var ok bool
-		for ; at.Entries < end.Entries; at = at.after(entry) {
-			select {
-			case entry, ok = <-in.entries:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-			if !ok {
-				return cmp.Or(ctx.Err(), in.err, fmt.Errorf("%s is the state of another input: that one had %d entries or more, and this one has %d; %s", j.name, j.Known(), at.Entries, fix))
-			}
-			keep(entry)
+	done, end := j.state.Done, j.state.Done
+	if p := j.state.Pending; p != nil {
+		b, end = batch{limit: p.Limit, key: p.Key, proving: p.Proving}, p.End
+	}
+	for at := (position{}); at.Entries < end.Entries; {
+		var next read
+		select {
+		case next = <-input:
+		case <-ctx.Done():
+			return b, ctx.Err()
 		}
-		if at != end {
-			return fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.name, entry.Place(), fix)
+		switch {
+		case next.err == io.EOF:
+			return b, cmp.Or(ctx.Err(), fmt.Errorf("%s is the state of another input: that one had %d entries or more, and this one has %d; %s", j.name, end.Entries, at.Entries, fix))
+		case next.err != nil:
+			return b, next.err
+		case next.blank:
+			continue
+		case at.Entries >= done.Entries:
+			b.entries = append(b.entries, next.Entry)
 		}
-		return nil
+		at = at.after(next.Entry)
+		if at.Entries == done.Entries && at != done || at.Entries == end.Entries && at != end {
+			return b, fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.name, next.Place(), fix)
+		}
 	}
-	p := j.state.Pending
-	if err := readTo(j.state.Done, func(Entry) {}); err != nil || p == nil {
-		return nil, err
-	}
-	b := &batch{key: p.Key, limit: p.Limit, proving: p.Proving, mayBeLogged: true}
-	return b, readTo(p.End, func(e Entry) { b.entries = append(b.entries, e) })
+	return b, nil
 }
 
-// begin saves a batch that is about to be sent.
-func (j *Journal) begin(b *batch) error {
+// setPending saves the batch that is about to be sent, or with nil that there is none.
+func (j *Journal) setPending(b *batch) error {
 	if j == nil {
 		return nil
 	}
-	j.state.Pending = &pendingBatch{
-		End: j.state.Done.after(b.entries...), Key: b.key, Limit: b.limit, Proving: b.proving,
-		Sent: time.Now().UTC(), Writer: j.writerHash(b.key), LogSize: j.size,
+	if j.state.Pending = nil; b != nil {
+		j.state.Pending = &pendingBatch{
+			End: j.state.Done.after(b.entries...), Key: b.key, Limit: b.limit, Proving: b.proving,
+			Sent: time.Now().UTC(), Writer: j.writerHash(b.key), LogSize: j.size,
+		}
 	}
-	return j.write()
-}
-
-// withdraw forgets a batch that is certainly not logged, so its lines may change.
-func (j *Journal) withdraw() error {
-	if j == nil {
-		return nil
-	}
-	j.state.Pending = nil
-	return j.write()
-}
-
-// finish moves past a batch.
-func (j *Journal) finish(b *batch) error {
-	if j == nil {
-		return nil
-	}
-	if len(b.added) > 0 {
-		last := slices.MaxFunc(b.added, func(x, y Added) int { return cmp.Compare(x.Index, y.Index) })
-		j.state.Last, j.size = &loggedLeaf{last.Index, tiles.LeafHash(last.Leaf())}, max(j.size, last.Index+1)
-	}
-	j.state.Done, j.state.Pending = j.state.Done.after(b.entries...), nil
-	return j.write()
-}
-
-func (j *Journal) write() error {
 	text, err := json.MarshalIndent(j.state, "", "  ")
 	if err != nil {
 		return err
@@ -261,13 +234,31 @@ func (j *Journal) write() error {
 	return j.save(append(text, '\n'))
 }
 
+// advance moves past the pending batch.
+func (j *Journal) advance(added []Added) error {
+	if j == nil {
+		return nil
+	}
+	if len(added) > 0 {
+		last := lastOf(added)
+		j.state.Last, j.size = &loggedLeaf{last.Index, tiles.LeafHash(last.Leaf())}, max(j.size, last.Index+1)
+	}
+	j.state.Done = j.state.Pending.End
+	return j.setPending(nil)
+}
+
 // writerHash tells tokens apart, and gives none away.
 func (j *Journal) writerHash(key string) tlog.Hash {
 	return sha256.Sum256([]byte(key + " " + j.holder))
 }
 
-// keyStillCounts reports whether the log will know the pending batch by its key.
-func (j *Journal) keyStillCounts() bool {
-	p := j.state.Pending
-	return time.Since(p.Sent) < keyLife && p.Writer == j.writerHash(p.Key)
+// keyLapsed returns why the log may not know the pending batch by its key, or nil.
+func (j *Journal) keyLapsed() error {
+	switch p := j.state.Pending; {
+	case time.Since(p.Sent) >= keyLife:
+		return errors.New("that was over 29 days ago, so the log may have forgotten the request")
+	case p.Writer != j.writerHash(p.Key):
+		return errors.New("they were sent with another token, without which the log can't be asked about them")
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,32 +16,36 @@ import (
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/digest"
 	"github.com/kiln-log/kiln/internal/format/tiles"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 // maxResends bounds how often a batch is sent again because the log doesn't know
 // the ticket that it gave.
 const maxResends = 3
 
-// untaken marks the error of a batch that is certainly not logged.
-type untaken struct{ error }
+// notLogged marks the error of a batch that is certainly not logged.
+type notLogged struct{ error }
 
-func (u untaken) Unwrap() error { return u.error }
+func (n notLogged) Unwrap() error { return n.error }
 
-// withDuplicates asks which entries the log had already. An older log ignores it.
+// withDuplicates asks which entries the log had already.
 const withDuplicates = "?duplicates=1"
 
-// addBatch logs entries as one ticket, which is the same for the same key.
-func (w *Writer) addBatch(ctx context.Context, key string, entries []Entry) ([]Added, error) {
-	size := 0
-	for _, entry := range entries {
-		size += lengthBytes + len(entry.Data)
+// send logs a batch as one ticket, which is the same for the same key.
+func (w *Writer) send(ctx context.Context, b batch) ([]Added, error) {
+	entries, _ := b.split()
+	if len(entries) == 0 {
+		return nil, nil
 	}
-	bundle := make([]byte, 0, size)
+	if b.proving {
+		return w.sendProving(ctx, b.key, entries[0])
+	}
+	var bundle []byte
 	for _, entry := range entries {
 		bundle = tiles.AppendEntry(bundle, entry.Data)
 	}
-	c := w.post(ctx, "add-batch"+withDuplicates, "application/octet-stream", bundle)
-	r, _, err := w.submit(ctx, c, key)
+	c := w.post("add-batch"+withDuplicates, "application/octet-stream", bundle)
+	r, _, err := w.submit(ctx, c, b.key)
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +54,8 @@ func (w *Writer) addBatch(ctx context.Context, key string, entries []Entry) ([]A
 		Duplicates []bool
 		Header     string
 	}
-	if json.Unmarshal(r.body, &answer) != nil || len(answer.Indexes) != len(entries) || slices.Min(answer.Indexes) < 0 {
-		return nil, fmt.Errorf("%s did not answer with an index for each of %d entries; check that it is a Kiln log", c.url, len(entries))
+	if json.Unmarshal(r.body, &answer) != nil || len(answer.Indexes) != len(entries) || len(answer.Duplicates) != len(entries) || slices.Min(answer.Indexes) < 0 {
+		return nil, fmt.Errorf("%s did not answer with an index and a duplicate mark for each of %d entries; check that it is a Kiln log, and is up to date", c.url, len(entries))
 	}
 	var header []byte
 	if answer.Header != "" {
@@ -58,18 +63,15 @@ func (w *Writer) addBatch(ctx context.Context, key string, entries []Entry) ([]A
 	}
 	added := make([]Added, len(entries))
 	for i, entry := range entries {
-		added[i] = Added{Entry: entry, Index: answer.Indexes[i], Header: header}
-		if len(answer.Duplicates) == len(entries) {
-			added[i].Duplicate = &answer.Duplicates[i]
-		}
+		added[i] = Added{Entry: entry, Index: answer.Indexes[i], Duplicate: &answer.Duplicates[i], Header: header}
 	}
 	return added, nil
 }
 
-// addProving logs one entry as a ticket, and has the write side prove it.
-func (w *Writer) addProving(ctx context.Context, key string, entry Entry) ([]Added, error) {
+// sendProving logs one entry as a ticket, and has the write side prove it.
+func (w *Writer) sendProving(ctx context.Context, key string, entry Entry) ([]Added, error) {
 	// A call with a nil body would be a GET.
-	c := w.post(ctx, "add?proof=1", "application/octet-stream", append([]byte{}, entry.Data...))
+	c := w.post("add?proof=1", "application/octet-stream", append([]byte{}, entry.Data...))
 	r, followed, err := w.submit(ctx, c, key)
 	if err == nil && followed {
 		// A ticket's URL gives only indexes. The same request now finds its receipt.
@@ -82,9 +84,8 @@ func (w *Writer) addProving(ctx context.Context, key string, entry Entry) ([]Add
 	if err != nil {
 		return nil, fmt.Errorf("%s did not answer with a proof: %w", c.url, err)
 	}
-	added := Added{Entry: entry, Index: proof.Index, Proof: &proof}
 	// The extra line holds any header, and after it the entry if that is a digest.
-	added.Header = proof.Extra
+	added := Added{Entry: entry, Index: proof.Index, Header: proof.Extra, proof: &proof}
 	if _, _, isDigest := digest.Parse(entry.Data); isDigest {
 		added.Header = bytes.TrimSuffix(proof.Extra, entry.Data)
 	}
@@ -106,12 +107,12 @@ func (w *Writer) submit(ctx context.Context, c call, key string) (r reply, follo
 		var noToken *tokenError
 		switch {
 		case errors.As(err, &noToken) && !noToken.retried && resends == 0:
-			return reply{}, false, untaken{err}
+			return reply{}, false, notLogged{err}
 		case !errors.As(err, &refused):
 		case queued(refused):
 			r, err = reply{status: http.StatusAccepted, header: refused.header}, nil
 		case refused.status < http.StatusInternalServerError && !refused.retried && resends == 0:
-			return reply{}, false, untaken{err}
+			return reply{}, false, notLogged{err}
 		}
 		if err != nil || r.status != http.StatusAccepted {
 			return r, false, err
@@ -146,4 +147,35 @@ func (w *Writer) follow(ctx context.Context, location string) (reply, error) {
 			return reply{}, err
 		}
 	}
+}
+
+// ProveAdded returns a checked proof for each entry of a batch that [Writer.Add] reported.
+func (t *Target) ProveAdded(ctx context.Context, trust Trust, added []Added) ([]Proof, error) {
+	if given := added[0].proof; given != nil {
+		c, err := trust(given.Checkpoint)
+		if err != nil {
+			return nil, fmt.Errorf("bad checkpoint: %w", err)
+		}
+		if !given.Includes(c.Tree, tiles.LeafHash(added[0].Leaf())) {
+			return nil, errors.New("the proof that the log gave doesn't lead from this entry to its checkpoint")
+		}
+		return []Proof{*given}, nil
+	}
+	c, err := t.Checkpoint(ctx, trust, lastOf(added).Index+1)
+	if err != nil {
+		return nil, err
+	}
+	prove, proofs := t.HashTiles().Prover(ctx, c), make([]Proof, len(added))
+	for i, e := range added {
+		if proofs[i], err = prove.Entry(e.Index, e.Leaf()); err != nil {
+			return nil, err
+		}
+		proofs[i].Extra = kind.ProofExtra(e.Header, e.Data)
+	}
+	return proofs, nil
+}
+
+// lastOf returns the entry with the highest index.
+func lastOf(added []Added) Added {
+	return slices.MaxFunc(added, func(x, y Added) int { return cmp.Compare(x.Index, y.Index) })
 }

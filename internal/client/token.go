@@ -2,14 +2,25 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
+
 	"github.com/kiln-log/kiln/internal/client/budget"
+	"github.com/kiln-log/kiln/internal/config"
 )
+
+// maxTokenBytes has room for an OIDC token.
+const maxTokenBytes = 16 << 10
 
 // A Token is a secret that requests carry. A nil Token is none. It is safe for
 // concurrent use.
@@ -43,9 +54,47 @@ func FixedToken(value string) *Token {
 	return &Token{wanted: true, current: issued{value: value, holder: value}}
 }
 
-// TokenOnDemand returns a token that is read once a log asks for one, and again
-// whenever the log refuses it.
-func TokenOnDemand(read func() (string, error)) *Token {
+// ErrTokenAsPath means that a token was given where its file's name belongs.
+var ErrTokenAsPath = errors.New("that is a token, and not a file's name")
+
+// ReadToken returns the token in a file or, with no path, the one in an environment
+// variable, which may be empty.
+func ReadToken(path, variable string) (string, error) {
+	where, token := "$"+variable, os.Getenv(variable)
+	if path != "" {
+		text, err := config.ReadText(path, maxTokenBytes)
+		// Kiln's tokens and OIDC tokens start so, and the error would quote them.
+		looksLikeToken := len(path) > 64 && (strings.HasPrefix(path, "kiln_") || strings.HasPrefix(path, "eyJ"))
+		if err != nil && looksLikeToken {
+			return "", ErrTokenAsPath
+		} else if err != nil {
+			return "", err
+		}
+		where, token = path, string(text)
+	}
+	token = strings.TrimPrefix(strings.TrimSpace(token), variable+"=")
+	emptyFile := path != "" && token == ""
+	if emptyFile || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", fmt.Errorf("%s must hold the token alone: one word of ASCII, as `kiln token --save` writes it", where)
+	}
+	return token, nil
+}
+
+// RereadToken returns a token that is sent only once a log asks for one. It starts with
+// a value from [ReadToken], and reads the file again whenever the log refuses it: a
+// platform replaces the file of an OIDC token before that expires.
+func RereadToken(value, path, variable string) *Token {
+	sent := false
+	return tokenOnDemand(func() (string, error) {
+		if info, err := os.Stat(path); sent && err == nil && info.Mode().IsRegular() {
+			return ReadToken(path, variable)
+		}
+		sent = true
+		return value, nil
+	})
+}
+
+func tokenOnDemand(read func() (string, error)) *Token {
 	return &Token{issue: func(context.Context) (issued, error) {
 		value, err := read()
 		return issued{value: value, holder: value}, err
@@ -158,3 +207,109 @@ type redacted struct {
 
 func (r redacted) Error() string { return redact(r.error.Error(), r.secret) }
 func (r redacted) Unwrap() error { return r.error }
+
+// ErrPlainHTTP means that a request wasn't sent, as the network could have read its token.
+var ErrPlainHTTP = errors.New("a token is not sent over plain http")
+
+// PlainHTTP says whether a token may leave this machine unencrypted. By default it may not.
+type PlainHTTP struct {
+	Allowed bool
+	// Advice ends a refusal, and tells the user how to allow it.
+	Advice string
+}
+
+type plainHTTPKey struct{}
+
+// WithPlainHTTP returns a context whose requests follow the user's choice, whichever
+// host they go to: the log's, its read side, or a token's issuer.
+func WithPlainHTTP(ctx context.Context, choice PlainHTTP) context.Context {
+	return context.WithValue(ctx, plainHTTPKey{}, choice)
+}
+
+// CheckTokenURL fails with [ErrPlainHTTP] if no token may be sent to a URL. The hosts
+// that it takes for this machine are those for which net/http uses no proxy.
+func CheckTokenURL(ctx context.Context, u *url.URL) error {
+	choice, _ := ctx.Value(plainHTTPKey{}).(PlainHTTP)
+	address, _ := netip.ParseAddr(u.Hostname()) // A name gives the zero address.
+	if u.Scheme != "http" || u.Hostname() == "localhost" || address.IsLoopback() || choice.Allowed {
+		return nil
+	}
+	return fmt.Errorf("%w to %s, as others could read it on the way; use an https URL%s", ErrPlainHTTP, u.Host, choice.Advice)
+}
+
+// A tokenGuard is the transport of every request that may carry a secret. It sees each
+// hop of a redirect, and refuses before any name is looked up.
+type tokenGuard struct{ *http.Transport }
+
+func (g tokenGuard) RoundTrip(r *http.Request) (*http.Response, error) {
+	if hasSecret(r) {
+		if err := CheckTokenURL(r.Context(), r.URL); err != nil {
+			if r.Body != nil {
+				r.Body.Close()
+			}
+			return nil, err
+		}
+	}
+	return g.Transport.RoundTrip(r)
+}
+
+func hasSecret(r *http.Request) bool {
+	return r.Header.Get("Authorization") != "" || r.URL.User != nil || r.URL.Query().Has("pass")
+}
+
+// ActionsToken returns the OIDC token of a job in GitHub Actions, given the URL and
+// the secret with which the job may ask for one. It is asked for once a log wants a
+// token, and again halfway through its life. audience must not come from the log,
+// which could then get a token that is good at another.
+func ActionsToken(requestURL, requestSecret string, audience func() (string, error), warn func(error)) *Token {
+	caller := newCaller(warn)
+	return &Token{issue: func(ctx context.Context) (issued, error) {
+		name, err := audience()
+		if err != nil {
+			return issued{}, err
+		}
+		token, err := askActions(ctx, caller, requestURL, requestSecret, name)
+		if err != nil {
+			return issued{}, fmt.Errorf("getting this job's token from GitHub Actions: %w", err)
+		}
+		return token, nil
+	}}
+}
+
+func askActions(ctx context.Context, caller *caller, requestURL, requestSecret, audience string) (issued, error) {
+	u, err := url.Parse(requestURL)
+	if err != nil || u.Host == "" {
+		return issued{}, errors.New("the job's URL for that is not a URL")
+	}
+	query := u.Query()
+	query.Set("audience", audience)
+	u.RawQuery = query.Encode()
+	asked := time.Now()
+	r, err := caller.do(ctx, call{url: u.String(), token: FixedToken(requestSecret), limit: maxFileBytes, patience: readPatience})
+	if err != nil {
+		return issued{}, err
+	}
+	var answer struct{ Value string }
+	var claims jwt.MapClaims
+	if err = json.Unmarshal(r.body, &answer); err == nil {
+		claims = jwt.MapClaims{}
+		// The log checks the signature.
+		_, _, err = jwt.NewParser().ParseUnverified(answer.Value, claims)
+	}
+	if err != nil {
+		return issued{}, errors.New("the answer holds no OIDC token")
+	}
+	token := issued{value: answer.Value}
+	from, _ := claims.GetIssuedAt()
+	if until, _ := claims.GetExpirationTime(); from != nil && until != nil {
+		token.renewAt = halfway(asked, until.Sub(from.Time))
+	}
+	// Any token claim may decide which writer this is, but for those that differ
+	// between one run of a job and the next.
+	for _, name := range []string{"iat", "nbf", "exp", "jti", "run_id", "run_number", "run_attempt", "check_run_id"} {
+		delete(claims, name)
+	}
+	holder, err := json.Marshal(claims)
+	token.holder = string(holder)
+	return token, err
+}

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/kind"
@@ -22,12 +21,9 @@ import (
 type Writer struct {
 	source *Source
 	caller *caller
+	about  kind.About
 	url    string
 	token  *Token
-	// private means that a kind's GET routes want the token too.
-	private bool
-	// maxBatch is the most entries that the log is known to take at once.
-	maxBatch atomic.Int64
 }
 
 // Writer is [Source.WriterWith] for a token that never changes, and may be empty.
@@ -49,14 +45,9 @@ func (s *Source) WriterWith(about kind.About, token *Token) (*Writer, error) {
 			return nil, elsewhere
 		}
 		// The log may be open, and never ask for it.
-		token = TokenOnDemand(func() (string, error) { return "", elsewhere })
+		token = tokenOnDemand(func() (string, error) { return "", elsewhere })
 	}
-	w := &Writer{source: s, caller: s.caller, url: writes, token: token, private: about.Private}
-	w.maxBatch.Store(kind.MaxTicketEntries)
-	if 0 < about.MaxBatchEntries && about.MaxBatchEntries < kind.MaxTicketEntries {
-		w.maxBatch.Store(int64(about.MaxBatchEntries))
-	}
-	return w, nil
+	return &Writer{source: s, caller: s.caller, about: about, url: writes, token: token}, nil
 }
 
 // site returns the scheme and host of a URL that parseURL has passed.
@@ -79,11 +70,7 @@ type Status struct {
 
 // Status asks the log how it is. The answer is not signed.
 func (w *Writer) Status(ctx context.Context) (Status, error) {
-	return w.status(ctx, readPatience)
-}
-
-func (w *Writer) status(ctx context.Context, patience time.Duration) (Status, error) {
-	r, err := w.source.asReader(ctx, call{url: w.url + "/status", limit: maxFileBytes, patience: patience})
+	r, err := w.source.asReader(ctx, call{url: w.url + "/status", limit: maxFileBytes, patience: readPatience})
 	if err != nil {
 		return Status{}, err
 	}
@@ -94,18 +81,8 @@ func (w *Writer) status(ctx context.Context, patience time.Duration) (Status, er
 	return status, nil
 }
 
-// halted reports whether a 503 is that of a halted log.
-func (w *Writer) halted(ctx context.Context, refused *statusError) bool {
-	if w.private {
-		// Its status is for its readers.
-		return strings.Contains(refused.detail, "halted")
-	}
-	status, err := w.status(ctx, 0)
-	return err == nil && status.State == "halted"
-}
-
 // post returns the call for a POST. Every attempt at it makes the same ticket.
-func (w *Writer) post(ctx context.Context, route, contentType string, body []byte) call {
+func (w *Writer) post(route, contentType string, body []byte) call {
 	digest := sha256.Sum256(body)
 	header := http.Header{}
 	header.Set("Content-Type", contentType)
@@ -114,7 +91,7 @@ func (w *Writer) post(ctx context.Context, route, contentType string, body []byt
 	return call{url: w.url + "/" + route, header: header, token: w.token, body: body, limit: maxFileBytes, patience: writePatience,
 		// A halted log needs its operator, and a full one another day, so waiting is of no use.
 		final: func(e *statusError) bool {
-			return e.fullForToday() || e.status == http.StatusServiceUnavailable && w.halted(ctx, e)
+			return e.fullForToday() || e.status == http.StatusServiceUnavailable && strings.Contains(e.detail, "halted")
 		}}
 }
 
@@ -134,7 +111,7 @@ func FullFor(err error) (time.Duration, bool) {
 
 // Post sends a body to one of a kind's routes, until it gets a 200 or a refusal.
 func (w *Writer) Post(ctx context.Context, route, contentType string, body []byte) ([]byte, error) {
-	r, err := w.caller.do(ctx, w.post(ctx, route, contentType, body))
+	r, err := w.caller.do(ctx, w.post(route, contentType, body))
 	return r.body, err
 }
 
@@ -144,7 +121,7 @@ const maxAnswerBytes = 32 << 20
 // Get reads one of a kind's routes.
 func (w *Writer) Get(ctx context.Context, route string) ([]byte, error) {
 	c := call{url: w.url + "/" + route, limit: maxAnswerBytes, patience: readPatience}
-	if w.private {
+	if w.about.Private {
 		c.token = w.token
 	}
 	r, err := w.caller.do(ctx, c)

@@ -124,10 +124,10 @@ func TestWhatComesBeforeAnErrorIsLoggedInOrder(t *testing.T) {
 		}
 	}
 
-	_, err = add(t.Context(), w, func(yield func(client.Entry, error) bool) {
+	tally, err := w.Add(t.Context(), func(yield func(client.Entry, error) bool) {
 		_ = yield(client.Entry{Name: "empty"}, nil) && yield(client.Entry{Data: []byte("eleven long"), Name: "in", Line: 7}, nil)
-	}, 1)
-	if err == nil || !strings.Contains(err.Error(), "in:7 was refused") || errors.As(err, new(*client.Unsettled)) {
+	}, client.AddOptions{Parallel: 1, Report: func([]client.Added, []client.Entry) error { return nil }})
+	if err == nil || !strings.Contains(err.Error(), "in:7 was refused") || tally != (client.Tally{New: 1}) {
 		t.Errorf("an entry over the log's limit gave %v", err)
 	}
 }
@@ -143,13 +143,12 @@ func TestAStalledLogStallsTheInputAndCancellingCountsWhatWasSent(t *testing.T) {
 		}
 		<-r.Context().Done()
 	}), "")
-	_, err := add(ctx, w, func(yield func(client.Entry, error) bool) {
+	tally, err := w.Add(ctx, func(yield func(client.Entry, error) bool) {
 		for yield(client.Entry{Name: "in", Line: read.Add(1)}, nil) {
 		}
-	}, 3)
-	var unsettled *client.Unsettled
-	if !errors.As(err, &unsettled) || !errors.Is(err, context.Canceled) || unsettled.Place != "in:1" || unsettled.Entries < 3 || unsettled.Entries > 3000 {
-		t.Fatalf("got %#v", err)
+	}, client.AddOptions{Parallel: 3})
+	if !errors.Is(err, context.Canceled) || tally.FirstUnanswered != "in:1" || tally.Unanswered < 3 || tally.Unanswered > 3000 {
+		t.Fatalf("got %+v, %v", tally, err)
 	}
 	if posts.Load() != 3 || read.Load() > 5000 {
 		t.Errorf("sent %d batches, and read %d entries of an endless input", posts.Load(), read.Load())
@@ -160,12 +159,8 @@ func TestAHaltedLogIsNotRetried(t *testing.T) {
 	t.Parallel()
 	var posts atomic.Int64
 	w := writer(t, must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/status" {
-			fmt.Fprint(w, `{"state":"halted"}`)
-			return
-		}
 		posts.Add(1)
-		http.Error(w, `{"detail":"a tile is missing"}`, http.StatusServiceUnavailable)
+		http.Error(w, `{"detail":"the log is halted until its operator acts: a tile is missing"}`, http.StatusServiceUnavailable)
 	}), "")
 	if _, err := add(t.Context(), w, numbered(1, nil), 1); err == nil || !strings.Contains(err.Error(), "a tile is missing") || posts.Load() != 1 {
 		t.Errorf("after %d requests: %v", posts.Load(), err)
@@ -178,7 +173,7 @@ func TestATokenGoesToNoOtherHost(t *testing.T) {
 		if r.Header.Get("Authorization") != "" {
 			t.Errorf("%s %s carried the token", r.Method, r.URL)
 		}
-		fmt.Fprint(w, `{"indexes":[7]}`)
+		fmt.Fprint(w, `{"indexes":[7],"duplicates":[false]}`)
 	})
 	given := must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, other+r.URL.Path, http.StatusTemporaryRedirect)

@@ -182,8 +182,11 @@ func TestAStateLogsNoEventTwice(t *testing.T) {
 		add := []string{"add", log, "--lines", "--state", file + ".state", file}
 		if cutShort(t, log, file+".state", 1, true, file); !keyCounts {
 			must.Write(t, file+".state", regexp.MustCompile(`"sent": "\d{4}`).ReplaceAllString(fileText(t, file+".state"), `"sent": "2001`))
+			kiln(t, add...).says(1, "29 days")
+			kiln(t, append(add, "--in-doubt", "skip")...).printsExactly("")
+		} else {
+			kiln(t, add...).printsExactly("0\n1\n")
 		}
-		kiln(t, add...).printsExactly("0\n1\n")
 		must.Write(t, file, "a\na\nb\n")
 		kiln(t, add...).printsExactly("2\n")
 		kiln(t, add...).printsExactly("")

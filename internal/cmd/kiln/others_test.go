@@ -80,7 +80,7 @@ func TestKeysAreTakenAsLogsPublishThem(t *testing.T) {
 		audit(text).says(2, "--origin")
 		audit(text, "--origin", origin).prints("1 entry")
 	}
-	kiln(t, "add", url, chain, "--key", encode(spki), "--origin", origin).says(0, "which you gave")
+	kiln(t, "add", url, chain, "--key", encode(spki), "--origin", origin).prints().hides("the log itself gave")
 	kiln(t, "audit", url, "--key="+publicPEM(spki), "--origin", origin).prints()
 
 	audit(listed(spki, "https://elsewhere.example/", "")).says(1, "say so with --origin")

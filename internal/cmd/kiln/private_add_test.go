@@ -34,7 +34,7 @@ func TestAWriterOfAPrivateLogNeedsNoOtherToken(t *testing.T) {
 		t.Setenv(tokenVariable, writerSecret)
 		other := logtest.Start(t, logtest.Options{Config: "logs: {other: {origin: example.com/other, writers: anyone}}"}).Keys("other")[0]
 		kiln(t, "add", l.url, one, "--proof", "--key", other).says(1, "none of the keys")
-		kiln(t, "add", l.url, one, empty, "--proof", "--key", l.key).printsExactly("0\n1\n").hides("older")
+		kiln(t, "add", l.url, one, empty, "--proof", "--key", l.key).printsExactly("0\n1\n")
 		kiln(t, "verify", empty, "--key", l.key).prints("index      1")
 		kiln(t, "add", l.url, one, "--proof", "--digest").printsExactly("2\n")
 		kiln(t, "verify", one, "--key", l.key).prints("index      2", "logged as  one")
@@ -109,13 +109,13 @@ func TestAddKnowsTheLeavesOfAPublicEventsLog(t *testing.T) {
 	}
 }
 
-func TestALostBatchOfEventsIsFoundAfterTheTokenChanges(t *testing.T) {
+func TestALostBatchOfEventsIsSettledByTheTokenThatSentIt(t *testing.T) {
 	t.Parallel()
 	writers := strings.TrimSuffix(membersWith("old", "old"), "]") + ", " + membersWith("new", "new")[1:]
 	l := startFronted(t, "kind: events, writers: "+writers+", readers: "+membersWith("auditor", readerSecret))
 	lines := scratchFile(t, "lines", "a\nb\n")
-	add := func(token string, more ...string) result {
-		return kiln(t, append([]string{"add", l.url, "--lines", "--state", lines + ".state", lines, "--token-file", scratchFile(t, "token", token)}, more...)...)
+	add := func(token string) result {
+		return kiln(t, "add", l.url, "--lines", "--state", lines+".state", lines, "--token-file", scratchFile(t, "token", token))
 	}
 	l.altering(func(r *http.Request, a *logtest.Answer) {
 		if r.Method == http.MethodPost {
@@ -125,8 +125,8 @@ func TestALostBatchOfEventsIsFoundAfterTheTokenChanges(t *testing.T) {
 	add("old").says(1, "may still be logged")
 	l.altering(nil)
 	must.Write(t, lines, "a\nb\nc\n")
-	add("new").says(1, "only the log's entries can show", readTokenVariable)
-	add("new", "--read-token-file", scratchFile(t, "token", readerSecret)).printsExactly("0\n1\n2\n")
+	add("new").says(1, "another token", "--in-doubt")
+	add("old").printsExactly("0\n1\n2\n")
 }
 
 // staleAbout hides the log's limit from log.json, and counts the batches refused for it.
@@ -177,7 +177,8 @@ func TestABatchFromBeforeALowerLimitIsLoggedOnce(t *testing.T) {
 	})
 	kiln(t, add...).says(1, "may still be logged")
 	l.altering(nil)
-	kiln(t, add...).printsExactly(countTo(10))
+	kiln(t, add...).says(1, "max_batch_entries", "--in-doubt")
+	kiln(t, append(add, "--in-doubt", "resend")...).printsExactly(countTo(10))
 }
 
 func TestBatchesOfEventsLeaveRoomForTheirHeaders(t *testing.T) {

@@ -1,22 +1,23 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/config"
 )
 
 const (
 	tokenVariable     = "KILN_TOKEN"
 	readTokenVariable = "KILN_READ_TOKEN"
 	readTokenFile     = "read-token-file"
-	// maxTokenBytes has room for an OIDC token.
-	maxTokenBytes = 16 << 10
+	// GitHub Actions sets these for a job that has `permissions: id-token: write`.
+	actionsURLVariable    = "ACTIONS_ID_TOKEN_REQUEST_URL"
+	actionsSecretVariable = "ACTIONS_ID_TOKEN_REQUEST_TOKEN"
 
 	readerAdvice = "Put a token that the log's config lists under readers in $" + readTokenVariable + ", or name a file that holds it with --" + readTokenFile
 )
@@ -60,35 +61,92 @@ func readerToken(cmd *cobra.Command, log *client.Source) (*client.Token, error) 
 	if err != nil || token == "" {
 		return nil, err
 	}
-	sent := false
-	return client.TokenOnDemand(func() (string, error) {
-		// A platform replaces the file of an OIDC token before that expires.
-		if info, err := os.Stat(path); sent && err == nil && info.Mode().IsRegular() {
-			return readSecret(readTokenFile, path, readTokenVariable)
-		}
-		sent = true
-		return token, nil
-	}), nil
+	return client.RereadToken(token, path, readTokenVariable), nil
 }
 
-// readSecret returns the token in a file, or with no path the one in a variable.
 func readSecret(flag, path, variable string) (string, error) {
-	where, token := "$"+variable, os.Getenv(variable)
-	if path != "" {
-		text, err := config.ReadText(path, maxTokenBytes)
-		// Kiln's tokens and OIDC tokens start so, and the error would quote them.
-		looksLikeToken := len(path) > 64 && (strings.HasPrefix(path, "kiln_") || strings.HasPrefix(path, "eyJ"))
-		if err != nil && looksLikeToken {
-			return "", usagef("--%s takes a file's name; put the token itself in $%s", flag, variable)
-		} else if err != nil {
-			return "", err
-		}
-		where, token = path, string(text)
+	token, err := client.ReadToken(path, variable)
+	if errors.Is(err, client.ErrTokenAsPath) {
+		err = usagef("--%s takes a file's name; put the token itself in $%s", flag, variable)
 	}
-	token = strings.TrimPrefix(strings.TrimSpace(token), variable+"=")
-	emptyFile := path != "" && token == ""
-	if emptyFile || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s must hold the token alone: one word of ASCII, as `kiln token --save` writes it", where)
-	}
-	return token, nil
+	return token, err
 }
+
+// A writing is a command that reaches a log as one of its writers.
+type writing struct {
+	cmd       *cobra.Command
+	asJSON    *bool
+	settings  *trustSettings
+	readToken func() (string, error)
+	audience  string
+	bar       *progress
+
+	// connect sets the rest. asJob means that the token is a job's in GitHub Actions.
+	token  *client.Token
+	asJob  bool
+	trust  client.Trust
+	log    *client.Target
+	writer *client.Writer
+}
+
+func writerFlags(cmd *cobra.Command) *writing {
+	w := &writing{cmd: cmd, asJSON: jsonFlag(cmd), settings: trustFlags(cmd), readToken: tokenFlag(cmd), bar: new(progress)}
+	cmd.Flags().StringVar(&w.audience, "audience", "", "in GitHub Actions, get the job's token for `AUDIENCE` (default: the origin of --key)")
+	readTokenFlag(cmd)
+	return w
+}
+
+func (w *writing) connect(location string) error {
+	given, err := w.readToken()
+	if err != nil {
+		return err
+	}
+	if w.trust, err = w.settings.load(); err != nil {
+		return err
+	}
+	url, secret := os.Getenv(actionsURLVariable), os.Getenv(actionsSecretVariable)
+	switch {
+	case given != "":
+		w.token = client.FixedToken(given)
+	case url != "" && secret != "":
+		w.token, w.asJob = client.ActionsToken(url, secret, w.jobAudience, stillTrying(w.cmd, w.bar)), true
+	case w.audience != "":
+		return usagef("--audience is for a job's own token in GitHub Actions, and $%s isn't set; give the job `permissions: id-token: write`", actionsURLVariable)
+	}
+	if w.log, err = openLogAs(w.cmd, location, w.settings.verifierKeys(), w.bar, w.token); err == nil {
+		w.writer, err = w.log.WriterWith(w.log.About, w.token)
+	}
+	return err
+}
+
+// jobAudience is the user's word alone. A log that could choose it would get a
+// token that is good at another log, or at a cloud.
+func (w *writing) jobAudience() (string, error) {
+	if named := cmp.Or(w.audience, w.settings.options.Origin); named != "" {
+		return named, nil
+	}
+	if w.settings.policy == nil {
+		return "", errors.New("the log wants a token; for this job's own, give the log's key with --key, or its audience with --audience")
+	}
+	return w.settings.policy.Logs[0].Origin, nil
+}
+
+// adviseOnToken adds what to do about a log's refusal of the writer.
+func (w *writing) adviseOnToken(err error) error {
+	switch {
+	case !client.Unauthorized(err), w.log != nil && errors.Is(err, client.ErrNotReader):
+		return err
+	case w.asJob:
+		return fmt.Errorf("%w\nThat was this job's token from GitHub Actions. Compare the issuer, audience and claims of the log's oidc writer with the job's", err)
+	}
+	// Even a private log's log.json is a matter of the writer's token here.
+	return fmt.Errorf("%s\nPut a token that the log's config lists in $%s, or name a file that holds it with --token-file. In GitHub Actions, a job with `id-token: write` needs only --key", err.Error(), tokenVariable)
+}
+
+// tell prints a line on stderr.
+func (w *writing) tell(format string, args ...any) {
+	w.bar.clear()
+	fmt.Fprintln(w.cmd.ErrOrStderr(), escape(fmt.Sprintf(format, args...)))
+}
+
+func inputName(name string) string { return client.InputName(name) }

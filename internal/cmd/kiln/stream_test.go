@@ -17,7 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -81,7 +80,6 @@ func TestRepeatsAreCountedAndMarkedWhateverOtherWritersDo(t *testing.T) {
 	}{
 		"at once":     {func(*http.Request) {}, "true false true false", "Added 2 entries. 2 repeats"},
 		"by a ticket": {func(r *http.Request) { r.Header.Set("Prefer", "respond-async") }, "true false true false", "Added 2 entries. 2 repeats"},
-		"older log":   {func(r *http.Request) { r.URL.RawQuery = "" }, "", "may include repeats"},
 	} {
 		log, _ := startDemoLog(t, "writers: anyone")
 		proxy := behind(t, log, "add-batch", func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
@@ -211,27 +209,18 @@ func TestNoLineIsLoggedTwiceWhereverARunIsCutShort(t *testing.T) {
 	wantLines(t, log, key, lines)
 }
 
-func TestABatchWhoseKeyNoLongerCountsIsLookedForInTheTiles(t *testing.T) {
+func TestABatchWhoseKeyNoLongerCountsWaitsForTheUsersWord(t *testing.T) {
 	t.Parallel()
-	for _, cause := range []string{"age", "token", "limit"} {
-		for _, arrives := range []bool{false, true} {
-			t.Run(fmt.Sprint(cause, " ", arrives), func(t *testing.T) {
+	for cause, reason := range map[string]string{"age": "29 days", "token": "another token", "limit": "too large"} {
+		for answer, arrives := range map[string]bool{"resend": false, "skip": true} {
+			t.Run(cause+" "+answer, func(t *testing.T) {
 				t.Parallel()
-				stack := logtest.Start(t, logtest.Options{Config: "logs:\n  demo: {origin: example.com/demo, " + noDedup + "}\n"})
-				log, key, file := stack.LogURL("demo"), stack.Keys("demo")[0], scratchFile(t, "in", "a\nlong\n")
-				state, want := file+".state", "a\nlong\na\nlong\nb\n"
+				log, key := startDemoLog(t, noDedup)
+				file := scratchFile(t, "in", "a\nlong\n")
+				state, before, want := file+".state", "a\nlong\n", "a\nlong\na\nlong\nb\n"
 				kiln(t, "add", log, "--lines", file).prints()
-				cutShort(t, log, state, 1, arrives, file)
-				args := []string{"--lines", "--skip-bad", "--state", state, must.Write(t, file, "a\nlong\nb\n")}
-				switch cause {
-				case "age":
-					must.Write(t, state, regexp.MustCompile(`"sent": "\d{4}`).ReplaceAllString(fileText(t, state), `"sent": "2001`))
-				case "token":
-					args = append(args, "--token-file", scratchFile(t, "token", "another"))
-				case "limit":
-					if !arrives {
-						want = "a\nlong\na\nb\n"
-					}
+				if cutShort(t, log, state, 1, arrives, file); arrives {
+					before += before
 				}
 				forgetful := behind(t, log, "add-batch", func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
 					if cause == "limit" && r.ContentLength > 3 {
@@ -241,9 +230,38 @@ func TestABatchWhoseKeyNoLongerCountsIsLookedForInTheTiles(t *testing.T) {
 					r.Header.Del("Idempotency-Key")
 					pass.ServeHTTP(w, r)
 				})
-				kiln(t, append([]string{"add", forgetful}, args...)...).prints("2\n3\n")
+				add := []string{"add", forgetful, "--lines", "--skip-bad", "--state", state, must.Write(t, file, "a\nlong\nb\n")}
+				switch cause {
+				case "age":
+					must.Write(t, state, regexp.MustCompile(`"sent": "\d{4}`).ReplaceAllString(fileText(t, state), `"sent": "2001`))
+				case "token":
+					add = append(add, "--token-file", scratchFile(t, "token", "another"))
+				case "limit":
+					if !arrives {
+						want = "a\nlong\na\nb\n"
+					}
+				}
+				saved := fileText(t, state)
+				kiln(t, add...).says(1, reason, "in:1 to ", "in:2 got no answer", "index 2 or later", "--in-doubt")
+				if wantLines(t, log, key, before); fileText(t, state) != saved {
+					t.Error("the refusal changed the state")
+				}
+				kiln(t, append(add, "--in-doubt", "yes")...).says(2, "skip or resend")
+				kiln(t, append(add, "--in-doubt", answer)...).prints()
+				kiln(t, add...).printsExactly("")
 				wantLines(t, log, key, want)
 			})
 		}
+	}
+}
+
+func TestTheUsersWordCountsOnlyForABatchInDoubt(t *testing.T) {
+	t.Parallel()
+	for answer, arrives := range map[string]bool{"resend": true, "skip": false} {
+		log, key := startDemoLog(t, noDedup)
+		file := scratchFile(t, "in", "a\nb\n")
+		cutShort(t, log, file+".state", 1, arrives, file)
+		kiln(t, "add", log, "--lines", "--state", file+".state", file, "--in-doubt", answer).printsExactly("0\n1\n")
+		wantLines(t, log, key, "a\nb\n")
 	}
 }
