@@ -28,7 +28,6 @@ func main() {
 	if err != nil {
 		lambda.Fatal(logger, err)
 	}
-	handler = cosigner.Watch(handler, env.RaiseProblemAlarm)
 	runtime.Start(func(ctx context.Context, event lambda.Request) (lambda.Response, error) {
 		defer env.Metrics.FlushAfter(time.Minute)
 		return lambda.Serve(ctx, handler, event)
@@ -51,6 +50,7 @@ func newHandler(env lambda.Env, logger *slog.Logger) (http.Handler, error) {
 		Keys:    keys,
 		Store:   env.Store,
 		ReadsAt: env.ReadURL,
+		Health:  &cosigner.Health{Alarm: env.RaiseProblemAlarm},
 		Metrics: env.Metrics,
 		Alarm:   env.RaiseWitnessAlarm,
 		Logger:  logger,

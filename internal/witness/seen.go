@@ -27,38 +27,32 @@ func (g *Group) Seen(ctx context.Context, signed []byte, size int64) []Sighting 
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
 	request := fmt.Appendf(nil, "old %d\n\n%s", size, signed)
-	text := signed[:bytes.LastIndex(signed, []byte("\n\n"))+1]
-	var mu sync.Mutex
+	all := make([]Sighting, len(g.policy.Witnesses))
 	var wg sync.WaitGroup
-	byName := map[string]Sighting{}
 	for _, e := range g.endpoints {
 		wg.Go(func() {
 			status, reply, err := g.post(ctx, e, request)
 			held, notSize := strconv.ParseUint(string(bytes.TrimSpace(reply)), 10, 63)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, w := range e.witnesses {
-				s := Sighting{Name: w.Name, Size: size, Err: err}
+			for i, w := range g.policy.Witnesses {
+				if g.byName[w.Name] != e {
+					continue
+				}
+				all[i] = Sighting{Name: w.Name, Size: size, Err: err}
 				switch {
 				case err != nil:
 				case status == http.StatusOK:
-					_, s.Err = w.Cosignature(text, reply)
+					_, all[i].Err = w.Cosignature(noteText(signed), reply)
 				case status == http.StatusConflict && notSize == nil && int64(held) != size:
-					s.Size = int64(held)
+					all[i].Size = int64(held)
 				case status == http.StatusUnprocessableEntity, status == http.StatusConflict:
 					// Earlier editions of the specification give 409 for another root.
-					s.Err = ErrOtherTree
+					all[i].Err = ErrOtherTree
 				default:
-					s.Err = refusal(status, reply)
+					all[i].Err = refusal(status, reply)
 				}
-				byName[w.Name] = s
 			}
 		})
 	}
 	wg.Wait()
-	var all []Sighting
-	for _, w := range g.policy.Witnesses {
-		all = append(all, byName[w.Name])
-	}
 	return all
 }

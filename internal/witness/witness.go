@@ -184,13 +184,12 @@ func (e *endpoint) grace() time.Duration {
 // gather returns the answer of each witness at an endpoint, by name.
 func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int64, prove Prover) map[string]answer {
 	reply, err := g.askWhenRested(ctx, e, signed, size, prove)
-	text := signed[:bytes.LastIndex(signed, []byte("\n\n"))+1]
 	answers := map[string]answer{}
 	e.missed++
 	for _, w := range e.witnesses {
 		a := answer{err: err}
 		if err == nil {
-			a.line, a.err = w.Cosignature(text, reply)
+			a.line, a.err = w.Cosignature(noteText(signed), reply)
 		}
 		answers[w.Name] = a
 		if a.err == nil {
@@ -203,6 +202,9 @@ func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int
 	}
 	return answers
 }
+
+// noteText returns a signed note without its signatures.
+func noteText(signed []byte) []byte { return signed[:bytes.LastIndex(signed, []byte("\n\n"))+1] }
 
 func (g *Group) askWhenRested(ctx context.Context, e *endpoint, signed []byte, size int64, prove Prover) ([]byte, error) {
 	if left := e.rest.left(g.pace.Now()); left > maxWait || left > 0 && wait.For(ctx, left) != nil {

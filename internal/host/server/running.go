@@ -126,7 +126,7 @@ func (s *server) describe(ctx context.Context, r *running) Site {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.witnessHealth.Serve(s.current.Load().handler, w, r)
+	s.current.Load().handler.ServeHTTP(w, r)
 }
 
 // Wake implements [frontend.Waker], for the frontends of earlier configs too.

@@ -23,7 +23,8 @@ func (s *server) addWitness(ctx context.Context, r *running, keys cosigner.KeySo
 		}
 	}
 	r.witness, err = cosigner.New(ctx, cosigner.Options{
-		Config: r.config.Witness, Keys: keys, Store: s.env.Store, Halt: s.home.WitnessHalt, Metrics: s.sink, Logger: s.Logger, Now: time.Now,
+		Config: r.config.Witness, Keys: keys, Store: s.env.Store, Halt: s.home.WitnessHalt,
+		Health: &s.witnessHealth, Metrics: s.sink, Logger: s.Logger, Now: time.Now,
 	})
 	if err != nil {
 		return err

@@ -56,6 +56,8 @@ type Options struct {
 	// ReadsAt is the base URL to which monitors are redirected. If it is empty,
 	// they are served from the store.
 	ReadsAt string
+	// Health, unless it is nil, is kept up to date.
+	Health *Health
 	// Metrics may be nil, and so may Alarm, which is called at a conflict or a stop.
 	Metrics metrics.Sink
 	Alarm   func()

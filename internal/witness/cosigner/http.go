@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -38,6 +39,9 @@ func (c *Cosigner) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer, err := c.route(w, r)
 	if err != nil {
 		status, answer = c.refusal(r.Context(), err)
+	}
+	if c.Health != nil && r.URL.Path == Path+"/add-checkpoint" {
+		c.Health.note(r.Context(), status)
 	}
 	h.Set("Content-Type", answer.contentType)
 	h.Set("Content-Length", strconv.Itoa(len(answer.body)))
@@ -113,4 +117,30 @@ func (c *Cosigner) refusal(ctx context.Context, err error) (int, reply) {
 		}
 	}
 	return refusal.Status, reply{checkpointType, []byte(refusal.Detail + "\n")}
+}
+
+// maxFailures is how many requests in a row must fail before that is a problem. One
+// alone may have lost a race.
+const maxFailures = 3
+
+// Health tells from a witness's answers whether it can cosign. It is apart from the
+// [Cosigner], so that it can outlast one. The zero value is a witness that is well.
+type Health struct {
+	// Alarm, unless it is nil, is called at each failure while the witness is [Health.Failing].
+	Alarm    func()
+	failures atomic.Int64
+}
+
+// Failing reports whether several requests have failed since the last cosignature.
+func (h *Health) Failing() bool { return h.failures.Load() >= maxFailures }
+
+// note takes in the status of an add-checkpoint. Only a cosignature shows that storage
+// takes writes, so no other answer ends a run of failures.
+func (h *Health) note(ctx context.Context, status int) {
+	failed := status >= http.StatusInternalServerError && !errors.Is(ctx.Err(), context.Canceled)
+	if status == http.StatusOK {
+		h.failures.Store(0)
+	} else if failed && h.failures.Add(1) >= maxFailures && h.Alarm != nil {
+		h.Alarm()
+	}
 }

@@ -43,6 +43,8 @@ func (c *Cosigner) signSubtree(ctx context.Context, body []byte) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
+	// The witness cosigned this checkpoint, so a state that is behind it, or that is another
+	// tree of its size, has gone back.
 	if held.etag == "" || held.Tree.N < tree.N || held.Tree.N == tree.N && held.Tree != tree {
 		return nil, c.stop(ctx, r.note.Origin, "it has cosigned a checkpoint that its state doesn't cover, so that was lost or rolled back")
 	}

@@ -85,3 +85,13 @@ func TestNoSubtreeIsSignedThatTheStateDoesNotCover(t *testing.T) {
 	}
 	start(t, memory.New()).Post("sign-subtree", request).Is(503, "lost or rolled back")
 }
+
+func TestNoSubtreeIsSignedOfAnotherTreeOfTheStatesSize(t *testing.T) {
+	// The same keys have cosigned a fork with other storage, as they may after a rollback.
+	fork := log.Fork(9, "b")
+	request := fork.Subtree(8, 13, 14, start(t, memory.New()).cosign(fork, 0, 14))
+	r := start(t, memory.New())
+	r.cosign(log, 0, 14)
+	r.Post("sign-subtree", request).Is(503, "lost or rolled back")
+	r.wantAlarms(1)
+}
