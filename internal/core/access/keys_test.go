@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -67,4 +68,15 @@ func TestANameInAnotherCaseChangesNothingInAnIssuersDocuments(t *testing.T) {
 	keys := strings.TrimSuffix(strings.TrimPrefix(string(must.Get(key.JWKS())), "{"), "}")
 	publish(issuer, keys+`, "KEYS": [], "ISSUER": "other", "JWKS_URI": "other"`)
 	withRule(t, issuer, "claims: {team: a}").Post("a/add", "x", bearer(issuer.Token(origin, claims{"team": "a"}))).Gives("0")
+}
+
+func TestAKeyThatIsPublishedForEncryptionVerifiesNoToken(t *testing.T) {
+	for use, status := range map[string]int{"sig": 200, "enc": 401} {
+		issuer := oidctest.Start(t)
+		key := issuer.Key()
+		set := must.Decode[struct{ Keys []map[string]any }](t, must.Get(key.JWKS()))
+		set.Keys[0]["use"] = use
+		publish(issuer, `"keys": `+string(must.Get(json.Marshal(set.Keys))))
+		withRule(t, issuer, "claims: {team: a}").Post("a/add", "x", bearer(issuer.Token(origin, claims{"team": "a"}))).Is(status)
+	}
 }
