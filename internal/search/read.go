@@ -28,19 +28,27 @@ type File struct {
 	first, next *Pair
 }
 
+// A FileError is a failure to read one of a segment's files. It wraps the cause.
+type FileError struct {
+	Segment Segment
+	error
+}
+
+func (e FileError) Unwrap() error { return e.error }
+
 // Path returns the file's path below the log's URL.
 func (f File) Path() string { return f.segment.path(f.level, f.index) }
 
-// Read fetches the file, and checks it against its parent.
+// Read fetches the file, and checks it against its parent. Any error is a [FileError].
 func (f File) Read(fetch Fetch) ([]byte, error) {
 	data, err := fetch(f.Path())
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, FileError{f.segment, err}
 	case hashFile(f.level, data) != f.hash:
-		return nil, fmt.Errorf("%s: %w", f.Path(), ErrDamaged)
+		return nil, FileError{f.segment, fmt.Errorf("%s: %w", f.Path(), ErrDamaged)}
 	case !f.wellFormed(data):
-		return nil, fmt.Errorf("%s: %w", f.Path(), ErrMalformed)
+		return nil, FileError{f.segment, fmt.Errorf("%s: %w", f.Path(), ErrMalformed)}
 	}
 	return data, nil
 }
@@ -111,4 +119,30 @@ func (s Segment) descend(fetch Fetch, wanted func(File) bool) ([]File, error) {
 		files = below
 	}
 	return files, nil
+}
+
+// Locate reads nodes, from the top level down, and returns the pages that may give a key
+// or [Unread] to an entry of a range within the segment. [File.Indexes] reads each page.
+func (s Segment) Locate(key Key, within Range, fetch Fetch) ([]File, error) {
+	mayHold := func(f File, key Key) bool {
+		least, greatest := key.at(within.Start-s.Start), key.at(within.End-1-s.Start)
+		return (f.first == nil || f.first.compare(greatest) <= 0) && (f.next == nil || f.next.compare(least) > 0)
+	}
+	return s.descend(fetch, func(f File) bool { return mayHold(f, key) || mayHold(f, Unread) })
+}
+
+// Indexes reads a page, and returns those of its entries within a range that have a
+// key, and those that have [Unread].
+func (f File) Indexes(key Key, within Range, fetch Fetch) (matches, unread []int64, err error) {
+	pairs, err := f.Pairs(fetch)
+	for _, pair := range pairs {
+		switch index := f.segment.Start + pair.offset(); {
+		case index < within.Start || index >= within.End:
+		case pair.compareKey(Unread) == 0:
+			unread = append(unread, index)
+		case pair.compareKey(key) == 0:
+			matches = append(matches, index)
+		}
+	}
+	return matches, unread, err
 }

@@ -2,7 +2,7 @@
 // learns every entry that has a term, and that there is no other. It does no I/O.
 //
 // [Rules] turn a leaf into terms, and each term into a [Pair] of its hash and the
-// leaf's place. A [Segment] holds the pairs of one range of entries, sorted, in
+// leaf's position. A [Segment] holds the pairs of one range of entries, sorted, in
 // pages under a small tree of hashes. A signed [Statement] gives the roots of
 // segments that cover a whole tree. All of it is a pure function of the log and the
 // rules, so anyone can build it again, and refute a statement that is false.
@@ -116,4 +116,10 @@ func (r Rules) AppendPairs(pairs []Pair, leaf kind.Leaf, offset int64) []Pair {
 		return append(pairs, Unread.at(offset))
 	}
 	return pairs
+}
+
+// HasKey reports whether a true index gives a leaf a key. A leaf can have a term's
+// key without the term: a writer can find two terms with one key in 2⁴⁸ tries.
+func (r Rules) HasKey(leaf kind.Leaf, key Key) bool {
+	return slices.Contains(r.AppendPairs(nil, leaf, 0), key.at(0))
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/searchtest"
 )
 
 var rules = must.Get(search.NewRules(bytes.Format{}, []string{"user"}))
@@ -61,7 +62,7 @@ func TestAnEntryThatTheIndexCantHoldIsNeverPassedOver(t *testing.T) {
 	}
 	stored := files{}
 	segment := must.Get(rules.Build(search.Range{End: 4}, pairs, stored.put))
-	matches, unread, err := segment.Lookup(search.KeyOf(user("7")), stored.fetch)
+	matches, unread, err := searchtest.Lookup(segment, search.KeyOf(user("7")), stored.fetch)
 	if !slices.Equal(matches, []int64{0}) || !slices.Equal(unread, []int64{1, 2}) || err != nil {
 		t.Errorf("the matches are %v and the unread %v: %v", matches, unread, err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/searchtest"
 )
 
 type files map[string][]byte
@@ -40,12 +41,7 @@ func (f files) build(users [][]string, start, end int64) search.Segment {
 }
 
 func (f files) part(s search.Segment) search.Part {
-	pages := must.Get(s.Pages(f.fetch))
-	return search.Part{Segment: s, Next: func() ([]search.Pair, error) {
-		page := pages[0]
-		pages = pages[1:]
-		return page.Pairs(f.fetch)
-	}}
+	return search.Part{Segment: s, Pages: must.Get(s.Pages(f.fetch)), Fetch: f.fetch}
 }
 
 // someUsers gives every entry a term that they all share, and a rare one.
@@ -85,7 +81,7 @@ func TestAMergeGivesTheFilesOfABuildAndALookupThoseOfAScan(t *testing.T) {
 			continue
 		}
 		var requests int
-		got, unread, err := whole.Lookup(search.KeyOf(user(name)), func(path string) ([]byte, error) {
+		got, unread, err := searchtest.Lookup(whole, search.KeyOf(user(name)), func(path string) ([]byte, error) {
 			requests++
 			return built.fetch(path)
 		})
@@ -142,7 +138,7 @@ func TestATreeOfThreeLevelsIsWrittenAndReadAlike(t *testing.T) {
 	stored, again := files{}, files{}
 	s := search.Segment{Rules: rules.Dir(), Range: search.Range{End: n - 1}, Pairs: n}
 	s.Root = byTheDoc(s.Dir(), pairs, stored)
-	matches, unread, err := s.Lookup(search.KeyOf(user("all")), stored.fetch)
+	matches, unread, err := searchtest.Lookup(s, search.KeyOf(user("all")), stored.fetch)
 	if len(matches) != n-1 || matches[n-2] != n-2 || !slices.Equal(unread, []int64{9}) || err != nil {
 		t.Errorf("it finds %d matches, and %v unread: %v", len(matches), unread, err)
 	}
@@ -185,7 +181,7 @@ func TestASignedSegmentThatBreaksTheFormatIsRefused(t *testing.T) {
 		stored := files{}
 		s := search.Segment{Rules: rules.Dir(), Range: search.Range{End: 3000}, Pairs: 3000}
 		s.Root = byTheDoc(s.Dir(), pairs, stored)
-		if _, _, err := s.Lookup(search.KeyOf(user("all")), stored.fetch); !errors.Is(err, search.ErrMalformed) {
+		if _, _, err := searchtest.Lookup(s, search.KeyOf(user("all")), stored.fetch); !errors.Is(err, search.ErrMalformed) {
 			t.Errorf("%s gives %v", name, err)
 		}
 	}

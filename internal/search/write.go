@@ -25,8 +25,9 @@ func (r Rules) Build(span Range, pairs []Pair, put Put) (Segment, error) {
 // A Part is a segment to merge.
 type Part struct {
 	Segment
-	// Next returns its pages' pairs, a page at a time and in order, and then none.
-	Next func() ([]Pair, error)
+	// Pages are all of its pages, which Fetch is asked for in order.
+	Pages []File
+	Fetch Fetch
 }
 
 // Merge makes the one segment for some neighbours, given in order. It holds one page
@@ -40,7 +41,7 @@ func Merge(parts []Part, put Put) (Segment, error) {
 			return Segment{}, fmt.Errorf("%s doesn't follow %s", part.Dir(), w.Dir())
 		}
 		w.End, pairs = part.End, pairs+part.Pairs
-		cursors = append(cursors, &cursor{Part: part, shift: uint64(part.Start - w.Start)})
+		cursors = append(cursors, &cursor{Part: part})
 	}
 	if err := w.checkBounds(pairs); err != nil {
 		return Segment{}, err
@@ -48,8 +49,8 @@ func Merge(parts []Part, put Put) (Segment, error) {
 	for w.err == nil {
 		var least *cursor
 		for _, c := range cursors {
-			if len(c.pairs) == 0 && c.read < c.Pairs {
-				if err := c.fill(); err != nil {
+			if len(c.pairs) == 0 && len(c.Pages) > 0 {
+				if err := c.fill(w.Start); err != nil {
 					return Segment{}, err
 				}
 			}
@@ -69,24 +70,17 @@ func Merge(parts []Part, put Put) (Segment, error) {
 // A cursor holds what is left of a part's page, with the merged segment's offsets.
 type cursor struct {
 	Part
-	shift uint64
 	pairs []Pair
-	read  int
 }
 
-func (c *cursor) fill() error {
-	page, err := c.Next()
-	if err != nil {
-		return err
-	}
-	if len(page) == 0 {
-		return fmt.Errorf("%s ends after %d of its %d pairs", c.Dir(), c.read, c.Pairs)
-	}
-	c.pairs, c.read = slices.Clone(page), c.read+len(page)
+// fill reads the next page, for a merged segment that begins at the entry start.
+func (c *cursor) fill(start int64) (err error) {
+	c.pairs, err = c.Pages[0].Pairs(c.Fetch)
+	c.Pages = c.Pages[1:]
 	for i := range c.pairs {
-		c.pairs[i].low += c.shift
+		c.pairs[i].low += uint64(c.Start - start)
 	}
-	return nil
+	return err
 }
 
 // A writer cuts sorted pairs into pages. After an error it stores nothing more.

@@ -30,13 +30,19 @@ const (
 func (r *run) supersede(old, next []search.Segment) (noted bool) {
 	list := r.progress.Superseded
 	for _, s := range old {
-		if i := before(next, s.Start); i == len(next) || next[i].Range != s.Range {
+		if !has(next, s.Range) {
 			list = slices.DeleteFunc(list, func(earlier superseded) bool { return earlier.Range == s.Range })
 			list, noted = append(list, superseded{s.Range, s.Pairs, r.now()}), true
 		}
 	}
 	r.progress.Superseded = list[max(len(list)-maxSuperseded, 0):]
 	return noted
+}
+
+// has reports whether a cover has a segment of exactly this range.
+func has(cover []search.Segment, span search.Range) bool {
+	i := before(cover, span.Start)
+	return i < len(cover) && cover[i].Range == span
 }
 
 // leaveBehind forgets an index, and has its files swept once readers are done.
@@ -115,55 +121,39 @@ func (r *run) cleanUp(ctx context.Context, check bool) (more bool) {
 	return r.cleanUpDue()
 }
 
-// inUse returns the folders of the statement's segments, and of a repair's.
-func (r *run) inUse() map[string]bool {
-	dirs, segments := map[string]bool{}, r.statement.Cover
-	if r.progress.Repair != nil {
-		segments = slices.Concat(segments, r.progress.Repair.Draft)
-	}
-	for _, s := range segments {
-		dirs[s.Dir()] = true
-	}
-	return dirs
-}
-
 func (r *run) deleteSuperseded(ctx context.Context) error {
-	p, inUse := &r.progress, r.inUse()
-	for len(p.Superseded) > 0 && r.elapsed(p.Superseded[0].At, grace) {
-		var paths []string
-		due := 0
-		for ; due < len(p.Superseded) && r.elapsed(p.Superseded[due].At, grace) && len(paths) < logstore.ListPage; due++ {
-			old := p.Superseded[due]
-			if s := (search.Segment{Rules: p.Rules, Range: old.Range, Pairs: old.Pairs}); !inUse[s.Dir()] {
-				paths = append(paths, s.Paths()...)
-			}
+	p := &r.progress
+	for ; len(p.Superseded) > 0 && r.elapsed(p.Superseded[0].At, grace); p.Superseded = p.Superseded[1:] {
+		// A repair may have brought the segment back into use.
+		old := p.Superseded[0]
+		if has(r.statement.Cover, old.Range) {
+			continue
 		}
-		if err := r.delete(ctx, paths); err != nil {
+		if err := r.delete(ctx, search.Segment{Rules: p.Rules, Range: old.Range, Pairs: old.Pairs}.Paths()); err != nil {
 			return err
 		}
-		p.Superseded = p.Superseded[due:]
 	}
 	return nil
 }
 
-// sweep lists the next page of the index's folder. It deletes the files that nothing
-// names, and notices those that the statement names and the listing lacks.
+// sweep lists the next page of the index's folder, and deletes the files that nothing names.
 func (r *run) sweep(ctx context.Context) error {
 	p, root := &r.progress, r.key("")
-	after := max(p.SweptTo, search.Root)
-	listed, err := r.env.Store.Objects.List(ctx, root+search.Root, root+after, logstore.ListPage)
+	listed, err := r.env.Store.Objects.List(ctx, root+search.Root, root+max(p.SweptTo, search.Root), logstore.ListPage)
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", search.Root, err)
 	}
-	spared := r.inUse()
+	spared := map[string]bool{}
+	for _, s := range r.statement.Cover {
+		spared[s.Dir()] = true
+	}
 	for _, s := range p.Superseded {
 		spared[p.Rules+s.Dir()] = true
 	}
 	var orphans []string
-	found, last := map[string]bool{}, ""
+	last := ""
 	for _, object := range listed {
 		last = strings.TrimPrefix(object.Key, root)
-		found[last] = true
 		unnamed := search.IsSegmentFile(last) && !spared[path.Dir(last)+"/"]
 		orphan := unnamed && r.elapsed(object.Modified.UnixMilli(), 2*grace)
 		if r.log.Search == nil {
@@ -177,28 +167,11 @@ func (r *run) sweep(ctx context.Context) error {
 	if len(listed) < logstore.ListPage {
 		last = ""
 	}
-	r.noticeLost(ctx, found, after, last)
 	if err := r.delete(ctx, orphans); err != nil {
 		return err
 	}
 	p.SweptTo = last
 	return nil
-}
-
-// noticeLost holds a listing, of the paths from after up to last or the end, to the statement.
-func (r *run) noticeLost(ctx context.Context, found map[string]bool, after, last string) {
-	for _, s := range r.statement.Cover {
-		// A tilde sorts after each name in a segment's folder.
-		if s.Dir()+"~" < after || last != "" && s.Dir() > last {
-			continue
-		}
-		for _, file := range s.Paths() {
-			if file > after && (last == "" || file <= last) && !found[file] {
-				r.needsRepair(ctx, damage{s, fmt.Errorf("%s is missing", file)})
-				return
-			}
-		}
-	}
 }
 
 func (r *run) key(path string) string { return store.FileKey(r.log.Name, r.stored.Private, path) }

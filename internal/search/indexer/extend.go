@@ -42,49 +42,38 @@ func (r *run) extensionDue() bool {
 	return r.elapsed(r.progress.Extended, turns*r.pace.every)
 }
 
-// extend adds segments to the statement, for one step's worth of new entries.
-func (r *run) extend(ctx context.Context) (err error) {
-	next := r.statement
+// extend publishes next, with segments added for one step's worth of the entries that
+// follow it. next is the published statement, or the start of it.
+func (r *run) extend(ctx context.Context, next search.Statement) error {
 	next.Cover = slices.Clone(next.Cover)
-	for e := r.entries(ctx); next.Tree.N < r.tree.N && !e.full(); {
+	e := &entries{run: r, hashes: r.hashes(ctx, r.tree), began: time.Now()}
+	for next.Tree.N < r.tree.N && !e.full() {
 		span := search.Range{Start: next.Tree.N, End: r.tree.N}
 		var pairs []search.Pair
 		if last := len(next.Cover) - 1; last >= 0 && next.Cover[last].Short() {
-			short := next.Cover[last]
-			span.Start, next.Cover = short.Start, next.Cover[:last]
-			if pairs, err = r.pairsOf(ctx, short); isDamage(err) {
-				pairs, next.Tree.N = nil, short.Start
-			} else if err != nil {
+			// A short segment is replaced. Its pages spare reading its entries again.
+			pages, err := next.Cover[last].Pages(r.fetch(ctx))
+			if err != nil {
 				return err
 			}
+			if pairs, err = r.readPairs(ctx, pages); err != nil {
+				return err
+			}
+			span.Start, next.Cover = next.Cover[last].Start, next.Cover[:last]
 		}
-		var segment search.Segment
-		if segment, next.Tree, err = e.segment(ctx, span, next.Tree.N, pairs); err != nil {
+		pairs, tree, err := e.collect(ctx, largest(span), next.Tree.N, pairs)
+		if err != nil {
 			return err
 		}
-		next.Cover = append(next.Cover, segment)
+		span.End = tree.N
+		segment, err := r.write(ctx, func(put search.Put) (search.Segment, error) { return r.log.Search.Build(span, pairs, put) })
+		if err != nil {
+			return err
+		}
+		next.Cover, next.Tree = append(next.Cover, segment), tree
 	}
 	r.progress.Extended = r.now()
 	return r.publish(ctx, next)
-}
-
-// pairsOf reads a short segment, which spares reading its entries again.
-func (r *run) pairsOf(ctx context.Context, short search.Segment) (pairs []search.Pair, err error) {
-	pages, err := short.Pages(r.fetch(ctx))
-	if err != nil {
-		return nil, err
-	}
-	next, closeAll := r.readPages(ctx, pages, r.pace.parallel)
-	defer closeAll()
-	pairs = make([]search.Pair, 0, short.Pairs)
-	for range pages {
-		page, err := next()
-		if err != nil {
-			return nil, err
-		}
-		pairs = append(pairs, page...)
-	}
-	return pairs, nil
 }
 
 // entries reads the log for one step.
@@ -96,25 +85,9 @@ type entries struct {
 	read, pairs, bytes int
 }
 
-func (r *run) entries(ctx context.Context) *entries {
-	return &entries{run: r, hashes: r.hashes(ctx, r.tree), began: time.Now()}
-}
-
 func (e *entries) full() bool {
 	outOfTime := e.read > 0 && time.Since(e.began) >= stepTime
 	return e.read >= stepEntries || e.pairs >= stepPairs || e.bytes >= stepBytes || outOfTime
-}
-
-// segment builds the largest that starts span and fits the step, and returns the tree
-// that it ends. pairs are those of the entries before from.
-func (e *entries) segment(ctx context.Context, span search.Range, from int64, pairs []search.Pair) (search.Segment, tlog.Tree, error) {
-	pairs, tree, err := e.collect(ctx, largest(span), from, pairs)
-	if err != nil {
-		return search.Segment{}, tree, err
-	}
-	span.End = tree.N
-	segment, err := e.write(ctx, func(put search.Put) (search.Segment, error) { return e.log.Search.Build(span, pairs, put) })
-	return segment, tree, err
 }
 
 // largest returns the longest range within a step's bound that starts span.
@@ -128,7 +101,8 @@ func largest(span search.Range) search.Range {
 }
 
 // collect adds the pairs of a span's entries, or of as many as fit the step and make
-// a segment. The entries' hashes must lead to the checkpoint's root.
+// a segment, to those of its entries before from. It returns the tree that they end.
+// The entries' hashes must lead to the checkpoint's root.
 func (e *entries) collect(ctx context.Context, span search.Range, from int64, pairs []search.Pair) (_ []search.Pair, tree tlog.Tree, err error) {
 	var edge tiles.Edge
 	e.await(ctx, func() { edge, err = e.hashes.edge(from) })
@@ -137,12 +111,12 @@ func (e *entries) collect(ctx context.Context, span search.Range, from int64, pa
 	}
 	first, fetch := from/tiles.Width, e.stored.FetchOrCut(ctx, e.log.Kind)
 	bundle := func(i int) tiles.Tile { return tiles.At(tiles.Bundles, first+int64(i), e.hashes.tree.N) }
-	ahead := &readAhead{count: int((span.End-1)/tiles.Width-first) + 1, depth: bundlesAhead, get: func(i int) ([]byte, error) { return fetch(bundle(i)) }}
-	defer ahead.close()
+	bundles := int((span.End-1)/tiles.Width-first) + 1
+	next, wait := e.prefetch(ctx, bundles, bundlesAhead, func(i int) ([]byte, error) { return fetch(bundle(i)) })
+	defer wait()
 	kept := 0
-	for i := 0; i < ahead.count && (tree.N == 0 || !e.full()); i++ {
-		var data []byte
-		e.await(ctx, func() { data, err = ahead.next() })
+	for i := 0; i < bundles && (tree.N == 0 || !e.full()); i++ {
+		data, err := next()
 		if err != nil || ctx.Err() != nil {
 			// A disk reads on regardless, and at a reload all rounds wait for this step.
 			return nil, tree, cmp.Or(err, ctx.Err())

@@ -1,6 +1,7 @@
 package indexer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,87 +41,67 @@ func (r *run) fetch(ctx context.Context) search.Fetch {
 	}
 }
 
-// isDamage reports whether reading one of a segment's files showed it lost or changed.
-func isDamage(err error) bool {
-	return errors.Is(err, store.ErrNotFound) || errors.Is(err, search.ErrDamaged)
-}
-
-// A readAhead gets count files in order, with up to depth of them under way or held.
-type readAhead struct {
-	count, depth int
-	get          func(i int) ([]byte, error)
-
-	started int
-	pending []chan fetched
-}
-
-type fetched struct {
-	data []byte
-	err  error
-}
-
-func (a *readAhead) next() ([]byte, error) {
-	for ; a.started < a.count && len(a.pending) < a.depth; a.started++ {
-		i, done := a.started, make(chan fetched, 1)
-		a.pending = append(a.pending, done)
-		go func() {
-			data, err := a.get(i)
-			done <- fetched{data, err}
-		}()
+// prefetch returns what gets count files in order, with up to depth of them under way or
+// held. The caller must call wait, which returns once no read is under way.
+func (r *run) prefetch(ctx context.Context, count, depth int, get func(i int) ([]byte, error)) (next func() ([]byte, error), wait func()) {
+	type fetched struct {
+		data []byte
+		err  error
 	}
-	first := <-a.pending[0]
-	a.pending = a.pending[1:]
-	return first.data, first.err
+	var reads sync.WaitGroup
+	var pending []chan fetched
+	started := 0
+	return func() ([]byte, error) {
+		for ; started < count && len(pending) < depth; started++ {
+			i, done := started, make(chan fetched, 1)
+			pending = append(pending, done)
+			reads.Go(func() {
+				data, err := get(i)
+				done <- fetched{data, err}
+			})
+		}
+		var first fetched
+		r.await(ctx, func() { first = <-pending[0] })
+		pending = pending[1:]
+		return first.data, first.err
+	}, reads.Wait
 }
 
-// close waits for the reads that are under way.
-func (a *readAhead) close() {
-	for _, done := range a.pending {
-		<-done
-	}
-}
-
-// readPages returns what gives some pages' pairs in turn, each checked, and then none.
-func (r *run) readPages(ctx context.Context, pages []search.File, depth int) (next func() ([]search.Pair, error), closeAll func()) {
-	ahead := &readAhead{count: len(pages), depth: depth, get: func(i int) ([]byte, error) {
+// prefetchPages is [run.prefetch] for pages, which fetch must be asked for in order.
+func (r *run) prefetchPages(ctx context.Context, pages []search.File, depth int) (fetch search.Fetch, wait func()) {
+	next, wait := r.prefetch(ctx, len(pages), depth, func(i int) ([]byte, error) {
 		data, _, err := r.stored.File(ctx, pages[i].Path())
 		return data, err
-	}}
-	left := pages
-	return func() ([]search.Pair, error) {
-		if len(left) == 0 {
-			return nil, nil
+	})
+	return func(string) ([]byte, error) { return next() }, wait
+}
+
+// readPairs returns the pairs of some pages, each checked against its parent.
+func (r *run) readPairs(ctx context.Context, pages []search.File) ([]search.Pair, error) {
+	fetch, wait := r.prefetchPages(ctx, pages, r.pace.parallel)
+	defer wait()
+	all := make([]search.Pair, 0, len(pages)*search.PagePairs)
+	for _, page := range pages {
+		pairs, err := page.Pairs(fetch)
+		if err != nil {
+			return nil, err
 		}
-		page := left[0]
-		left = left[1:]
-		return page.Pairs(func(string) (data []byte, err error) {
-			r.await(ctx, func() { data, err = ahead.next() })
-			return data, err
-		})
-	}, ahead.close
+		all = append(all, pairs...)
+	}
+	return all, nil
 }
 
 // write stores the files of a segment as they are made, and returns once all are there.
 func (r *run) write(ctx context.Context, makeSegment func(search.Put) (search.Segment, error)) (search.Segment, error) {
-	var writes errgroup.Group
+	writes, failed := errgroup.WithContext(ctx)
 	writes.SetLimit(r.pace.parallel)
-	failed, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
 	segment, err := makeSegment(func(path string, data []byte) error {
 		r.await(ctx, func() {
-			writes.Go(func() error {
-				if err := r.put(ctx, kind.File{Path: path, Data: data}); err != nil {
-					fail(err)
-				}
-				return nil
-			})
+			writes.Go(func() error { return r.put(ctx, kind.File{Path: path, Data: data}) })
 		})
 		return context.Cause(failed)
 	})
-	r.await(ctx, func() { _ = writes.Wait() })
-	if err == nil {
-		err = context.Cause(failed)
-	}
+	r.await(ctx, func() { err = cmp.Or(err, writes.Wait()) })
 	return segment, err
 }
 

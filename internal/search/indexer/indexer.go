@@ -7,7 +7,7 @@
 // progress save work, and nothing that is signed rests on either.
 //
 // trust.go decides what may be signed. extend.go makes segments from entries, merge.go
-// joins them, repair.go finds and mends damage, and cleanup.go deletes.
+// merges them, repair.go finds and repairs damage, and cleanup.go deletes.
 package indexer
 
 import (
@@ -169,7 +169,7 @@ func (r *run) due(ctx context.Context, known bool) (bool, error) {
 	}
 	outOfDate := p.Done != r.fingerprint(head, head.After.Size)
 	checkDue := !known || r.elapsed(p.Checked, r.pace.check)
-	return outOfDate || checkDue || p.Repair != nil || r.cleanUpDue(), nil
+	return outOfDate || checkDue || r.cleanUpDue(), nil
 }
 
 func (r *run) resting() bool {

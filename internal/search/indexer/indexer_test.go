@@ -15,6 +15,7 @@ import (
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/searchtest"
 )
 
 var errDown = errors.New("the bucket is down")
@@ -32,7 +33,7 @@ func TestTheIndexFollowsTheLogAcrossSegmentEdges(t *testing.T) {
 			}
 		}
 		first := r.statement().Cover[0]
-		matches, _, err := first.Lookup(search.KeyOf(kind.Term{Field: "user", Value: "7"}), r.fetch)
+		matches, _, err := searchtest.Lookup(first, search.KeyOf(kind.Term{Field: "user", Value: "7"}), r.fetch)
 		if err != nil || len(matches) != 82 || matches[81] != 8107 {
 			r.Errorf("user=7 gives %v, %v", matches, err)
 		}

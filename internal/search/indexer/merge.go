@@ -3,7 +3,6 @@ package indexer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -59,37 +58,20 @@ func replace(cover []search.Segment, s search.Segment) []search.Segment {
 	return slices.Concat(cover[:before(cover, s.Start)], []search.Segment{s}, cover[before(cover, s.End):])
 }
 
-// join merges some of the statement's segments, and publishes the result.
-func (r *run) join(ctx context.Context, parts []search.Segment, between func() error) error {
-	merged, err := r.merge(ctx, parts, between)
-	if d, ok := errors.AsType[damage](err); ok {
-		r.needsRepair(ctx, d)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	next := r.statement
-	next.Cover = replace(next.Cover, merged)
-	return r.publish(ctx, next)
-}
-
-// merge makes one segment of some, from pages that are checked against their roots.
-// It calls between at each file, and returns a [damage] if a part has any.
-func (r *run) merge(ctx context.Context, segments []search.Segment, between func() error) (search.Segment, error) {
+// merge makes one segment of some of the statement's, from pages that are checked against
+// their roots, and publishes it. It calls between before it writes each file.
+func (r *run) merge(ctx context.Context, segments []search.Segment, between func() error) error {
 	parts, total := make([]search.Part, len(segments)), max(pairsIn(segments), 1)
 	for i, s := range segments {
 		pages, err := s.Pages(r.fetch(ctx))
 		if err != nil {
-			return search.Segment{}, blame(s, err)
+			return err
 		}
-		next, closeAll := r.readPages(ctx, pages, 2+r.pace.parallel*s.Pairs/total)
-		defer closeAll()
-		parts[i] = search.Part{Segment: s, Next: func() ([]search.Pair, error) {
-			pairs, err := next()
-			return pairs, blame(s, err)
-		}}
+		fetch, wait := r.prefetchPages(ctx, pages, 2+r.pace.parallel*s.Pairs/total)
+		defer wait()
+		parts[i] = search.Part{Segment: s, Pages: pages, Fetch: fetch}
 	}
-	return r.write(ctx, func(put search.Put) (search.Segment, error) {
+	merged, err := r.write(ctx, func(put search.Put) (search.Segment, error) {
 		return search.Merge(parts, func(path string, data []byte) error {
 			if err := between(); err != nil {
 				return err
@@ -97,9 +79,15 @@ func (r *run) merge(ctx context.Context, segments []search.Segment, between func
 			return put(path, data)
 		})
 	})
+	if err != nil {
+		return err
+	}
+	next := r.statement
+	next.Cover = replace(next.Cover, merged)
+	return r.publish(ctx, next)
 }
 
-// keepUp returns what indexes new entries in the course of long work on some of the
+// keepUp returns what indexes new entries in the course of a long merge of some of the
 // statement's segments, whenever a run of its own would have. It leaves those alone.
 func (r *run) keepUp(ctx context.Context, inUse []search.Segment) func() error {
 	return func() (err error) {
@@ -109,19 +97,19 @@ func (r *run) keepUp(ctx context.Context, inUse []search.Segment) func() error {
 		if time.Since(r.lookedAt) < r.pace.every {
 			return nil
 		}
-		// However long this takes, the long work gets its turn.
+		// However long this takes, the long merge gets its turn.
 		defer func() { r.lookedAt = time.Now() }()
 		r.await(ctx, func() { err = r.look(ctx) })
 		if err == nil && r.extensionDue() {
-			err = r.extend(ctx)
+			err = r.extend(ctx, r.statement)
 		}
-		for err == nil && r.progress.Repair == nil {
+		for err == nil {
 			cover := r.statement.Cover
 			parts := nextMerge(cover[before(cover, rangeOf(inUse).End):])
 			if parts == nil || pairsIn(parts) > smallMerge {
 				break
 			}
-			err = r.join(ctx, parts, func() error { return nil })
+			err = r.merge(ctx, parts, func() error { return nil })
 		}
 		return err
 	}

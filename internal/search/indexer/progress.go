@@ -26,11 +26,10 @@ type progress struct {
 	Extended int64 `json:"extended,omitempty"`
 
 	// Checked is when files were last looked over. The next to be read is page
-	// ScrubPage of the segment that holds the entry ScrubFrom.
-	Checked   int64   `json:"checked,omitempty"`
-	ScrubFrom int64   `json:"scrub_from,omitempty"`
-	ScrubPage int     `json:"scrub_page,omitempty"`
-	Repair    *repair `json:"repair,omitempty"`
+	// ScrubPage of the segment that starts at the entry ScrubFrom.
+	Checked   int64 `json:"checked,omitempty"`
+	ScrubFrom int64 `json:"scrub_from,omitempty"`
+	ScrubPage int   `json:"scrub_page,omitempty"`
 
 	// Superseded holds segments of Rules, oldest first.
 	Superseded []superseded `json:"superseded,omitempty"`
@@ -55,30 +54,13 @@ func (r *run) fingerprint(head logstore.Head, size int64) string {
 
 func (r *run) readProgress(ctx context.Context) (err error) {
 	r.progress, r.version, err = logstore.ReadProgress[progress](ctx, r.stored, slot)
-	r.progress.dropImpossible()
+	// No key vouches for the record, so what no run could have written is dropped. A panic
+	// or a vast list would take the program's rounds down too.
+	r.progress.ScrubPage = max(r.progress.ScrubPage, 0)
+	r.progress.Superseded = slices.DeleteFunc(r.progress.Superseded, func(s superseded) bool {
+		return !s.Valid() || s.Pairs < 0 || s.Pairs > search.MaxPairs
+	})
 	return err
-}
-
-// dropImpossible forgets what no run could have written. No key vouches for the
-// record, and a panic or a vast list would take the program's rounds down too.
-func (p *progress) dropImpossible() {
-	possible := func(r search.Range, pairs int) bool { return r.Valid() && 0 <= pairs && pairs <= search.MaxPairs }
-	p.ScrubPage = max(p.ScrubPage, 0)
-	p.Superseded = slices.DeleteFunc(p.Superseded, func(s superseded) bool { return !possible(s.Range, s.Pairs) })
-	if p.Repair == nil {
-		return
-	}
-	end, pairs := p.Repair.Start, 0
-	for _, s := range p.Repair.Draft {
-		pairs += s.Pairs
-		fits := possible(s.Range, s.Pairs) && pairs <= search.MaxPairs
-		follows := s.Rules == p.Rules && s.Start == end && s.End <= p.Repair.End
-		if !fits || !follows {
-			p.Repair.Draft = nil
-			return
-		}
-		end = s.End
-	}
 }
 
 func (r *run) save(ctx context.Context) error {

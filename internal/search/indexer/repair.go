@@ -3,133 +3,63 @@ package indexer
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/kiln-log/kiln/internal/search"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // scrubPages is about how many files one check reads.
 const scrubPages = 64
 
-// A damage is a lost or changed file of a segment.
-type damage struct {
-	segment search.Segment
-	error
+// damageIn returns the read that failed, if an error shows that a segment's file is
+// lost or has changed.
+func damageIn(err error) (search.FileError, bool) {
+	failed, ok := errors.AsType[search.FileError](err)
+	return failed, ok && (errors.Is(err, store.ErrNotFound) || errors.Is(err, search.ErrDamaged))
 }
 
-func blame(s search.Segment, err error) error {
-	if isDamage(err) {
-		return damage{s, err}
+// repair drops a damaged segment and all that follow it, and indexes their entries as if
+// they were new. So it needs no record of its own: the statement says how far it has come.
+// If the run dies before it publishes one, the damage is found again.
+func (r *run) repair(ctx context.Context, damage search.FileError) error {
+	r.logger.WarnContext(ctx, "a file of the search index is lost or damaged, so the index is built again from its segment on", "from", damage.Segment.Start, "error", damage)
+	// Where one file is damaged others may be, so the next run checks too.
+	r.progress.Checked = 0
+	intact := r.statement
+	// The tree's hash is now wrong, but extend adds at least one segment, and sets it.
+	intact.Cover, intact.Tree.N = intact.Cover[:before(intact.Cover, damage.Segment.Start)], damage.Segment.Start
+	dropped := len(r.statement.Cover) - len(intact.Cover)
+	err := r.extend(ctx, intact)
+	if err == nil {
+		r.metrics.Record(repairsMetric, float64(dropped))
 	}
 	return err
 }
 
-// A repair builds one of the statement's segments again, in bounded steps. Draft
-// covers the start of it so far. No key signs for a draft, so it needs no trust: in
-// the end it gives the root that the statement has, or it is thrown away.
-type repair struct {
-	search.Range
-	Draft []search.Segment `json:"draft,omitempty"`
-}
-
-func (r *run) needsRepair(ctx context.Context, d damage) {
-	if r.progress.Repair == nil {
-		r.logger.WarnContext(ctx, "a file of the search index is lost or damaged, and is built again", "error", d.error)
-		r.progress.Repair = &repair{Range: d.segment.Range}
-	}
-}
-
-// mend takes one step of the repair.
-func (r *run) mend(ctx context.Context) error {
-	p, cover := r.progress.Repair, r.statement.Cover
-	i := slices.IndexFunc(cover, func(s search.Segment) bool { return s.Range == p.Range })
-	if i < 0 {
-		r.progress.Repair = nil
-		return nil
-	}
-	signed, keepUp := cover[i], r.keepUp(ctx, cover[i:i+1])
-	built, err := r.draft(ctx, p, keepUp)
-	if d, ok := errors.AsType[damage](err); ok {
-		p.Draft = p.Draft[:before(p.Draft, d.segment.Start)]
-	}
-	if err != nil {
-		return err
-	}
-	draft := replace(p.Draft, built)
-	r.supersede(p.Draft, draft)
-	p.Draft = draft
-	if built.Range == signed.Range {
-		r.progress.Repair = nil
-		if built != signed {
-			return fmt.Errorf("the entries no longer give the segment %s that the log signed; run `kiln audit`, and then delete %s to have the index built again", signed.Dir(), search.StatementPath)
-		}
-		r.metrics.Record(repairsMetric, 1)
-	}
-	if err := r.save(ctx); err != nil {
-		return err
-	}
-	return keepUp()
-}
-
-// draft builds the next segment of a repair.
-func (r *run) draft(ctx context.Context, p *repair, between func() error) (search.Segment, error) {
-	rest, parts := p.Range, nextMerge(p.Draft)
-	if len(p.Draft) > 0 {
-		rest.Start = rangeOf(p.Draft).End
-	}
-	switch {
-	case parts != nil && (rest.Len() == 0 || len(parts) >= crowded):
-		return r.merge(ctx, parts, between)
-	case rest.Len() <= 0 || rest.Start < p.Start || rest.Start%search.MinEntries != 0:
-		p.Draft, rest = nil, p.Range
-	}
-	segment, _, err := r.entries(ctx).segment(ctx, rest, rest.Start, nil)
-	return segment, err
-}
-
-// scrub reads the next few of the index's files, and so in time all of them.
+// scrub reads the next few of the index's files, and so in time all of them. It goes
+// round the cover from where the last check stopped.
 func (r *run) scrub(ctx context.Context) error {
 	p, cover := &r.progress, r.statement.Cover
 	p.Checked = r.now()
-	// It goes round the cover from where the last check stopped. The turn after the
-	// last segment only notes where the next check starts.
-	start := max(before(cover, p.ScrubFrom+1)-1, 0)
-	for i, left := 0, scrubPages; i <= len(cover) && len(cover) > 0; i++ {
-		s := cover[(start+i)%len(cover)]
+	for seen, left := 0, scrubPages; seen < len(cover) && left > 0; seen++ {
+		s := cover[before(cover, p.ScrubFrom)%len(cover)]
 		if s.Start != p.ScrubFrom {
 			p.ScrubFrom, p.ScrubPage = s.Start, 0
 		}
-		if left <= 0 || i == len(cover) {
-			break
-		}
-		read, err := r.scrubSegment(ctx, s, left)
-		if d, ok := errors.AsType[damage](blame(s, err)); ok {
-			r.needsRepair(ctx, d)
-			return nil
-		} else if err != nil || p.ScrubPage > 0 {
+		pages, err := s.Pages(r.fetch(ctx))
+		if err != nil {
 			return err
 		}
-		left -= read + 1
+		unread := pages[min(p.ScrubPage, len(pages)):]
+		if _, err := r.readPairs(ctx, unread[:min(left, len(unread))]); err != nil {
+			return err
+		}
+		if len(unread) > left {
+			p.ScrubPage += left
+			break
+		}
+		p.ScrubFrom, p.ScrubPage = s.End, 0
+		left -= len(unread) + 1
 	}
 	return nil
-}
-
-// scrubSegment reads a segment's nodes, and some pages. After the last, ScrubPage is 0.
-func (r *run) scrubSegment(ctx context.Context, s search.Segment, most int) (int, error) {
-	all, err := s.Pages(r.fetch(ctx))
-	if err != nil {
-		return 0, err
-	}
-	from := min(r.progress.ScrubPage, len(all))
-	to := min(from+most, len(all))
-	next, closeAll := r.readPages(ctx, all[from:to], r.pace.parallel)
-	defer closeAll()
-	for range to - from {
-		if _, err := next(); err != nil {
-			return 0, err
-		}
-	}
-	r.progress.ScrubPage = to % max(len(all), 1)
-	return to - from, nil
 }

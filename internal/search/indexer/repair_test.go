@@ -23,7 +23,7 @@ func wide(count int) (entries []string) {
 	return entries
 }
 
-func TestAnIdleLogFindsAndMendsAnyLostOrDamagedFile(t *testing.T) {
+func TestAnIdleLogFindsAndRepairsAnyLostOrDamagedFile(t *testing.T) {
 	scheduled(t, func(r *rig) {
 		r.deploy(byUser)
 		r.add(4096)
@@ -47,10 +47,29 @@ func TestAnIdleLogFindsAndMendsAnyLostOrDamagedFile(t *testing.T) {
 		r.tick(time.Hour, time.Hour)
 		r.wantTrue(r.size)
 
-		// A listing finds a lost page wherever the reading stands, as after a late delete.
+		// A page is found wherever the reading stands, as after a late delete.
 		r.Remove(root + first[1])
-		r.tick(time.Hour, time.Minute)
-		r.Object(root + first[1])
+		r.tick(time.Hour, time.Hour)
+		r.wantTrue(r.size)
+		r.wantTidy()
+	})
+}
+
+func TestARepairLeavesTheSegmentsBeforeTheDamageAlone(t *testing.T) {
+	scheduled(t, func(r *rig) {
+		r.deploy(byUser)
+		r.add(3*4096 + 5)
+		r.tick(time.Minute)
+		cover := r.statement().Cover
+		r.Flip(root+cover[1].Paths()[0], 7)
+		r.spy.Before(func(_ context.Context, call string) error {
+			if strings.HasPrefix(call, "Objects.Put "+root+cover[0].Dir()) || strings.HasPrefix(call, "Objects.Delete") {
+				r.Errorf("the repair made the call %s", call)
+			}
+			return nil
+		})
+		r.tick(time.Hour, 10*time.Minute)
+		r.wantTrue(r.size)
 		r.wantTidy()
 	})
 }
@@ -72,13 +91,15 @@ func TestARepairOutlivesTheRunsThatMakeIt(t *testing.T) {
 		})
 		time.Sleep(time.Hour)
 		runs := 0
-		for ; len(r.Keys(root+r.statement().Cover[0].Dir())) == 0 && runs < 9; runs++ {
+		for ; (runs == 0 || r.statement().Tree.N < int64(r.size)) && runs < 9; runs++ {
 			r.follow()
+			// Each statement on the way is true, and has all its files.
+			r.wantTrue(int(r.statement().Tree.N))
 		}
 		if r.wantTrue(r.size); runs < 2 {
 			r.Errorf("it took %d run", runs)
 		}
-		r.tick(10 * time.Minute)
+		r.tick(time.Minute, 10*time.Minute)
 		r.wantTidy()
 	})
 }

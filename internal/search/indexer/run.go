@@ -89,8 +89,7 @@ func (r *run) keep(ctx context.Context, check bool) (more bool, err error) {
 		r.progress.Done = r.fingerprint(r.head, r.statement.Tree.N)
 	}
 	// After a failure too, as that may be for want of room.
-	more = r.cleanUp(ctx, check) || more
-	return more || r.progress.Repair != nil, err
+	return r.cleanUp(ctx, check) || more, err
 }
 
 // build takes the most urgent step, again and again, until none is due or time is up.
@@ -105,12 +104,10 @@ func (r *run) build(ctx context.Context, check bool) (more bool, err error) {
 			// This comes first, as it needs no room. An index that can't grow must still
 			// follow the keys, and let go of the files that it has left behind.
 			step = func(ctx context.Context) error { return r.publish(ctx, r.statement) }
-		case r.extensionDue() && (len(parts) < crowded || r.progress.Repair != nil):
-			step = r.extend
-		case r.progress.Repair != nil:
-			step, check = r.mend, true
+		case r.extensionDue() && len(parts) < crowded:
+			step = func(ctx context.Context) error { return r.extend(ctx, r.statement) }
 		case parts != nil:
-			step = func(ctx context.Context) error { return r.join(ctx, parts, r.keepUp(ctx, parts)) }
+			step = func(ctx context.Context) error { return r.merge(ctx, parts, r.keepUp(ctx, parts)) }
 		case check:
 			step, check = r.scrub, false
 		default:
@@ -126,7 +123,7 @@ func (r *run) build(ctx context.Context, check bool) (more bool, err error) {
 	return true, nil
 }
 
-// take runs a step within the memory that all logs share.
+// take runs a step within the memory that all logs share, and repairs any damage that it meets.
 func (r *run) take(ctx context.Context, step func(context.Context) error) error {
 	if err := r.steps.Acquire(ctx, 1); err != nil {
 		return err
@@ -135,7 +132,11 @@ func (r *run) take(ctx context.Context, step func(context.Context) error) error 
 	r.working.Add(1)
 	defer r.working.Add(-1)
 	r.computingSince = time.Now()
-	return step(ctx)
+	err := step(ctx)
+	if damage, ok := damageIn(err); ok {
+		return r.repair(ctx, damage)
+	}
+	return err
 }
 
 // await runs something that waits for storage. All else that a step does counts as

@@ -36,10 +36,10 @@ func (r *run) open(ctx context.Context) error {
 		_, err := search.Open(file, key)
 		return errors.Is(err, search.ErrUnsigned)
 	}
-	has := func(key string) bool { return checkpoint.SignatureBy(key, file) != nil }
+	signedBy := func(key string) bool { return checkpoint.SignatureBy(key, file) != nil }
 	r.statement, r.etag = s, etag
 	// After a rotation the statement is signed again: by each new key, and by no retired one.
-	r.unsigned = distrust != nil || slices.ContainsFunc(r.verifierKeys, lacks) || slices.ContainsFunc(r.head.RetiredKeys, has)
+	r.unsigned = distrust != nil || slices.ContainsFunc(r.verifierKeys, lacks) || slices.ContainsFunc(r.head.RetiredKeys, signedBy)
 	rules := r.log.Search.Dir()
 	switch {
 	case distrust != nil:
@@ -73,7 +73,7 @@ func (r *run) judge(ctx context.Context, file []byte) (s search.Statement, distr
 	case !slices.Equal(s.Listed, r.log.Search.Listed()):
 		return s, errors.New("the fields have changed"), nil
 	case s.Tree.N > r.tree.N:
-		return s, nil, fmt.Errorf("the index has size %d, and the checkpoint only %d; if an old checkpoint was put back, the log will mend it", s.Tree.N, r.tree.N)
+		return s, nil, fmt.Errorf("the index has size %d, and the checkpoint only %d; if an old checkpoint was put back, the log will repair it", s.Tree.N, r.tree.N)
 	}
 	within, err := r.hashes(ctx, r.tree).holds(s.Tree)
 	if err == nil && !within {

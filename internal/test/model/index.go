@@ -61,13 +61,9 @@ func measureIndexing(clock func() time.Duration) (c indexCosts, err error) {
 	}
 	c.bundle, began = (clock()-began).Seconds()/(segments*bundlesEach), clock()
 	for i := range parts {
-		pages, err := parts[i].Pages(fetch)
-		if err != nil {
+		parts[i].Fetch = fetch
+		if parts[i].Pages, err = parts[i].Segment.Pages(fetch); err != nil {
 			return c, err
-		}
-		parts[i].Next = func() ([]search.Pair, error) {
-			defer func() { pages = pages[1:] }()
-			return pages[0].Pairs(fetch)
 		}
 	}
 	merged, err := search.Merge(parts, put)

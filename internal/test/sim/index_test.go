@@ -89,6 +89,7 @@ func (w *world) spoilIndex(r *rand.Rand) {
 	}
 	w.counts["fault: "+fault]++
 	w.logf("%s: %s", fault, key)
+	w.index.sawHarm(key)
 	w.must(w.raw.Objects.Delete(ctx, []string{key}))
 	if key == statementKey {
 		data = forge(string(data))

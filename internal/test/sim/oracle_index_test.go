@@ -29,9 +29,12 @@ type indexOracle struct {
 	segments map[string]builtSegment
 	// statement is the last that a builder wrote, unless it was since lost or spoiled.
 	statement *seenStatement
+	// harmed holds the keys of the files that were ever deleted or spoiled.
+	harmed map[string]bool
 }
 
 type builtSegment struct {
+	start int64
 	line  string
 	files map[string][]byte
 }
@@ -115,7 +118,7 @@ func (w *world) buildSegment(fields []string, start, end int64) builtSegment {
 			distinct[strings.Repeat("\x00", 12)+offset] = true
 		}
 	}
-	s, root := builtSegment{files: map[string][]byte{}}, sha256.Sum256([]byte{0})
+	s, root := builtSegment{start: start, files: map[string][]byte{}}, sha256.Sum256([]byte{0})
 	row, width := slices.Sorted(maps.Keys(distinct)), 2048
 	for level := 0; len(row) > 1 || level == 0; level, width = level+1, 256 {
 		var above []string
@@ -207,11 +210,31 @@ func (w *world) sawIndexPut(key string, data []byte, err error) {
 	switch {
 	case !slices.Equal(old.fields, s.fields):
 		w.counts["case: fields changed"]++
-	case s.size < old.size && sameKey:
+	case s.size < old.size && sameKey && !w.mayRepair(old, s.size):
 		w.violate("the statement went back from size %d to %d", old.size, s.size)
 	case !slices.Equal(old.signers, s.signers):
 		w.counts["case: statement signed by other keys"]++
 	}
+}
+
+func (o *indexOracle) sawHarm(key string) {
+	if o.harmed == nil {
+		o.harmed = map[string]bool{}
+	}
+	o.harmed[key] = true
+}
+
+// mayRepair reports whether a size ends a first step of building a statement's segments
+// again, from one that has had a file deleted or spoiled.
+func (w *world) mayRepair(s *seenStatement, size int64) bool {
+	for _, segment := range s.cover {
+		for key := range segment.files {
+			if w.index.harmed[key] && segment.start < size {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // checkPage holds a file to the one content that its path can have.

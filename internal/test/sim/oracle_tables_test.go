@@ -20,6 +20,7 @@ func (w *world) sawDelete(keys []string) {
 			w.index.statement = nil
 		}
 		if strings.HasPrefix(key, indexRoot) {
+			w.index.sawHarm(key)
 			w.counts["path: index file removed"]++
 			continue
 		}

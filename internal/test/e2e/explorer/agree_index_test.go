@@ -21,6 +21,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/bytes"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/searchtest"
 )
 
 // A lookup asks a segment for a term's entries before an index.
@@ -49,7 +50,7 @@ func (b *bench) agreeOnLookups(lookups []lookup) (answers []string) {
 		return found;
 	}`)
 	for i, l := range lookups {
-		matches, unread, err := l.segment.Lookup(search.KeyOf(l.term), func(path string) ([]byte, error) {
+		matches, unread, err := searchtest.Lookup(l.segment, search.KeyOf(l.term), func(path string) ([]byte, error) {
 			if data, ok := b.files.Load(path); ok {
 				return data.([]byte), nil
 			}
