@@ -50,6 +50,10 @@ type Store struct {
 	// Trouble, unless it is nil, returns what the backend knows to be wrong with
 	// itself now, such as [ErrFull] or [ErrCorrupt]. It doesn't block.
 	Trouble func() error
+	// LowOnRoom is nil unless the backend keeps objects on a disk of limited size, and
+	// its readers can cut a partial tile from a wider one. The sequencer then deletes
+	// superseded partial tiles early, and all of them while this reports true.
+	LowOnRoom func() bool
 
 	// Sync is nil unless the backend shows two things before they are durable: a
 	// tentative item, and the records of a Put with receipts that hasn't returned.
@@ -95,6 +99,8 @@ type Object struct {
 type Listed struct {
 	Key      string
 	Modified time.Time
+	// Size is the stored length. Only a backend with [Store.LowOnRoom] must give it.
+	Size int64
 }
 
 // Queue holds each log's queue items, in shards.
@@ -144,7 +150,7 @@ const (
 	Wake   Slot = "wake"
 )
 
-// Records holds each log's index records, receipts and marks. Whoever writes a
+// Records holds each log's dedup records, receipts and marks. Whoever writes a
 // key writes an equivalent value, so writes need no condition.
 type Records interface {
 	// Get returns the value for each of any number of keys, which may repeat,
@@ -163,4 +169,14 @@ type Record struct {
 	Value []byte
 	// Expires is when the record may be removed, or zero for never.
 	Expires time.Time
+}
+
+// Pause waits for d, as a backend does between two tries. If ctx ends first, it
+// returns ctx's error.
+func Pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
 }

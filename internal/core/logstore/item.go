@@ -99,6 +99,16 @@ func DecodeItem(data []byte) (Item, error) {
 	return it, nil
 }
 
+// MeasureItem returns how many entries a stored item stands for, and the length of
+// their body, even if that has spilled. A damaged item counts as itself.
+func MeasureItem(data []byte) (entries, bytes int) {
+	item, err := DecodeItem(data)
+	if err != nil {
+		return 1, len(data)
+	}
+	return item.Count, item.Size
+}
+
 // Entries checks the body and returns its entries, which share its memory.
 func (it Item) Entries() ([][]byte, error) {
 	if len(it.Body) != it.Size || it.Spilled && checksum(it.Body) != it.sum {

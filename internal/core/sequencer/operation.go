@@ -91,6 +91,8 @@ type Operation struct {
 	early *scanned
 	// chore is the next call of a clean-up that is under way.
 	chore chore
+	// partials is nil until a round ends on a disk of limited size.
+	partials *heldPartials
 }
 
 func newOperation(log *config.Log, env Env) *Operation {

@@ -69,6 +69,9 @@ func (op *Operation) finish(ctx context.Context, b batch, p plan, resign bool) e
 			return err
 		}
 	}
+	if err := op.trimPartials(ctx, p); err != nil {
+		op.logger.WarnContext(ctx, "superseded partial tiles could not be deleted early", "error", err)
+	}
 	// Records come last: whoever sees one may count on a published checkpoint.
 	if err := op.writeRecords(ctx, p); err != nil {
 		return err

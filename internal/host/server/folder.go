@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
 )
@@ -23,14 +25,21 @@ import (
 // copy that is younger than this can be restored in place and pass for the original.
 const renewEvery = time.Minute
 
+// folderHooks are what a data folder must be told of the bytes that it holds.
+var folderHooks = local.Hooks{Measure: logstore.MeasureItem, MakeRoom: sequencer.MakeRoom, Rebuildable: func(key string) bool {
+	// The search index's statement doesn't count: old segments go only once it has changed.
+	at := strings.LastIndex(key, "/"+search.Root)
+	return at >= 0 && search.IsSegmentFile(key[at+1:])
+}}
+
 // OpenFolder opens a data folder for its operator's commands. It may be a copy.
 func OpenFolder(ctx context.Context, data string, logger *slog.Logger) (*local.DB, *Home, error) {
-	return openFolder(ctx, local.OpenAsFound, data, "", logger)
+	return openFolder(ctx, data, "", logger)
 }
 
 // CreateFolder opens a data folder that a log is to move into, with a seed if it is new.
 func CreateFolder(ctx context.Context, data string, logger *slog.Logger) (*local.DB, error) {
-	db, home, err := openFolder(ctx, local.OpenAsFound, data, aConfigFile, logger)
+	db, home, err := openFolder(ctx, data, aConfigFile, logger)
 	if err == nil && home.LogsHalt() != "" {
 		return nil, errors.Join(errors.New(home.LogsHalt()), db.Close())
 	}
@@ -38,7 +47,7 @@ func CreateFolder(ctx context.Context, data string, logger *slog.Logger) (*local
 }
 
 // openFolder makes a seed only for a folder that is to run a config's logs.
-func openFolder(ctx context.Context, open func(string, *slog.Logger) (*local.DB, error), data string, config servedUnder, logger *slog.Logger) (*local.DB, *Home, error) {
+func openFolder(ctx context.Context, data string, config servedUnder, logger *slog.Logger) (*local.DB, *Home, error) {
 	home, err := ReadHome(data)
 	// A folder with databases and no marker is from before markers, and its seed is its own.
 	// Opening makes the databases, so any other that holds something is marked first.
@@ -50,7 +59,7 @@ func openFolder(ctx context.Context, open func(string, *slog.Logger) (*local.DB,
 	if err != nil {
 		return nil, nil, fmt.Errorf("data folder %q: %w", data, err)
 	}
-	db, err := open(data, logger)
+	db, err := local.Open(data, logger, folderHooks)
 	if err != nil {
 		return nil, nil, err
 	}

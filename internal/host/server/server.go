@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		db, home, err = openFolder(context.WithoutCancel(ctx), local.Open, o.Data, config, o.Logger)
+		db, home, err = openFolder(context.WithoutCancel(ctx), o.Data, config, o.Logger)
 		opened <- err
 	}()
 	// Opening waits for room on a full disk, and to end it there is no worse than a crash.

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
-	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -90,7 +89,7 @@ func (r *records) Await(ctx context.Context, log string, key store.RecordKey) ([
 		gap = min(gap, eagerFrom)
 	}
 	var failure error
-	for first := true; wait.For(ctx, gap) == nil; first = false {
+	for first := true; store.Pause(ctx, gap) == nil; first = false {
 		out, err := call(ctx, tableTimeout, r.client.GetItem, in)
 		if err == nil && len(out.Item) > 0 {
 			// These steps balance when one wait in four ends at its first poll.

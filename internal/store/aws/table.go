@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -149,7 +148,7 @@ func drain[R any](ctx context.Context, batch []R, send func(context.Context, []R
 		if stalls == maxStalls {
 			return err
 		}
-		if err := wait.For(ctx, backoff(min(tries, 3)+stalls)); err != nil {
+		if err := store.Pause(ctx, backoff(min(tries, 3)+stalls)); err != nil {
 			return err
 		}
 	}

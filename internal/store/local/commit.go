@@ -13,7 +13,7 @@ import (
 // in the order of arrival, whether or not the caller is still waiting.
 type write struct {
 	fill func(*pebble.Batch) error
-	// finish runs once, with the outcome, even if the write was never accepted.
+	// finish, unless it is nil, runs once, with the outcome, even if the write was never accepted.
 	finish func(error)
 	// lazy means that the write needs no sync of its own.
 	lazy bool
@@ -23,6 +23,12 @@ type write struct {
 	// held, unless it is 0, is the size of a write that nobody waits for. It starts
 	// no commit, and goes with the next that another write does.
 	held int
+}
+
+func (w write) end(err error) {
+	if w.finish != nil {
+		w.finish(err)
+	}
 }
 
 // maxHeld is how many bytes of held writes do start a commit.
@@ -66,7 +72,7 @@ func (k *kv) start(upkeep chore) {
 // step runs a chore once, and returns the time until it is due again.
 func (k *kv) step(upkeep chore) time.Duration {
 	var more bool
-	err := k.commit(write{lazy: true, finish: func(error) {}, fill: func(b *pebble.Batch) (err error) {
+	err := k.commit(write{lazy: true, fill: func(b *pebble.Batch) (err error) {
 		more, err = upkeep(k.db, b, time.Now())
 		return k.disk.classify(k.name, err)
 	}})
@@ -84,7 +90,7 @@ func (k *kv) commit(writes ...write) error {
 		err = k.apply(writes)
 	}
 	for _, w := range writes {
-		if w.finish(err); err != nil && w.held > 0 {
+		if w.end(err); err != nil && w.held > 0 {
 			k.failed = err
 		}
 	}
@@ -136,7 +142,7 @@ func (k *kv) show(writes []write) {
 
 // sync returns once every earlier write that needs a sync has had it.
 func (k *kv) sync(ctx context.Context) error {
-	return k.write(ctx, write{lazy: true, fill: func(*pebble.Batch) error { return nil }, finish: func(error) {}})
+	return k.write(ctx, write{lazy: true, fill: func(*pebble.Batch) error { return nil }})
 }
 
 // write joins the next commit and waits for it. A caller that stops waiting
@@ -145,7 +151,7 @@ func (k *kv) write(ctx context.Context, w write) error {
 	stall := k.disk.stall()
 	g, err := k.join(ctx, w, stall)
 	if err != nil {
-		w.finish(err)
+		w.end(err)
 		return err
 	}
 	return g.wait(ctx, stall)

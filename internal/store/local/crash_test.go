@@ -60,7 +60,7 @@ func (m *machine) serveFiles(t *testing.T) (url string) {
 // serveOn runs the log "demo" on a filesystem.
 func serveOn(t *testing.T, fsys vfs.FS, ledger *logtest.Ledger) (url string, stop func()) {
 	t.Helper()
-	db, err := open(fsys, "var/data", quiet())
+	db, err := open(fsys, "var/data", quiet(), hooks)
 	must.OK(t, err)
 	config := fmt.Sprintf("logs: {demo: {origin: example.com/demo, writers: anyone, dedup: %v}}", ledger.Dedup)
 	// Small batches spill too, so that the faults reach spilled bodies.

@@ -30,7 +30,7 @@ func (d *disk) classify(database string, err error) error {
 // only missed it.
 func (d *disk) damaged(database string, cause error) error {
 	lost := "receipts are lost"
-	if database == queuePath {
+	if database == QueuePath {
 		lost = "entries that had only a 202 are lost"
 	}
 	detail, _, _ := strings.Cut(cause.Error(), "\n")
@@ -70,7 +70,7 @@ func readAll(fsys vfs.FS, name string) ([]byte, error) {
 
 // prepare looks over a database's folder before Pebble opens it.
 func prepare(d *disk, files *folders, database string) (isNew bool, err error) {
-	names, err := files.list(database)
+	names, err := files.fs.List(files.path(database))
 	if err != nil {
 		return false, err
 	}
@@ -81,7 +81,7 @@ func prepare(d *disk, files *folders, database string) (isNew bool, err error) {
 		return false, fmt.Errorf("the folder is %w, as its journal, a file that ends in .log, is missing", errMalformed)
 	}
 	// Pebble needs room to open before it lets go of what its journals set aside.
-	if v, ok := d.FS.(volume); ok && d.guard.pressed() {
+	if v, ok := d.FS.(volume); ok && d.guard.low() {
 		for _, name := range journals {
 			err = errors.Join(err, v.shrink(files.path(database+"/"+name)))
 		}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // diskPoll is how often free space is read, and a stalled write is retried.
@@ -35,12 +37,13 @@ type disk struct {
 	stalled chan struct{} // closed while there are any
 }
 
-func newDisk(files *folders, logger *slog.Logger) *disk {
-	return &disk{FS: files.fs, dir: files.root, guard: newGuard(files, logger), logger: logger, stalled: make(chan struct{})}
+func newDisk(fsys vfs.FS, dir string, logger *slog.Logger) *disk {
+	return &disk{FS: fsys, dir: dir, guard: &guard{fs: fsys, dir: dir, logger: logger}, logger: logger, stalled: make(chan struct{})}
 }
 
-func isFull(err error) bool {
-	return err != nil && (vfs.IsNoSpaceError(err) || errors.Is(err, syscall.EDQUOT))
+// IsFull reports whether an error means that the disk has no room.
+func IsFull(err error) bool {
+	return err != nil && (vfs.IsNoSpaceError(err) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, store.ErrFull))
 }
 
 // stall returns a channel that is closed once a write is waiting for room.
@@ -50,13 +53,16 @@ func (d *disk) stall() <-chan struct{} {
 	return d.stalled
 }
 
+func (d *disk) isStalled() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.waiting > 0
+}
+
 // retry repeats a call for as long as the disk is full.
 func (d *disk) retry(call func() error) error {
 	err := call()
-	if isFull(err) && d.guard.cleanUp(true) {
-		err = call()
-	}
-	if !isFull(err) {
+	if !IsFull(err) {
 		return err
 	}
 	d.mu.Lock()
@@ -65,9 +71,8 @@ func (d *disk) retry(call func() error) error {
 		d.logger.Error("the disk is full; writes wait until there is room", "folder", d.dir)
 	}
 	d.mu.Unlock()
-	for isFull(err) {
+	for IsFull(err) {
 		time.Sleep(diskPoll)
-		d.guard.cleanUp(true)
 		err = call()
 	}
 	d.mu.Lock()
@@ -79,16 +84,12 @@ func (d *disk) retry(call func() error) error {
 	return err
 }
 
-func (d *disk) openFile(open func() (vfs.File, error)) (vfs.File, error) {
+func (d *disk) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
 	var f vfs.File
-	if err := d.retry(func() (err error) { f, err = open(); return err }); err != nil {
+	if err := d.retry(func() (err error) { f, err = d.FS.Create(name, c); return err }); err != nil {
 		return nil, err
 	}
 	return patientFile{f, d}, nil
-}
-
-func (d *disk) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
-	return d.openFile(func() (vfs.File, error) { return d.FS.Create(name, c) })
 }
 
 // ReuseForWrite gives a journal an empty file. In a used one, old entries would
@@ -117,9 +118,9 @@ type patientFile struct {
 	disk *disk
 }
 
-// Preallocate sets nothing aside on a disk that is pressed, where rounds need the room.
+// Preallocate sets nothing aside on a disk that is low on room, as rounds need it.
 func (f patientFile) Preallocate(offset, length int64) error {
-	if f.disk.guard.pressed() {
+	if f.disk.guard.low() {
 		return nil
 	}
 	return f.File.Preallocate(offset, length)

@@ -138,7 +138,7 @@ func TestADraftShowsNothingAndChangesNoWrite(t *testing.T) {
 			var syncs atomic.Int64
 			m := newMachine()
 			s := openOn(t, before(m, func(op errorfs.Op) error {
-				if isSync(op) && strings.Contains(op.Path, tmpPath+"/") {
+				if isSync(op) && strings.Contains(op.Path, TempPath+"/") {
 					syncs.Add(1)
 				}
 				return nil
@@ -157,7 +157,7 @@ func TestADraftShowsNothingAndChangesNoWrite(t *testing.T) {
 				}
 			}
 			discard()
-			if left, err := m.List("data/" + tmpPath); err != nil || len(left) > 0 {
+			if left, err := m.List("data/" + TempPath); err != nil || len(left) > 0 {
 				t.Errorf("temporary files are left: %v, %v", left, err)
 			}
 			if got, _, _ := openOn(t, m.afterPowerCut(0, 0), "data").objects.Get(t.Context(), key); string(got) != test.want {

@@ -51,15 +51,6 @@ func newFolders(fsys vfs.FS, root string) *folders {
 
 func (f *folders) path(name string) string { return f.fs.PathJoin(f.root, name) }
 
-// list returns the names in a folder, and none if there is no such folder.
-func (f *folders) list(name string) ([]string, error) {
-	names, err := f.fs.List(f.path(name))
-	if absent(err) {
-		return nil, nil
-	}
-	return names, err
-}
-
 // create makes a folder exist, durably.
 func (f *folders) create(name string) error {
 	return f.use(name, func(*folder) error { return nil })
@@ -188,12 +179,14 @@ func (f *folders) syncPath(dir string) error {
 }
 
 // removeIfEmpty removes a folder that nothing is in, or about to be.
-func (f *folders) removeIfEmpty(name string) {
+func (f *folders) removeIfEmpty(name string) (removed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if d := f.known[name]; (d == nil || d.users == 0) && f.fs.Remove(f.path(name)) == nil {
-		delete(f.known, name)
+	if d := f.known[name]; d != nil && d.users > 0 || f.fs.Remove(f.path(name)) != nil {
+		return false
 	}
+	delete(f.known, name)
+	return true
 }
 
 // mode returns public for a name outside private/, and else its owner's part.

@@ -56,13 +56,6 @@ func journalNumber(base string) (number uint32, ok bool) {
 
 func (j journal) blockEnd(at int) int { return min((at/journalBlock+1)*journalBlock, len(j.data)) }
 
-func (j journal) headerSizes() []int {
-	if j.number == 0 {
-		return []int{plainHeader}
-	}
-	return []int{numberedHeader, syncingHeader}
-}
-
 func headerSizeOf(header []byte) int {
 	return [...]int{plainHeader, numberedHeader, syncingHeader}[(header[6]-1)/4]
 }
@@ -92,24 +85,22 @@ func (j journal) header(at int) (c chunk, ok bool) {
 	return c, true
 }
 
-// syndrome is 0 for a sound chunk. Pebble stores a CRC-32C rotated and offset.
-func syndrome(stored uint32, covered []byte) uint32 {
-	return bits.RotateLeft32(stored-0xa282ead8, 15) ^ crc32.Checksum(covered, castagnoli)
+// checksum is a CRC-32C, rotated and offset as Pebble stores it.
+func checksum(covered []byte) uint32 {
+	return bits.RotateLeft32(crc32.Checksum(covered, castagnoli), -15) + 0xa282ead8
 }
 
 // sound returns the chunk at an offset, if it is whole. Its end skips any padding.
 func (j journal) sound(at int) (chunk, bool) {
 	c, ok := j.header(at)
-	if !ok || syndrome(binary.LittleEndian.Uint32(j.data[at:]), j.data[at+6:c.end]) != 0 {
+	if !ok || binary.LittleEndian.Uint32(j.data[at:]) != checksum(j.data[at+6:c.end]) {
 		return chunk{}, false
 	}
-	if left := (journalBlock - c.end%journalBlock) % journalBlock; left < c.headerSize(at) {
+	if left := (journalBlock - c.end%journalBlock) % journalBlock; left < headerSizeOf(j.data[at:]) {
 		c.end += left
 	}
 	return c, true
 }
-
-func (c chunk) headerSize(at int) int { return c.end - at - len(c.payload) }
 
 // A journal's trailer is trailerStart, and then its number plus one.
 const trailerStart = "\x00\x00\x00\x00\x00\x00\x05"
@@ -127,10 +118,7 @@ func (j journal) check() error {
 	for at := 0; at < len(j.data) && !j.closedAt(at); {
 		c, ok := j.sound(at)
 		if !ok {
-			if j.hasFlippedBit(at) {
-				return fmt.Errorf("a bit has flipped in the write at byte %d", at)
-			}
-			if j.wasSynced(at, write, next) {
+			if j.isWhole(at) || j.wasSynced(at, write, next) {
 				return fmt.Errorf("the write at byte %d has changed since it was synced", at)
 			}
 			return nil
@@ -143,51 +131,14 @@ func (j journal) check() error {
 	return nil
 }
 
-// hasFlippedBit reports whether a bad chunk is one bit away from a sound one. A
-// tear leaves whole sectors as they were, so it does that only to a sliver of a
-// chunk, or to a part that is all but zero.
-func (j journal) hasFlippedBit(at int) bool {
-	for _, size := range j.headerSizes() {
-		flipped, end, ok := j.findFlippedBit(at, size)
-		if !ok {
-			continue
-		}
-		start := flipped / sector * sector
-		part := j.data[max(start, at):min(start+sector, end)]
-		return len(part) >= 4 && len(bytes.Trim(part, "\x00")) > 0
+// isWhole reports whether every sector of a bad chunk was written. It can tell that
+// only for a manifest, which always has a new file, so that a tear leaves zeros.
+func (j journal) isWhole(at int) bool {
+	c, ok := j.header(at)
+	for ; ok && at < c.end; at = (at/sector + 1) * sector {
+		ok = len(bytes.Trim(j.data[at:min((at/sector+1)*sector, c.end)], "\x00")) > 0
 	}
-	return false
-}
-
-// findFlippedBit returns the offsets of the byte with the bit, and of the chunk's end.
-func (j journal) findFlippedBit(at, headerSize int) (flipped, end int, ok bool) {
-	b := j.data[at:j.blockEnd(at)]
-	if len(b) < headerSize || j.number != 0 && bits.OnesCount32(binary.LittleEndian.Uint32(b[7:])^j.number) > 1 {
-		return 0, 0, false
-	}
-	stored, length := binary.LittleEndian.Uint32(b), int(binary.LittleEndian.Uint16(b[4:]))
-	for bit := range 16 {
-		if end = headerSize + (length ^ 1<<bit); end <= len(b) && syndrome(stored, b[6:end]) == 0 {
-			return at + 4 + bit/8, at + end, true
-		}
-	}
-	if end = headerSize + length; end > len(b) {
-		return 0, 0, false
-	}
-	for bit := range 32 {
-		if syndrome(stored^1<<bit, b[6:end]) == 0 {
-			return at + bit/8, at + end, true
-		}
-	}
-	// A CRC is linear: one wrong bit changes it by what that bit alone would give,
-	// which depends only on its distance from the end.
-	found, alone := syndrome(stored, b[6:end]), uint32(1)
-	for bit := range 8 * (end - 6) {
-		if alone = alone>>1 ^ alone&1*crc32.Castagnoli; alone == found {
-			return at + end - 1 - bit/8, at + end, true
-		}
-	}
-	return 0, 0, false
+	return ok && j.number == 0
 }
 
 // wasSynced reports whether anything after a bad chunk shows that it reached the

@@ -23,7 +23,7 @@ func newest(t *testing.T, fsys vfs.FS, dir, word string) (string, []byte) {
 	t.Helper()
 	names := slices.DeleteFunc(must.Get(fsys.List(dir)), func(name string) bool { return !strings.Contains(name, word) || strings.HasPrefix(name, "marker") })
 	name := dir + slices.Max(names)
-	return name, must.Get(newObjects(newFolders(fsys, ""), nil).read(name))
+	return name, must.Get(readAll(fsys, name))
 }
 
 func overwrite(t *testing.T, fsys vfs.FS, name string, data []byte) {
@@ -82,7 +82,7 @@ func TestADamagedJournalStopsTheStart(t *testing.T) {
 				} else {
 					overwrite(t, fsys, file, damaged)
 				}
-				db, err := open(fsys, "data", quiet())
+				db, err := open(fsys, "data", quiet(), hooks)
 				if err == nil {
 					defer db.Close()
 				}
@@ -183,18 +183,22 @@ func TestDamageBeforeTheLastWritesIsAlwaysFound(t *testing.T) {
 	}
 }
 
-func TestEveryFlippedBitOfTheLastWriteIsFound(t *testing.T) {
+func TestEveryFlippedBitBeforeTheLastTwoWritesIsFound(t *testing.T) {
 	for _, first := range []bool{true, false} {
 		fsys := vfs.NewMem()
 		bare := openBare(t, fsys, first)
 		must.OK(t, bare.Set([]byte("key"), []byte("value"), pebble.Sync))
+		_, early := newest(t, fsys, queueDir, ".log")
+		for range 2 {
+			must.OK(t, bare.Set([]byte("later"), []byte("value"), pebble.Sync))
+		}
 		name, data := newest(t, fsys, queueDir, ".log")
 		must.OK(t, bare.Close())
 		number, _ := journalNumber(fsys.PathBase(name))
-		for bit := range 8 * len(data) {
+		for bit := range 8 * len(early) {
 			damaged := bytes.Clone(data)
 			if damaged[bit/8] ^= 1 << (bit % 8); (journal{damaged, number}).check() == nil {
-				t.Errorf("bit %d of %d went unnoticed", bit, 8*len(data))
+				t.Errorf("bit %d of %d went unnoticed", bit, 8*len(early))
 			}
 		}
 	}

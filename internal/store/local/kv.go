@@ -147,10 +147,8 @@ func (k *kv) Close() error {
 			return err
 		case <-time.After(10 * diskPoll):
 		}
-		select {
-		case <-k.disk.stall():
+		if k.disk.isStalled() {
 			return fmt.Errorf("closing the data folder: %w", store.ErrFull)
-		default:
 		}
 	}
 }

@@ -21,7 +21,7 @@ import (
 func TestAFullQueueRefusesOnlyItsOwnNewItems(t *testing.T) {
 	ctx, fsys := t.Context(), vfs.NewMem()
 	db := openOn(t, fsys, "data")
-	must.OK(t, db.queue.kv.write(ctx, write{finish: func(error) {}, fill: func(b *pebble.Batch) (err error) {
+	must.OK(t, db.queue.kv.write(ctx, write{fill: func(b *pebble.Batch) (err error) {
 		for n := 0; n < maxItems && err == nil; n++ {
 			err = b.Set(queueKey(nil, "demo", itemAt(n, nil).Key), []byte("x"), nil)
 		}

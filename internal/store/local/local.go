@@ -6,7 +6,7 @@
 //	private/site/         the same files of private logs
 //	private/              the other objects, and the seed
 //	private/db/queue/     Pebble: queue items and heads
-//	private/db/records/   Pebble: index records, receipts and marks
+//	private/db/records/   Pebble: dedup records, receipts and marks
 //	private/db/tmp/       objects that are still being written
 //
 // There are two databases because queue items are large and short-lived, while
@@ -26,6 +26,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,12 +43,16 @@ const (
 	format     = 1
 	formatFile = "kiln-format"
 
-	// SeedPath is where a data folder keeps its seed. It is no object.
-	SeedPath    = "private/seed"
-	dbPath      = "private/db"
-	tmpPath     = dbPath + "/tmp"
-	queuePath   = dbPath + "/queue"
-	recordsPath = dbPath + "/records"
+	// SeedPath is where a data folder keeps its seed, and MarkerPath the file that
+	// shows whether it is a copy. Neither is an object.
+	SeedPath   = "private/seed"
+	MarkerPath = "private/home"
+	// DatabasesPath holds both databases, and QueuePath is the first that a folder gets.
+	DatabasesPath = "private/db"
+	QueuePath     = DatabasesPath + "/queue"
+	recordsPath   = DatabasesPath + "/records"
+	// TempPath is a folder that each start empties.
+	TempPath = DatabasesPath + "/tmp"
 
 	// A larger body is written once as a file, where Pebble would write it to its
 	// journal and again to a table. No single entry is that large.
@@ -67,37 +72,30 @@ type DB struct {
 	close   func() error
 }
 
-// Open opens the data folder, and creates it if need be. It first removes the
-// superseded partial files that are past their bound, or all if the disk is nearly
-// full. If it is still too full to open, Open logs that and waits for room.
-func Open(dir string, logger *slog.Logger) (*DB, error) {
-	return open(system{vfs.Default}, dir, logger)
+// Hooks tell a data folder what it can't learn from opaque bytes. Any may be nil.
+type Hooks struct {
+	// Measure returns how many entries a queue item stands for, and their length. That
+	// is more than the item's own if its body has spilled.
+	Measure func(item []byte) (entries, bytes int)
+	// Rebuildable reports whether an object is derived data, which gives way to entries.
+	Rebuildable func(key string) bool
+	// MakeRoom deletes the objects that can be spared. It is called whenever the disk
+	// runs low, which may be before the databases can open.
+	MakeRoom func(context.Context, store.Objects) error
 }
 
-// OpenAsFound is [Open] for an operator's tools. It removes nothing from the logs
-// unless the disk is nearly full.
-func OpenAsFound(dir string, logger *slog.Logger) (*DB, error) {
-	return openAsFound(system{vfs.Default}, dir, logger)
+// Open opens the data folder, and creates it if need be. If the disk is too full for
+// that, Open logs it and waits for room.
+func Open(dir string, logger *slog.Logger, hooks Hooks) (*DB, error) {
+	return open(system{vfs.Default}, dir, logger, hooks)
 }
 
-func open(fsys vfs.FS, dir string, logger *slog.Logger) (*DB, error) {
-	db, err := openAsFound(fsys, dir, logger)
-	if err == nil {
-		db.disk.guard.cleanUp(false)
-	}
-	return db, err
-}
-
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }
-
-func openAsFound(fsys vfs.FS, dir string, logger *slog.Logger) (_ *DB, err error) {
-	var closers []io.Closer
+func open(fsys vfs.FS, dir string, logger *slog.Logger, hooks Hooks) (_ *DB, err error) {
+	var closers []func() error
 	closeAll := func() error {
 		// Stop at an error: the lock must outlive a database that is still open.
-		for i := len(closers) - 1; i >= 0; i-- {
-			if err := closers[i].Close(); err != nil {
+		for _, closer := range slices.Backward(closers) {
+			if err := closer(); err != nil {
 				return err
 			}
 		}
@@ -110,38 +108,32 @@ func openAsFound(fsys vfs.FS, dir string, logger *slog.Logger) (_ *DB, err error
 	}()
 
 	files := newFolders(fsys, dir)
-	disk := newDisk(files, logger)
-	db := &DB{disk: disk, objects: newObjects(files, disk.guard), close: sync.OnceValue(closeAll)}
+	disk := newDisk(fsys, dir, logger)
+	db := &DB{disk: disk, objects: &objects{folders: files, guard: disk.guard, rebuildable: hooks.Rebuildable}, close: sync.OnceValue(closeAll)}
 	lock, err := db.lockFolder()
 	if err != nil {
 		return nil, err
 	}
-	closers = append(closers, lock)
-
-	if err := disk.guard.partials.load(db.objects.read); err != nil {
-		logger.Warn("some partial tiles can't be listed, and won't be cleaned up early", "error", err)
+	closers = append(closers, lock.Close)
+	if hooks.MakeRoom != nil {
+		closers = append(closers, disk.guard.watch(func(ctx context.Context) error { return hooks.MakeRoom(ctx, db.objects) }))
 	}
-	if disk.guard.pressed() {
-		disk.guard.cleanUp(true)
-	}
-	items, err := openKV(disk, files, queuePath, queueOptions())
+	items, err := openKV(disk, files, QueuePath, queueOptions())
 	if err != nil {
 		return nil, err
 	}
-	closers = append(closers, items)
+	closers = append(closers, items.Close)
 	records, err := openKV(disk, files, recordsPath, recordsOptions())
 	if err != nil {
 		return nil, err
 	}
-	closers = append(closers, records)
-	if db.queue, err = loadQueue(items); err != nil {
+	closers = append(closers, records.Close)
+	if db.queue, err = loadQueue(items, hooks.Measure); err != nil {
 		return nil, err
 	}
 	if db.state, err = loadState(items); err != nil {
 		return nil, err
 	}
-	disk.guard.partials.heads.Store(db.state)
-	closers = append(closers, closerFunc(disk.guard.watch()))
 	db.records = newRecords(records)
 	items.start(nil)
 	records.start(cleanUpExpired)
@@ -162,24 +154,36 @@ func (db *DB) lockFolder() (io.Closer, error) {
 			return nil, err
 		}
 	}
-	if err := files.create(tmpPath); err != nil {
+	if err := files.create(TempPath); err != nil {
 		return nil, cannotWrite(err, "choose a folder that this user can write to")
 	}
-	lock, err := files.fs.Lock(files.path(dbPath + "/LOCK"))
-	if denied := new(fs.PathError); errors.As(err, &denied) {
-		return nil, cannotWrite(err, "run kiln as the folder's owner")
+	lock, err := lockFile(files.fs, files.root)
+	if errors.Is(err, errInUse) {
+		return nil, fmt.Errorf("%w; stop that one, or choose another folder", err)
 	} else if err != nil {
-		return nil, fmt.Errorf("another process is using it (%w); stop that one, or choose another folder", err)
+		return nil, err
 	}
-	leftovers, err := files.fs.List(files.path(tmpPath))
+	leftovers, err := files.fs.List(files.path(TempPath))
 	for _, name := range leftovers {
-		err = errors.Join(err, files.fs.Remove(files.path(tmpPath+"/"+name)))
+		err = errors.Join(err, files.fs.Remove(files.path(TempPath+"/"+name)))
 	}
 	if err == nil && isNew {
 		err = db.objects.write(formatFile, fmt.Appendln(nil, format))
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
+}
+
+var errInUse = errors.New("another process is using it")
+
+func lockFile(fsys vfs.FS, dir string) (io.Closer, error) {
+	lock, err := fsys.Lock(fsys.PathJoin(dir, DatabasesPath, "LOCK"))
+	if errors.As(err, new(*fs.PathError)) {
+		return nil, cannotWrite(err, "run kiln as the folder's owner")
+	} else if err != nil {
+		return nil, fmt.Errorf("%w (%w)", errInUse, err)
 	}
 	return lock, nil
 }
@@ -210,7 +214,7 @@ func (db *DB) Store() store.Store {
 	return store.Store{
 		Objects: db.objects, Queue: db.queue, State: db.state, Records: db.records,
 		SpillOver: spillOver, Interval: interval,
-		Trouble: db.trouble, Sync: db.sync, Draft: db.objects.draft,
+		Trouble: db.trouble, LowOnRoom: db.disk.guard.low, Sync: db.sync, Draft: db.objects.draft,
 	}
 }
 
@@ -229,17 +233,16 @@ const fullFor = 5 * time.Second
 
 // trouble puts first what needs more than room to put it right.
 func (db *DB) trouble() error {
-	if err := cmp.Or(db.disk.damage.Load(), db.objects.failed.Load(), db.disk.guard.refusal.Load()); err != nil {
+	if err := cmp.Or(db.disk.damage.Load(), db.objects.failed.Load()); err != nil {
 		return *err
 	}
-	select {
-	case <-db.disk.stall():
-	default:
-		if at := db.objects.fullAt.Load(); at == nil || time.Since(*at) > fullFor {
-			return nil
-		}
+	if err := db.disk.guard.refusal(); err != nil {
+		return err
 	}
-	return fmt.Errorf("%w: writes wait until there is room", store.ErrFull)
+	if at := db.objects.fullAt.Load(); db.disk.isStalled() || at != nil && time.Since(*at) < fullFor {
+		return fmt.Errorf("%w: writes wait until there is room", store.ErrFull)
+	}
+	return nil
 }
 
 // Close finishes the writes under way and lets go of the folder. It gives up on those

@@ -8,10 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/storetest"
@@ -19,9 +22,14 @@ import (
 
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
+var hooks = Hooks{
+	Measure: logstore.MeasureItem, MakeRoom: sequencer.MakeRoom,
+	Rebuildable: func(key string) bool { return strings.Contains(key, "/search/v") },
+}
+
 func openOn(t testing.TB, fsys vfs.FS, dir string) *DB {
 	t.Helper()
-	db, err := open(fsys, dir, quiet())
+	db, err := open(fsys, dir, quiet(), hooks)
 	must.OK(t, err)
 	t.Cleanup(func() { must.OK(t, db.Close()) })
 	return db
@@ -37,7 +45,7 @@ func TestASecondOpenIsRefusedAndARestartTakesOver(t *testing.T) {
 	for _, slot := range []store.Slot{store.Head, store.Status, store.Lock, store.Wake} {
 		must.OK(t, db.Store().State.Swap(t.Context(), "demo", slot, "", "1", []byte(slot)))
 	}
-	_, err := Open(dir, quiet())
+	_, err := Open(dir, quiet(), hooks)
 	must.Fail(t, err, "another process is using it")
 	must.OK(t, db.Close())
 	if _, err := db.Store().Queue.Get(t.Context(), "demo", make([]store.QueueKey, 1)); !errors.Is(err, errClosed) {
@@ -57,7 +65,7 @@ func TestAnotherFormatIsRefusedAndLeftAlone(t *testing.T) {
 	for text, want := range map[string]string{"2\r\n": "run a newer kiln", "": "no format version", "one": "no format version"} {
 		dir := t.TempDir()
 		must.OK(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(text), 0o644))
-		_, err := Open(dir, quiet())
+		_, err := Open(dir, quiet(), hooks)
 		must.Fail(t, err, want)
 		if names, _ := os.ReadDir(dir); len(names) != 1 {
 			t.Errorf("format %q: the folder now holds %v", text, names)
@@ -92,7 +100,7 @@ func TestKeysReachNothingButObjects(t *testing.T) {
 	dir := t.TempDir()
 	s := openOn(t, vfs.Default, dir).Store()
 	must.OK(t, os.WriteFile(filepath.Join(dir, SeedPath), []byte("secret"), 0o600))
-	for _, key := range []string{SeedPath, "public/../" + SeedPath, `public/..\private\seed`, dbPath + "/LOCK", formatFile, "/" + SeedPath, "public/a\x00", ""} {
+	for _, key := range []string{SeedPath, "public/../" + SeedPath, `public/..\private\seed`, DatabasesPath + "/LOCK", formatFile, "/" + SeedPath, "public/a\x00", ""} {
 		if _, _, err := s.Objects.Get(t.Context(), key); !errors.Is(err, store.ErrNotFound) {
 			t.Errorf("Get(%q): %v", key, err)
 		}

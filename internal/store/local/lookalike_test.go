@@ -52,7 +52,7 @@ func TestAnEntryIsNeverReplayedAsAWrite(t *testing.T) {
 	// Each write takes one byte more than a chunk, so one of them ends where a chunk starts.
 	for n := range chunk {
 		must.OK(t, db.Set([]byte("other"), []byte("abc"), pebble.Sync))
-		again := must.Get(open(fsys.CrashClone(vfs.CrashCloneCfg{}), "data", quiet()))
+		again := must.Get(open(fsys.CrashClone(vfs.CrashCloneCfg{}), "data", quiet(), hooks))
 		_, value, err := again.queue.kv.db.Get([]byte("planted"))
 		if err == nil {
 			must.OK(t, value.Close())

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,15 +20,15 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
 // objects keeps each object as a plain file, named by its key.
 type objects struct {
 	*folders
-	guard *guard
-	// fullAt is when a write last found no room, unless a checkpoint has followed.
+	guard       *guard
+	rebuildable func(key string) bool // may be nil
+	// fullAt is when a write last found no room.
 	fullAt atomic.Pointer[time.Time]
 	temps  atomic.Uint64
 	// drafts maps a key to the *draft that its Put may use.
@@ -34,38 +36,26 @@ type objects struct {
 	// A key's lock is held from the check of a condition until the write is
 	// durable, so no reader here sees a file that a power cut could take back.
 	locks [1024]sync.RWMutex
-	// An index has locks of its own, so that no round waits for one of its syncs.
-	indexLocks [256]sync.RWMutex
+	// Derived data has locks of its own, so that no round waits for one of its syncs.
+	derivedLocks [256]sync.RWMutex
 }
 
-func newObjects(f *folders, g *guard) *objects { return &objects{folders: f, guard: g} }
+func (o *objects) isDerived(key string) bool { return o.rebuildable != nil && o.rebuildable(key) }
 
 func (o *objects) lock(key string) *sync.RWMutex {
-	if inIndex(key) {
-		return &o.indexLocks[xxhash.Sum64String(key)%uint64(len(o.indexLocks))]
+	locks := o.locks[:]
+	if o.isDerived(key) {
+		locks = o.derivedLocks[:]
 	}
-	return &o.locks[xxhash.Sum64String(key)%uint64(len(o.locks))]
+	return &locks[xxhash.Sum64String(key)%uint64(len(locks))]
 }
-
-// These are for the folder's host, which keeps a marker in it.
-const (
-	// MarkerPath is the file that shows whether a folder is a copy. It is no object.
-	MarkerPath = "private/home"
-	// TempPath is a folder that each start empties.
-	TempPath = tmpPath
-	// DatabasesPath holds both databases, and QueuePath is the first that a folder gets.
-	DatabasesPath, QueuePath = dbPath, queuePath
-)
-
-// IsFull reports whether an error means that the disk has no room.
-func IsFull(err error) bool { return isFull(err) || errors.Is(err, store.ErrFull) }
 
 // isObject reports whether a name can be an object, or a folder of objects. It
 // keeps keys inside the data folder on every system, and off the folder's own files.
 func isObject(name string) bool {
 	top, _, _ := strings.Cut(name, "/")
 	return (top == "public" || top == "private") && fs.ValidPath(name) && !strings.ContainsAny(name, "\\:\x00") &&
-		!strings.HasPrefix(name, SeedPath) && !strings.HasPrefix(name, dbPath) && name != MarkerPath
+		!strings.HasPrefix(name, SeedPath) && !strings.HasPrefix(name, DatabasesPath) && name != MarkerPath
 }
 
 // absent reports whether an error means that a path leads nowhere.
@@ -111,73 +101,50 @@ func (o *objects) read(key string) ([]byte, error) {
 	return data, nil
 }
 
-func (o *objects) Put(ctx context.Context, key string, object store.Object, etag string) (_ string, err error) {
+func (o *objects) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
 	} else if !isObject(key) {
 		return "", fmt.Errorf("%.200q is not the key of an object", key)
 	}
-	if rest, isSpill := strings.CutPrefix(key, store.SpillsPrefix); isSpill {
-		wrote, refusal := o.guard.admitSpill(path.Dir(rest), key, len(object.Data))
-		if refusal != nil {
-			return "", refusal
+	// A spilled body comes before its item, so its ticket is admitted here.
+	if strings.HasPrefix(key, store.SpillsPrefix) {
+		needs := roomFor(1, len(object.Data)).plus(room{int64(len(object.Data)), 1})
+		if err := o.guard.admit(needs, 0); err != nil {
+			return "", err
 		}
-		defer func() { wrote(err == nil) }()
+		o.guard.count(needs)
+		defer o.guard.count(needs.times(-1))
 	}
-	etag, err = o.swap(key, object, etag)
-	if log, file, ok := splitFile(key); ok && file == logstore.Checkpoint && err == nil {
-		o.fullAt.Store(nil)
-		o.guard.published(log, object.Data)
+	if err := o.swap(key, object.Data, etag); err != nil {
+		if IsFull(err) && !o.isDerived(key) {
+			o.fullAt.Store(new(time.Now()))
+			err = fmt.Errorf("%w: %w", store.ErrFull, err)
+		}
+		return "", fmt.Errorf("writing %s: %w", key, err)
 	}
-	return etag, err
+	return etagOf(object.Data), nil
 }
 
 // swap writes an object on the condition of Put.
-func (o *objects) swap(key string, object store.Object, etag string) (string, error) {
+func (o *objects) swap(key string, data []byte, etag string) error {
 	lock := o.lock(key)
 	lock.Lock()
 	defer lock.Unlock()
 	old, err := o.read(key)
-	missing := errors.Is(err, store.ErrNotFound)
-	switch {
+	switch missing := errors.Is(err, store.ErrNotFound); {
 	case missing && etag == "", err == nil && etag == etagOf(old):
-		if err = o.writeGuarded(key, object.Data); err == nil {
-			return etagOf(object.Data), nil
+		// Derived data stops growing well before new entries would be refused.
+		if o.isDerived(key) && o.guard.low() {
+			return fmt.Errorf("%w: the room that is left is kept for entries", store.ErrFull)
 		}
+		return o.write(key, data)
 	case missing:
-		err = store.ErrConflict
+		return store.ErrConflict
 	case err == nil:
 		// The caller may go on to rely on this file. Its bytes were synced before
 		// it got its name, but a killed process may have left the name unsynced.
-		if err = o.change(path.Dir(key), func() error { return nil }); err == nil {
-			o.guard.partials.add(key, int64(len(old)))
-			err = store.ErrConflict
-		}
-	}
-	if isFull(err) && !inIndex(key) {
-		o.fullAt.Store(new(time.Now()))
-		err = fmt.Errorf("%w: %w", store.ErrFull, err)
-	}
-	return "", fmt.Errorf("writing %s: %w", key, err)
-}
-
-// writeGuarded writes a file with the guard's leave, and tells it of the file.
-func (o *objects) writeGuarded(key string, data []byte) error {
-	if log, isTile := tileOwner(key); isTile {
-		if err := o.guard.takeTurn(log); err != nil {
-			return err
-		}
-	}
-	if err := o.guard.admitIndex(key); err != nil {
-		return err
-	}
-	err := o.write(key, data)
-	if isFull(err) && o.guard.cleanUp(true) {
-		err = o.write(key, data)
-	}
-	if err == nil {
-		o.guard.spent(len(data))
-		o.guard.partials.add(key, int64(len(data)))
+		return cmp.Or(o.change(path.Dir(key), func() error { return nil }), store.ErrConflict)
 	}
 	return err
 }
@@ -192,10 +159,7 @@ func (o *objects) write(key string, data []byte) error {
 			return err
 		}
 	}
-	err := o.guard.leavesRoom(key)
-	if err == nil {
-		err = o.change(path.Dir(key), func() error { return o.fs.Rename(temp, o.path(key)) })
-	}
+	err := o.change(path.Dir(key), func() error { return o.fs.Rename(temp, o.path(key)) })
 	if err != nil {
 		_ = o.fs.Remove(temp)
 	}
@@ -204,7 +168,7 @@ func (o *objects) write(key string, data []byte) error {
 
 // writeTemp returns the path of a synced file that is ready to be given a key's name.
 func (o *objects) writeTemp(key string, data []byte) (string, error) {
-	temp := o.path(tmpPath + "/" + strconv.FormatUint(o.temps.Add(1), 10))
+	temp := o.path(TempPath + "/" + strconv.FormatUint(o.temps.Add(1), 10))
 	f, err := o.fs.Create(temp, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return "", err
@@ -261,7 +225,7 @@ func (o *objects) List(ctx context.Context, prefix, after string, limit int) ([]
 					return err
 				}
 			default:
-				listed = append(listed, store.Listed{Key: key, Modified: info.ModTime()})
+				listed = append(listed, store.Listed{Key: key, Modified: info.ModTime(), Size: info.Size()})
 			}
 		}
 		return nil
@@ -283,8 +247,6 @@ func (o *objects) Delete(ctx context.Context, keys []string) error {
 		} else if !isObject(key) {
 			continue
 		}
-		o.guard.partials.forget(key)
-		o.guard.releaseSpill(key)
 		lock := o.lock(key)
 		lock.Lock()
 		err := o.fs.Remove(o.path(key))
@@ -292,14 +254,57 @@ func (o *objects) Delete(ctx context.Context, keys []string) error {
 		if err != nil && !absent(err) {
 			return fmt.Errorf("deleting %s: %w", key, err)
 		}
-		// Each full tile would otherwise leave an empty folder of partial ones.
+		// Partial tiles and derived data would otherwise leave empty folders behind.
 		switch dir := path.Dir(key); {
 		case i+1 < len(keys) && path.Dir(keys[i+1]) == dir:
 		case path.Ext(dir) == ".p":
 			o.removeIfEmpty(dir)
-		default:
-			o.removeIndexFolders(dir)
+		case o.isDerived(key):
+			for o.removeIfEmpty(dir) {
+				dir = path.Dir(dir)
+			}
 		}
 	}
 	return nil
+}
+
+// A draft is a synced temporary file, which a Put of the same bytes need only rename.
+type draft struct {
+	temp string
+	data []byte
+}
+
+// draft implements [store.Store.Draft]. Whatever fails here, the Put meets again.
+func (o *objects) draft(key string, data []byte) (discard func()) {
+	// On a disk that is low on room, only rounds that have committed may take any.
+	if !isObject(key) || o.guard.low() {
+		return func() {}
+	}
+	// A new folder takes a sync of its own. While it is empty, no reader can tell.
+	var folder sync.WaitGroup
+	defer folder.Wait()
+	folder.Go(func() { _ = o.create(path.Dir(key)) })
+
+	temp, err := o.writeTemp(key, data)
+	if err != nil {
+		return func() {}
+	}
+	d := &draft{temp, data}
+	if _, taken := o.drafts.LoadOrStore(key, d); taken {
+		return func() { _ = o.fs.Remove(temp) }
+	}
+	return func() {
+		if o.drafts.CompareAndDelete(key, d) {
+			_ = o.fs.Remove(temp)
+		}
+	}
+}
+
+// takeDraft hands over the draft of a key, if there is one with those bytes.
+func (o *objects) takeDraft(key string, data []byte) (temp string, ok bool) {
+	found, _ := o.drafts.Load(key)
+	if d, ok := found.(*draft); ok && bytes.Equal(d.data, data) && o.drafts.CompareAndDelete(key, d) {
+		return d.temp, true
+	}
+	return "", false
 }

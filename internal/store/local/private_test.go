@@ -2,7 +2,6 @@ package local
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -13,7 +12,7 @@ import (
 	"github.com/kiln-log/kiln/internal/test/privatetest"
 )
 
-func TestAPrivateLogsPartialFilesAreCountedRemovedAndCut(t *testing.T) {
+func TestAPrivateLogsPartialFilesAreRemovedAndCut(t *testing.T) {
 	t.Parallel()
 	start := func(fsys vfs.FS) site {
 		db := openOn(t, fsys, "data")
@@ -39,17 +38,10 @@ func TestAPrivateLogsPartialFilesAreCountedRemovedAndCut(t *testing.T) {
 	grow(s, 0, 6)
 	s.stop()
 
-	s = start(pressedDisk{fsys})
+	s = start(lowDisk{fsys})
 	wantFewWidths(s, "after a start")
 	grow(s, 6, 12)
 	wantFewWidths(s, "after more rounds")
 	s.Get("l0/tile/entries/000.p/3", privatetest.Reader).Gives(logtest.Bundle(logtest.Numbered(0, 3)...))
 	s.Get("l0/tile/0/000.p/3", privatetest.Reader).Is(http.StatusOK)
-
-	// The next round writes the open bundle again, and needs room for it.
-	s.add(strings.Repeat("a", 60_000))
-	guard, one := s.db.objects.guard, backlog{1, 1, 1}
-	if more := guard.needs("l0", one).bytes - guard.needs("empty", one).bytes; more < 60_000 {
-		t.Errorf("the open bundle counts for %d bytes", more)
-	}
 }

@@ -27,7 +27,8 @@ const (
 // a shard's start, where Pebble would step over each item that was ever deleted
 // and not yet compacted.
 type queue struct {
-	kv *kv
+	kv      *kv
+	measure func(item []byte) (entries, bytes int) // may be nil
 
 	mu     sync.Mutex
 	logs   map[string]*logQueue
@@ -35,22 +36,26 @@ type queue struct {
 }
 
 type logQueue struct {
-	name   string
 	shards [256][]queued // each in order
 	// items and bytes include the writes that are under way.
 	items, bytes int
 }
 
 type queued struct {
-	id      [16]byte
-	size    int    // 0 marks an item that is being removed
-	value   []byte // nil if it is only on disk
-	backlog backlog
-	commit  *group // nil unless it was tentative
+	id     [16]byte
+	size   int    // 0 marks an item that is being removed
+	value  []byte // nil if it is only on disk
+	needs  room
+	commit *group // nil unless it was tentative
 }
 
-func entryFor(item store.Item) queued {
-	return queued{id: item.Key.ID, size: len(item.Value), backlog: backlogOf(item.Value)}
+// entryFor also reports whether the item's body has spilled.
+func (q *queue) entryFor(item store.Item) (_ queued, spilled bool) {
+	entries, size := 1, len(item.Value)
+	if q.measure != nil {
+		entries, size = q.measure(item.Value)
+	}
+	return queued{id: item.Key.ID, size: len(item.Value), needs: roomFor(entries, size)}, size > len(item.Value)
 }
 
 func search(shard []queued, id [16]byte) (int, bool) {
@@ -61,15 +66,15 @@ func queueKey(b []byte, log string, key store.QueueKey) []byte {
 	return key.Append(appendPrefix(b, queueTable, log))
 }
 
-func loadQueue(k *kv) (*queue, error) {
-	q := &queue{kv: k, logs: map[string]*logQueue{}}
+func loadQueue(k *kv, measure func([]byte) (int, int)) (*queue, error) {
+	q := &queue{kv: k, measure: measure, logs: map[string]*logQueue{}}
 	return q, k.each(queueTable, func(key, value []byte) error {
 		log, rest, _ := bytes.Cut(key, []byte{0})
 		if len(rest) != store.QueueKeySize {
 			return fmt.Errorf("a key is %w: %.100q", errMalformed, key)
 		}
 		l, item := q.of(string(log)), store.Item{Key: store.QueueKeyFrom([store.QueueKeySize]byte(rest)), Value: bytes.Clone(value)}
-		entry := entryFor(item)
+		entry, _ := q.entryFor(item)
 		q.insert(l, item, entry)
 		q.count(l, item.Key.Shard, entry, +1)
 		return nil
@@ -80,7 +85,7 @@ func loadQueue(k *kv) (*queue, error) {
 
 func (q *queue) of(log string) *logQueue {
 	if q.logs[log] == nil {
-		q.logs[log] = &logQueue{name: log}
+		q.logs[log] = new(logQueue)
 	}
 	return q.logs[log]
 }
@@ -88,9 +93,13 @@ func (q *queue) of(log string) *logQueue {
 // count adds an item to the totals, or with a sign of -1 takes it off.
 func (q *queue) count(l *logQueue, shard uint8, entry queued, sign int) {
 	if shard < store.MaxShards {
+		needs := entry.needs
+		if l.items == 0 || l.items+sign == 0 {
+			needs.inodes += logInodes
+		}
 		l.items += sign
 		l.bytes += sign * entry.size
-		q.kv.disk.guard.count(l.name, entry.backlog.times(int64(sign)))
+		q.kv.disk.guard.count(needs.times(int64(sign)))
 	}
 }
 
@@ -122,8 +131,8 @@ func (q *queue) forget(l *logQueue, shard uint8, entry *queued) {
 }
 
 func (q *queue) Put(ctx context.Context, log string, item store.Item) error {
-	entry := entryFor(item)
-	l, cacheable, err := q.admit(log, item, entry)
+	entry, spilled := q.entryFor(item)
+	l, cacheable, err := q.admit(log, item, entry, spilled)
 	if err != nil {
 		return err
 	}
@@ -145,7 +154,7 @@ func (q *queue) Put(ctx context.Context, log string, item store.Item) error {
 	}
 	// The item is in line before a scan can see it, so any head that lists it is
 	// behind it in the journal.
-	entry.commit, err = q.kv.join(ctx, write{fill: fill, finish: func(error) {}, held: len(item.Value)}, q.kv.disk.stall())
+	entry.commit, err = q.kv.join(ctx, write{fill: fill, held: len(item.Value)}, q.kv.disk.stall())
 	finish(err)
 	return err
 }
@@ -168,15 +177,13 @@ func (q *queue) sync(ctx context.Context, log string, key store.QueueKey) (found
 
 // admit counts an item in, if the queue and the disk have room for it. It reports
 // whether memory has too.
-func (q *queue) admit(log string, item store.Item, entry queued) (_ *logQueue, cacheable bool, _ error) {
+func (q *queue) admit(log string, item store.Item, entry queued, spilled bool) (_ *logQueue, cacheable bool, _ error) {
 	counted := item.Key.Shard < store.MaxShards
-	if counted {
-		// The guard may stop to clean up, so it is asked before the lock is taken.
-		guard := q.kv.disk.guard
-		if err := guard.admitItem(log, item, entry.backlog); err != nil {
+	// To refuse an item whose body was admitted would leave that on the disk for nothing.
+	if counted && !spilled {
+		if err := q.kv.disk.guard.admit(entry.needs, diskPoll); err != nil {
 			return nil, false, err
 		}
-		defer guard.count(log, entry.backlog.times(-1))
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()

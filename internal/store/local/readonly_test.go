@@ -23,7 +23,7 @@ func (u unlockable) Lock(name string) (io.Closer, error) {
 
 func TestAdviceOnAFolderThatCannotBeWrittenFitsTheCause(t *testing.T) {
 	for cause, want := range map[error]string{syscall.EROFS: "mount the filesystem for writing", syscall.ENOSPC: "make room", syscall.EACCES: "owner"} {
-		_, err := open(unlockable{vfs.NewMem(), cause}, "data", quiet())
+		_, err := open(unlockable{vfs.NewMem(), cause}, "data", quiet(), hooks)
 		must.Fail(t, err, want)
 	}
 }

@@ -142,8 +142,7 @@ func (r *records) Put(ctx context.Context, log string, stages ...[]store.Record)
 			}
 			return list.flush(b)
 		},
-		shown:  shown,
-		finish: func(error) {},
+		shown: shown,
 	})
 }
 

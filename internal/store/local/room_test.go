@@ -1,7 +1,6 @@
 package local
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -93,16 +92,16 @@ func TestSupersededBundlesStayWithinTheirBoundAndEveryWidthIsServed(t *testing.T
 	}
 }
 
-// pressedDisk has room for new entries, but not for a second reserve.
-type pressedDisk struct{ vfs.FS }
+// lowDisk has room for new entries, but not for a second reserve.
+type lowDisk struct{ vfs.FS }
 
-func (pressedDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+func (lowDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{TotalBytes: plenty, AvailBytes: reserve * 3 / 2}, nil
 }
 
 func TestUnderPressureOnlyTheHeadsTreesAreLeft(t *testing.T) {
 	t.Parallel()
-	fsys := pressedDisk{vfs.NewMem()}
+	fsys := lowDisk{vfs.NewMem()}
 	s, before := startSite(t, fsys, "data", 1), 0
 	for _, size := range []int{1, 2, 3, 200, 256, 257, 258, 600, 601, 1100, 1280, 1290, 1291, 1292} {
 		s.add(logtest.Numbered(before, size)...)
@@ -146,7 +145,7 @@ func TestAWrongCheckpointCostsNoTileThatTheLogNeeds(t *testing.T) {
 		note := strings.Replace(string(must.Get(s.db.objects.read(key))), "\n5\n", "\n"+size+"\n", 1)
 		must.OK(t, s.db.objects.write(key, []byte(note)))
 		s.stop()
-		objects := openOn(t, pressedDisk{fsys}, "data").objects
+		objects := openOn(t, lowDisk{fsys}, "data").objects
 		for _, row := range []string{"0", "entries"} {
 			for _, tree := range []int64{head.Before.Size, head.After.Size} {
 				if _, err := objects.read(store.PublicKey("l0", fmt.Sprintf("tile/%s/000.p/%d", row, tree))); err != nil {
@@ -257,7 +256,7 @@ func TestAFullDiskIsCleanedUpWithNoRound(t *testing.T) {
 	}
 }
 
-func TestADiskThatOwesMoreThanItHasIsPublishedInTurns(t *testing.T) {
+func TestADiskThatIsFilledUnderItsQueuePublishesItOnceThereIsRoom(t *testing.T) {
 	t.Parallel()
 	const logs, batches, batch = 12, 4, 256
 	disk, padding := newSmallDisk(t, plenty, plenty), strings.Repeat(" ", 2000)
@@ -270,11 +269,12 @@ func TestADiskThatOwesMoreThanItHasIsPublishedInTurns(t *testing.T) {
 		}
 		s.Post(fmt.Sprintf("l%d/add-batch", n%logs), logtest.Bundle(entries...), logtest.Binary, logtest.Async).Want(http.StatusAccepted)
 	}
-	// A round needs 2 MiB. The hashes and records of all of them, which stay, need as much.
+	// Each log's round needs 2 MiB.
 	disk.leave(5 << 20)
-	s.Options.Store.Objects = slowTiles{s.Store.Objects}
-	s.Stack = logtest.New(t, s.Options)
 	s.Resume()
+	must.Eventually(t, "the rounds have filled the disk", disk.ranOut)
+	s.Post("l0/add", "refused", logtest.Async).Want(http.StatusServiceUnavailable, "disk is full")
+	disk.leave(plenty)
 	must.Eventually(t, "all is published", func() bool {
 		for i := range logs {
 			if s.size(fmt.Sprint("l", i)) < batches*batch {
@@ -283,20 +283,9 @@ func TestADiskThatOwesMoreThanItHasIsPublishedInTurns(t *testing.T) {
 		}
 		return true
 	})
-	// Until then a database may be waiting for the room that they take.
 	must.Eventually(t, "the spilled bodies are gone", func() bool {
 		return len(must.Get(s.Store.Objects.List(t.Context(), store.SpillsPrefix, "", 1))) == 0
 	})
-}
-
-// slowTiles has the later bundles of a round written later, so that rounds overlap.
-type slowTiles struct{ store.Objects }
-
-func (s slowTiles) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
-	if strings.Contains(key, "/tile/entries/") && !strings.HasSuffix(key, "/000") {
-		time.Sleep(100 * time.Millisecond)
-	}
-	return s.Objects.Put(ctx, key, object, etag)
 }
 
 func TestTroubleLastsAsLongAsTheDiskIsFull(t *testing.T) {

@@ -18,7 +18,7 @@ func (nearlyFull) GetDiskUsage(string) (vfs.DiskUsage, error) {
 }
 
 func TestTheReserveIsForTilesAndNotForSpills(t *testing.T) {
-	db, err := open(nearlyFull{vfs.NewMem()}, "data", quiet())
+	db, err := open(nearlyFull{vfs.NewMem()}, "data", quiet(), hooks)
 	must.OK(t, err)
 	defer db.Close()
 	object := store.Object{Data: []byte("x")}

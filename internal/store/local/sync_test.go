@@ -178,7 +178,7 @@ func TestClosingOnAFullDiskNeitherHangsNorFails(t *testing.T) {
 			return syscall.ENOSPC
 		}
 		return nil
-	}), "data", quiet())
+	}), "data", quiet(), hooks)
 	must.OK(t, err)
 	full.Store(true)
 	defer full.Store(false)
@@ -205,7 +205,7 @@ func TestAWriteThatWaitedGoesOnWhereItStopped(t *testing.T) {
 	fsys := vfs.NewMem()
 	f, err := fsys.Create("file", vfs.WriteCategoryUnspecified)
 	must.OK(t, err)
-	n, err := patientFile{halfFull{f}, newDisk(newFolders(fsys, ""), quiet())}.Write([]byte("journal"))
+	n, err := patientFile{halfFull{f}, newDisk(fsys, "", quiet())}.Write([]byte("journal"))
 	if got, _ := fsys.UnsafeGetFileDataBuffer("file"); err != nil || n != 7 || string(got) != "journal" {
 		t.Errorf("wrote %d bytes, %q, %v", n, got, err)
 	}

@@ -21,7 +21,7 @@ var All = map[string]func(*testing.T) store.Store{
 // Folder opens a data folder until the end of the test.
 func Folder(t *testing.T, dir string) *local.DB {
 	t.Helper()
-	db, err := local.Open(dir, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	db, err := local.Open(dir, slog.New(slog.NewTextHandler(t.Output(), nil)), local.Hooks{})
 	must.OK(t, err)
 	t.Cleanup(func() { must.OK(t, db.Close()) })
 	return db

@@ -201,7 +201,7 @@ func (l *log) settledBytes(ctx context.Context) (total int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	db, err := local.Open(data, logtest.Quiet())
+	db, err := local.Open(data, logtest.Quiet(), local.Hooks{})
 	if err != nil {
 		return 0, err
 	}

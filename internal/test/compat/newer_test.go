@@ -149,7 +149,7 @@ func TestNewerDataFolderIsRefusedUntouched(t *testing.T) {
 		return files
 	}
 	before := contents()
-	_, err := local.Open(data, logtest.Quiet())
+	_, err := local.Open(data, logtest.Quiet(), local.Hooks{})
 	must.Fail(t, err, "format 255", "newer kiln")
 	if !maps.Equal(before, contents()) {
 		t.Error("the folder changed")

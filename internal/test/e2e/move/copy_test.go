@@ -78,7 +78,7 @@ func TestNoServerStartsWhileACopyFillsItsFolder(t *testing.T) {
 	opened := make(chan error, 1)
 	url := must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/tile/entries/000.p/1" && len(opened) == 0 {
-			db, err := local.OpenAsFound(old.data(), logtest.Quiet())
+			db, err := local.Open(old.data(), logtest.Quiet(), local.Hooks{})
 			if err == nil {
 				err = db.Close()
 			}

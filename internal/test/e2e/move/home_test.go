@@ -164,7 +164,7 @@ func (h *home) contents() map[string]string {
 	} else if _, err := os.Stat(h.data()); err != nil {
 		return nil
 	} else {
-		db := must.Get(local.OpenAsFound(h.data(), logtest.Quiet()))
+		db := must.Get(local.Open(h.data(), logtest.Quiet(), local.Hooks{}))
 		defer db.Close()
 		st = db.Store()
 	}

@@ -25,7 +25,7 @@ func TestThirtyLogsWithABacklogEachDrainWithinAGibibyte(t *testing.T) {
 	}
 	must.Write(t, filepath.Join(dir, "logs.yaml"), config)
 	logtest.ServeFor(t, binary, dir).Kill()
-	db := must.Get(local.Open(filepath.Join(dir, ".kiln"), logtest.Quiet()))
+	db := must.Get(local.Open(filepath.Join(dir, ".kiln"), logtest.Quiet(), local.Hooks{}))
 	entries := strings.SplitAfterN(strings.Repeat(strings.Repeat("x", 1023)+".", each), ".", each)
 	for i := range logs * tickets {
 		logtest.Rig{T: t, Store: db.Store(), LogName: fmt.Sprint("l", i%logs)}.Enqueue(entries...)
