@@ -131,9 +131,18 @@ func (j journal) check() error {
 	return nil
 }
 
-// isWhole reports whether every sector of a bad chunk was written. It can tell that
-// only for a manifest, which always has a new file, so that a tear leaves zeros.
+// isWhole reports whether all of a bad chunk was written, so that it isn't torn.
 func (j journal) isWhole(at int) bool {
+	// A wrong length would hide the chunks that follow, so the likeliest ones are tried.
+	if b := j.data[at:j.blockEnd(at)]; len(b) >= plainHeader && b[6] >= 1 && b[6] <= 12 {
+		for bit := range 16 {
+			end := headerSizeOf(b) + int(binary.LittleEndian.Uint16(b[4:])^1<<bit)
+			if end <= len(b) && binary.LittleEndian.Uint32(b) == checksum(b[6:end]) {
+				return true
+			}
+		}
+	}
+	// A manifest always has a new file, where a tear leaves a sector of zeros.
 	c, ok := j.header(at)
 	for ; ok && at < c.end; at = (at/sector + 1) * sector {
 		ok = len(bytes.Trim(j.data[at:min((at/sector+1)*sector, c.end)], "\x00")) > 0
