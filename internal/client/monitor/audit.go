@@ -64,7 +64,8 @@ type Report struct {
 	// Reread is set if the audit resumed from a state.
 	Reread *client.Coverage `json:"reread,omitempty"`
 	// Kind is the one whose checks were made.
-	Kind string `json:"kind"`
+	Kind              string `json:"kind"`
+	KindAuthenticated bool   `json:"-"`
 	// Remarked counts the entries with a remark, and Remarks has the first 1,000 remarks.
 	Remarked int64         `json:"remarked,omitempty"`
 	Remarks  []Remark      `json:"remarks,omitempty"`
@@ -106,7 +107,8 @@ func (a Audit) Run(ctx context.Context, target *client.Target) (r Report, err er
 	if err != nil {
 		return r, err
 	}
-	r.Checkpoint, r.Kind, r.Checked = log.Checkpoint, log.Kind(), log.Checkpoint.Tree.N-r.From
+	r.Checkpoint, r.Checked = log.Checkpoint, log.Checkpoint.Tree.N-r.From
+	r.Kind, r.KindAuthenticated = log.Kind(), log.KindAuthenticated()
 	if s.checkpoint.Note != nil {
 		if err := a.checkOld(ctx, log, &s, &r); err != nil {
 			return r, err
@@ -187,7 +189,7 @@ func (a Audit) planIndexes(ctx context.Context, log *query.Log, r *Report) (audi
 func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.Log, audits []*query.Audit, r *Report) error {
 	tree, start, checked := log.Checkpoint.Tree, r.From, r.ResumedAt
 	for _, audit := range audits {
-		start = min(start, audit.Start())
+		start = min(start, audit.Start)
 	}
 	if start != checked {
 		checked = 0 // Only a pass that starts where the last one ended compares times with it.

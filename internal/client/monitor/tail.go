@@ -57,6 +57,8 @@ type Tail struct {
 	log     *client.Target
 	state   state
 	savedAt time.Time
+	rules   search.Rules
+	terms   []kind.Term
 }
 
 // Run takes entries until the context ends, or as Once says. The evidence of a fork or a
@@ -123,10 +125,11 @@ func (t *Tail) poll(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// An empty log may not show its kind yet, so this is made for each checkpoint.
-	judge, err := t.judge(c, reader.Format, first)
-	if err != nil {
-		return err
+	// An empty log may not show its kind yet, so this is done for each checkpoint.
+	if t.Terms != nil {
+		if err := t.parseTerms(reader.Format, first); err != nil {
+			return err
+		}
 	}
 	if latest {
 		*next = max(c.Tree.N-latestEntries, 0)
@@ -141,7 +144,7 @@ func (t *Tail) poll(ctx context.Context) (err error) {
 	if err := t.state.save(); err != nil || *next >= c.Tree.N {
 		return err
 	}
-	visit := func(_ int64, leaves []kind.Leaf) error { return t.take(reader.Format, leaves, judge) }
+	visit := func(_ int64, leaves []kind.Leaf) error { return t.take(reader.Format, leaves) }
 	err = reader.Audit(ctx, c.Tree, *next, visit)
 	if pruned, ok := errors.AsType[*client.Pruned](err); ok && latest {
 		*next = pruned.First
@@ -151,13 +154,13 @@ func (t *Tail) poll(ctx context.Context) (err error) {
 }
 
 // take moves the cursor over the leaves that follow it.
-func (t *Tail) take(format kind.Format, leaves []kind.Leaf, judge judge) error {
+func (t *Tail) take(format kind.Format, leaves []kind.Leaf) error {
 	step, next := len(leaves), &t.state.cursor.Next
 	if t.Singly || t.Terms != nil {
 		step = 1
 	}
 	for some := range slices.Chunk(leaves, step) {
-		verdict := judge(*next, some[0])
+		verdict := t.judge(*next, some[0])
 		if verdict != search.NoMatch {
 			if err := t.Take(format, *next, some, verdict == search.Undecided); err != nil {
 				return err
@@ -174,36 +177,32 @@ func (t *Tail) take(format kind.Format, leaves []kind.Leaf, judge judge) error {
 	return nil
 }
 
-// A judge says whether an entry has one of the terms.
-type judge func(index int64, leaf kind.Leaf) search.Verdict
+// parseTerms reads the terms as the log's kind has them.
+func (t *Tail) parseTerms(format kind.Format, announce bool) (err error) {
+	if t.rules, t.terms, err = search.RulesFor(format, t.Terms...); err != nil {
+		return fmt.Errorf("%w: %w", ErrBadTerm, err)
+	}
+	// A log that is read as another kind than the user thinks would match nothing.
+	if announce {
+		for _, term := range t.terms {
+			t.OnNotice(fmt.Sprintf("Watching for %s: %s.", term, t.rules.Means(term.Field)))
+		}
+	}
+	return nil
+}
 
-func (t *Tail) judge(c client.Checkpoint, format kind.Format, announce bool) (judge, error) {
+// judge says whether an entry has one of the terms. To stop at one that only may would let
+// a writer stop the monitor, and to skip it would let a writer or a server blind it.
+func (t *Tail) judge(index int64, leaf kind.Leaf) search.Verdict {
 	if t.Terms == nil {
-		return func(int64, kind.Leaf) search.Verdict { return search.Match }, nil
+		return search.Match
 	}
-	rules, terms, err := search.RulesFor(format, t.Terms...)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadTerm, err)
+	verdict, why := t.rules.Judge(leaf, t.terms...), "it can't be read for its terms, so it may be a match"
+	if other := t.log.OtherKind(leaf); other != "" && verdict != search.Match {
+		verdict, why = search.Undecided, fmt.Sprintf("it looks like an entry of kind %s, and the log's kind is not authenticated; name its kind", other)
 	}
-	for _, term := range terms {
-		// A log that is read as another kind than the user thinks would match nothing.
-		if announce {
-			t.OnNotice(fmt.Sprintf("Watching for %s: %s.", term, rules.Means(term.Field)))
-		}
+	if verdict == search.Undecided {
+		t.OnNotice(fmt.Sprintf("kiln: entry %d is undecided: %s", index, why))
 	}
-	rival := t.log.Rival(c, t.Terms...)
-	return func(index int64, leaf kind.Leaf) search.Verdict {
-		verdict := rules.Judge(leaf, terms...)
-		// To stop here would let a writer stop the monitor, and to go on would let a server blind it.
-		if verdict != search.Match && rival != nil {
-			if name := rival(leaf); name != "" {
-				t.OnNotice(fmt.Sprintf("kiln: entry %d is undecided: it matches if the log is of kind %s, and no signature says that it isn't", index, name))
-				return search.Undecided
-			}
-		}
-		if verdict == search.Undecided {
-			t.OnNotice(fmt.Sprintf("kiln: entry %d is undecided: it can't be read for its terms, so it may be a match", index))
-		}
-		return verdict
-	}, nil
+	return verdict
 }

@@ -3,7 +3,6 @@ package query
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/kind"
@@ -14,6 +13,8 @@ import (
 // holds one segment's pairs at a time, which come to 256 MiB at most.
 type Audit struct {
 	Index *Index
+	// Start is the first entry that the audit needs, or the log's size if it needs none.
+	Start int64
 	// Unchecked counts the entries of the segments that are left out: those that start
 	// before the first entry asked for, or end beyond the checkpoint.
 	Unchecked int64
@@ -35,38 +36,28 @@ func (l *Log) Audit(ctx context.Context, x, passed *Index, from int64) (*Audit, 
 	if err != nil {
 		return nil, err
 	}
-	known := map[search.Segment]bool{}
+	var known []search.Segment
 	if passed != nil {
 		if _, err := l.admit(ctx, passed); errors.As(err, new(*False)) {
 			return nil, err
 		} else if err == nil {
-			for _, s := range passed.Cover {
-				known[s] = true
-			}
+			known = passed.Cover
 		}
 	}
-	a := &Audit{Index: x, log: l, rules: rules}
+	a := &Audit{Index: x, Start: l.Checkpoint.Tree.N, log: l, rules: rules}
 	for _, s := range x.Cover {
 		switch {
-		case known[s]:
+		case slices.Contains(known, s):
 		case s.Start < from || s.End > l.Checkpoint.Tree.N:
 			a.Unchecked += s.Len()
 		default:
-			a.due = append(a.due, s)
+			a.due, a.Start = append(a.due, s), min(a.Start, s.Start)
 		}
 	}
 	return a, nil
 }
 
-// Start returns the first entry that the audit needs, which is beyond any log if it needs none.
-func (a *Audit) Start() int64 {
-	if len(a.due) == 0 {
-		return math.MaxInt64
-	}
-	return a.due[0].Start
-}
-
-// Add must be given every entry in order, from [Audit.Start] or sooner to the checkpoint's
+// Add must be given every entry in order, from Start or sooner to the checkpoint's
 // end. If the statement is false, the error is a [False].
 func (a *Audit) Add(index int64, leaf kind.Leaf) error {
 	if a.built == len(a.due) || index < a.due[a.built].Start {

@@ -145,6 +145,9 @@ func printAudit(w io.Writer, r monitor.Report, checks string) {
 		printField(w, "read again", describeCoverage(*r.Reread, r.ResumedAt-r.Reread.Of))
 	}
 	reportCheckpoint(r.Checkpoint).print(w)
+	if !r.KindAuthenticated {
+		printField(w, "kind", r.Kind+" (not authenticated)")
+	}
 	if checks != "" {
 		printField(w, "checked", checks)
 	}
