@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
@@ -43,10 +42,6 @@ func (l Log) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor Rotat
 	if covered.Of == 0 {
 		return cursor, covered, nil
 	}
-	v, _, err := l.view(ctx, tree)
-	if err != nil {
-		return cursor, covered, err
-	}
 	start, end := max(cursor.Next, old.Start), min(cursor.End, old.End)
 	if start >= end {
 		start, end = old.Start, old.End
@@ -55,7 +50,7 @@ func (l Log) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor Rotat
 	// First comes the rest of this pass, and then the next pass, less what was just read.
 	for _, part := range []Range{{start, end}, {old.Start, start}, {end, old.End}} {
 		next := part.Start
-		err := v.audit(ctx, next, part.End, func(first int64, leaves []kind.Leaf) error {
+		err := l.audit(ctx, tree, next, part.End, nil, func(first int64, leaves []kind.Leaf) error {
 			// To stop a bundle sooner would hide a fault that comes after that bundle's leaves.
 			if covered.Bytes >= budget {
 				return errSpent
@@ -76,7 +71,7 @@ func (l Log) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor Rotat
 		case errors.Is(err, errSpent):
 			return Rotation{next, old.End}, covered, nil
 		case err != nil:
-			return cursor, covered, l.explainMissing(ctx, tree, next, err, 0, tiles.Bundles)
+			return cursor, covered, err
 		}
 	}
 	return Rotation{}, covered, nil

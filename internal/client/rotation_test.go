@@ -74,5 +74,5 @@ func TestARotationFindsDamageToAttachmentsBundlesAndUpperTiles(t *testing.T) {
 
 	l.Flip("tile/1/000.p/8", 3)
 	_, _, err = reread(t, reader, l, old, client.Rotation{})
-	wantFault(t, err, "tile/1/000.p/8", -1)
+	wantFault(t, err, "tile/1/000.p/8 or tile/0/008.p/52", -1)
 }

@@ -28,7 +28,7 @@ var (
 	// ErrPastEnd means that an audit was asked to start beyond the log's last entry.
 	ErrPastEnd = errors.New("the audit would start past the end of the log")
 	// ErrBadIndex means that the published statement can't be read or isn't the log's.
-	ErrBadIndex = errors.New("bad search index")
+	ErrBadIndex = errors.New("bad index")
 )
 
 // An Audit checks a log's entries and tiles, and builds its search index again.
