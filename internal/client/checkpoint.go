@@ -41,8 +41,8 @@ func Unsigned(note []byte) (Checkpoint, error) {
 }
 
 // Kept checks a checkpoint that an earlier run kept, so that a damaged file can't pass
-// for a fork. Only the log's own lines count: the cosignatures had their day when it
-// was kept, and may be too old by now, as its key may have been retired.
+// for a fork. Only the log's own lines count: the cosignatures were checked when it
+// was kept and may be too old by now, and its key may have been retired since.
 func (trust Trust) Kept(note []byte) (Checkpoint, error) {
 	trusted, err := trust(note)
 	if err != nil && !errors.Is(err, policy.ErrNoQuorum) && !errors.Is(err, policy.ErrRetired) {

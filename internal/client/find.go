@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,12 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/format/digest"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 )
 
-// ErrNotFound means that no entry of the tree has a leaf hash.
-var ErrNotFound = errors.New("the entry is not in the log")
+// ErrNotFound means that a search by content didn't find an entry.
+var ErrNotFound = errors.New("the entry was not found")
 
 // Find reads the level-0 tiles from an index on, and returns the first index whose
 // leaf hash matches. It calls match in the log's order. Headers are left out of the
@@ -44,31 +46,26 @@ func (l Log) Find(ctx context.Context, tree tlog.Tree, from int64, match func(in
 	return 0, ErrNotFound
 }
 
-// Absent is the [ErrNotFound] of [Target.ProveEntry].
-type Absent struct {
-	// From is where the search began, which is past 0 in a pruned log.
-	From int64
-	// Similar is which of the similar entries is at Index, or -1 if none was found.
-	Similar int
-	Index   int64
-}
-
-func (*Absent) Error() string { return ErrNotFound.Error() }
-func (*Absent) Unwrap() error { return ErrNotFound }
-
 // maxLookups is how many spellings of an entry a log is asked for, before its tiles are
 // searched for them all.
 const maxLookups = 6
 
-// ProveEntry finds an entry by its content, which is any one of some spellings, and
-// returns that one with its proof. Failing that, it returns the checkpoint with an
-// [Absent], which says whether the log has a similar entry. progress follows a search
-// of the tiles.
-func (t *Target) ProveEntry(ctx context.Context, trust Trust, spellings, similar [][]byte, progress func(done, total int64)) (c Checkpoint, entry []byte, proof Proof, err error) {
-	if t.Kind.Submitter != nil {
-		return c, nil, proof, fmt.Errorf("a %s log's leaves can't be found from a %s; give --index, with the index that `kiln add` printed", t.KindName, t.Kind.Input)
+// ProveFile finds the first entry that is a file, or its digest in any spelling, and
+// proves it. progress follows a search of the tiles.
+func (t *Target) ProveFile(ctx context.Context, trust Trust, file HashedFile, asDigest bool, progress func(done, total int64)) (c Checkpoint, proof Proof, err error) {
+	entry := file.Entry(asDigest)
+	switch k := t.Kind; {
+	case k.AddWith != "" && k.Recognizes != nil && !k.Recognizes(entry):
+		return c, proof, fmt.Errorf("%w: the file is not an entry of a %s log, whose entries and their proofs come from %s; find its index with `kiln search`", ErrNotFound, t.KindName, k.AddWith)
+	case k.Submitter != nil:
+		return c, proof, fmt.Errorf("%w: a %s log's leaves can't be found from a %s; use the index that `kiln add` printed", ErrNotFound, t.KindName, k.Input)
+	case entry == nil:
+		return c, proof, fmt.Errorf("%w: the file is over the limit of %d bytes for an entry, counting any final newline", ErrNotFound, tiles.MaxEntry)
 	}
-	index := int64(-1)
+	index, spellings := int64(-1), [][]byte{entry}
+	if asDigest {
+		spellings = digest.Spellings(file.Sum, digest.Names(file.Path)...)
+	}
 	for _, spelling := range spellings[:min(len(spellings), maxLookups)] {
 		if hint, ok := t.Lookup(ctx, t.About, tiles.LeafHash(spelling)); ok {
 			index, entry = hint, spelling
@@ -76,12 +73,12 @@ func (t *Target) ProveEntry(ctx context.Context, trust Trust, spellings, similar
 		}
 	}
 	if c, err = t.Checkpoint(ctx, trust, index+1); err != nil {
-		return c, nil, proof, err
+		return c, proof, err
 	}
 	reader := t.ProofReader(ctx, c)
 	if index < 0 || reader.Attributes() {
-		if index, entry, err = reader.findKept(ctx, c.Tree, spellings, similar, progress); err != nil {
-			return c, nil, proof, err
+		if index, entry, err = reader.findFile(ctx, c.Tree, file, asDigest, spellings, progress); err != nil {
+			return c, proof, err
 		}
 	}
 	if reader.Attributes() {
@@ -89,37 +86,50 @@ func (t *Target) ProveEntry(ctx context.Context, trust Trust, spellings, similar
 	} else {
 		proof, err = reader.Prover(ctx, c).Entry(index, entry)
 	}
-	return c, entry, proof, err
+	// The extra line holds any header, and then the digest as it was spelled.
+	if asDigest && !bytes.HasSuffix(proof.Extra, entry) {
+		proof.Extra = slices.Concat(proof.Extra, entry)
+	}
+	return c, proof, err
 }
 
-// findKept searches all that a log hasn't pruned.
-func (l Log) findKept(ctx context.Context, tree tlog.Tree, spellings, similar [][]byte, progress func(done, total int64)) (index int64, found []byte, err error) {
-	wanted := map[tlog.Hash][]byte{}
+// findFile searches all that a log hasn't pruned for one of a file's spellings.
+func (l Log) findFile(ctx context.Context, tree tlog.Tree, file HashedFile, asDigest bool, spellings [][]byte, progress func(done, total int64)) (index int64, found []byte, err error) {
+	wanted, differences := map[tlog.Hash][]byte{}, map[tlog.Hash]string{}
 	for _, entry := range spellings {
 		wanted[tiles.LeafHash(entry)] = entry
 	}
-	var others []tlog.Hash
-	for _, entry := range similar {
-		others = append(others, tiles.LeafHash(entry))
+	for _, near := range file.nearMisses {
+		if entry := near.Entry(asDigest); entry != nil {
+			differences[tiles.LeafHash(entry)] = near.difference
+		}
 	}
-	absent := &Absent{Similar: -1}
+	var from int64
+	var nearMiss error
 	match := func(index int64, leaf tlog.Hash) (ok bool) {
 		if index%tiles.Width == 0 {
-			progress(index-absent.From, tree.N-absent.From)
+			progress(index-from, tree.N-from)
 		}
-		if absent.Similar < 0 {
-			absent.Similar, absent.Index = slices.Index(others, leaf), index
+		if difference := differences[leaf]; difference != "" && nearMiss == nil {
+			nearMiss = fmt.Errorf("%w, but only a final newline differs: the log has the file at index %d, %s", ErrNotFound, index, difference)
 		}
 		found, ok = wanted[leaf]
 		return ok
 	}
+	searched := fmt.Sprintf("the log's tree of size %d", tree.N)
 	index, err = l.Find(ctx, tree, 0, match)
 	if pruned, ok := errors.AsType[*Pruned](err); ok {
-		absent.From = pruned.First
-		index, err = l.Find(ctx, tree, pruned.First, match)
+		from = pruned.First
+		searched = fmt.Sprintf("the %d entries from %d on (the log has pruned or lost those before, and it may be one of them)", tree.N-from, from)
+		index, err = l.Find(ctx, tree, from, match)
 	}
-	if errors.Is(err, ErrNotFound) {
-		return 0, nil, absent
+	switch {
+	case !errors.Is(err, ErrNotFound):
+		return index, found, err
+	case nearMiss != nil:
+		return 0, nil, nearMiss
+	case asDigest:
+		return 0, nil, fmt.Errorf("%w: no digest of the file is in %s; the entry holds the file's name too, so give it the name that it was added under, with any folders in that name", err, searched)
 	}
-	return index, found, err
+	return 0, nil, fmt.Errorf("%w in %s; it must match the file byte for byte", err, searched)
 }

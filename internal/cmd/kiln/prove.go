@@ -1,16 +1,11 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/format/tiles"
 )
 
 func newProveCommand() *cobra.Command {
@@ -63,13 +58,13 @@ A CT log needs --index.`,
 		var c client.Checkpoint
 		var proof client.Proof
 		if !byIndex {
-			c, proof, err = proveFile(ctx, log, trust, file, *digest, bar)
+			c, proof, err = log.ProveFile(ctx, trust, file.HashedFile, *digest, bar.set)
 		} else if c, err = log.Checkpoint(ctx, trust, index+1); err == nil {
 			proof, err = log.ProofReader(ctx, c).ProveIndex(ctx, c, index)
 		}
 		bar.clear()
 		if err != nil {
-			return err
+			return advise(err, client.ErrNotFound, "To prove an entry by its index, give --index. A file that was added with --digest needs --digest here")
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), struct {
@@ -77,7 +72,7 @@ A CT log needs --index.`,
 				Proof string `json:"proof"`
 				attributionReport
 				checkpointReport
-			}{proof.Index, string(proof.Text()), reportAttribution(signedFormat(c), proof.Extra), reportCheckpoint(c)})
+			}{proof.Index, string(proof.Text()), proofAttribution(c, proof), reportCheckpoint(c)})
 		}
 		text := string(proof.Text())
 		if isTerminal(cmd.OutOrStdout()) {
@@ -87,45 +82,4 @@ A CT log needs --index.`,
 		return err
 	}
 	return cmd
-}
-
-func proveFile(ctx context.Context, log *client.Target, trust client.Trust, file hashedFile, asDigest bool, bar *progress) (client.Checkpoint, client.Proof, error) {
-	name, entry := inputName(file.name), file.entry(asDigest)
-	if k := log.Kind; k.AddWith != "" && k.Recognizes != nil && !k.Recognizes(entry) {
-		return client.Checkpoint{}, client.Proof{}, fmt.Errorf("%s is not an entry of a %s log, whose entries and their proofs come from %s; find its index with `kiln search`, and give --index", name, log.KindName, k.AddWith)
-	}
-	near := slices.DeleteFunc(file.twins, func(t twin) bool { return t.entry(asDigest) == nil })
-	tooLarge := fmt.Errorf("%s is over the limit of %d bytes for an entry; if it was added with --digest, give --digest here, and for one of its lines give --index", name, tiles.MaxEntry)
-	if entry == nil && len(near) == 0 {
-		return client.Checkpoint{}, client.Proof{}, tooLarge
-	}
-	if entry == nil {
-		return client.Checkpoint{}, client.Proof{}, fmt.Errorf("%w. Without its final newline it would fit", tooLarge)
-	}
-	var similar [][]byte
-	for _, t := range near {
-		similar = append(similar, t.entry(asDigest))
-	}
-	c, entry, proof, err := log.ProveEntry(ctx, trust, file.spellings(asDigest), similar, bar.set)
-	var absent *client.Absent
-	if !errors.As(err, &absent) {
-		// The extra line holds any header, and then the digest as it was spelled.
-		if asDigest && !bytes.HasSuffix(proof.Extra, entry) {
-			proof.Extra = slices.Concat(proof.Extra, entry)
-		}
-		return c, proof, err
-	}
-	searched := "the log's " + count(c.Tree.N, "entry", "entries")
-	if absent.From > 0 {
-		searched = fmt.Sprintf("the %s from %d on (the log has pruned or lost those before, and it may be one of them)", count(c.Tree.N-absent.From, "entry", "entries"), absent.From)
-	}
-	switch {
-	case absent.Similar >= 0:
-		err = fmt.Errorf("%s was not found as it is, but only a final newline differs: the log has it at index %d, %s; match that, or give --index %[2]d", name, absent.Index, near[absent.Similar].difference)
-	case asDigest:
-		err = fmt.Errorf("no digest of %s is among %s; the entry holds the file's name too, so give it the name that it was added under, with any folders in that name", name, searched)
-	default:
-		err = fmt.Errorf("%s is not among %s; an entry must match byte for byte, and one that was added with --digest needs --digest here", name, searched)
-	}
-	return c, proof, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 )
 
 // An entryReport is a checked entry, as JSON.
@@ -35,7 +36,7 @@ func reportEntry(format kind.Format, index int64, leaf kind.Leaf) joinedObjects 
 	return report
 }
 
-// reportTaken is reportEntry for an entry that may have been taken without being a sure match.
+// reportTaken is reportEntry for a search's match, or for an entry that the search couldn't decide.
 func reportTaken(format kind.Format, index int64, leaf kind.Leaf, undecided bool) joinedObjects {
 	report := reportEntry(format, index, leaf)
 	if undecided {
@@ -57,6 +58,44 @@ func (objects joinedObjects) MarshalJSON() ([]byte, error) {
 		fields = append(fields, b.Bytes()[len("{"):b.Len()-len("}\n")])
 	}
 	return fmt.Appendf(nil, "{%s}", bytes.Join(fields, []byte(","))), nil
+}
+
+// An attributionReport is a log's word on who sent an entry, and when. It is empty
+// for a log that doesn't say.
+type attributionReport struct {
+	Time     string `json:"time,omitempty"`
+	Writer   string `json:"writer,omitempty"`
+	Identity string `json:"identity,omitempty"`
+}
+
+func reportAttribution(format kind.Format, header []byte) attributionReport {
+	if attributor, ok := format.(kind.Attributor); ok {
+		if a, _, ok := attributor.CutHeader(header); ok {
+			return attributionReport{kind.FormatTime(a.Time), a.Name, a.Identity()}
+		}
+	}
+	return attributionReport{}
+}
+
+// proofAttribution reads a proof's header, if the log has signed that its kind has them.
+func proofAttribution(c client.Checkpoint, proof client.Proof) attributionReport {
+	return reportAttribution(clients.All()[c.Kind].Format, proof.Extra)
+}
+
+func (r attributionReport) print(w io.Writer) {
+	for _, field := range [][2]string{{"time", r.Time}, {"writer", r.Writer}, {"identity", r.Identity}} {
+		if field[1] != "" {
+			printField(w, field[0], field[1])
+		}
+	}
+}
+
+// columns returns the three values, each before a tab, which none of them holds.
+func (r attributionReport) columns() string {
+	if r.Time == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s\t%s\t%s\t", r.Time, escape(r.Writer), escape(r.Identity))
 }
 
 // A checkpointReport says which checkpoint a result rests on.

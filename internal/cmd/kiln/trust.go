@@ -4,43 +4,41 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
+	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 )
 
 // trustSettings are the flags that say which checkpoints to believe.
 type trustSettings struct {
-	cmd        *cobra.Command
-	keys       []string
-	policyFile string
-	options    policy.Options
-	// policy is set by load, to one log's keys. It stays nil if no key or policy was given.
+	cmd     *cobra.Command
+	from    client.KeyOptions
+	options policy.Options
+	// load sets these. They stay empty if no key or policy was given.
+	keys   client.Keys
 	policy *policy.Policy
-	// namedByFile means that a key's origin was worked out from a URL beside it.
-	namedByFile bool
-	// originsAtURL are those that a file of published keys gives for the command's URL.
-	originsAtURL []string
-	// kinds has, by their names, the kind of the keys that came in a kind's own file.
-	kinds map[string]string
+	kinds  map[string]string
 }
 
 func trustFlags(cmd *cobra.Command) *trustSettings {
-	t, flags := &trustSettings{cmd: cmd, kinds: map[string]string{}}, cmd.Flags()
-	flags.StringArrayVar(&t.keys, "key", nil, "trust this `KEY`, or a file: verifier keys, PEM, base64, log.v3.json, a CT log list or trusted_root.json; may repeat")
-	flags.StringVar(&t.policyFile, "policy", "", "trust the logs and witnesses of this tlog-policy `FILE`")
+	t, flags := &trustSettings{cmd: cmd}, cmd.Flags()
+	flags.StringArrayVar(&t.from.Keys, "key", nil, "trust this `KEY`, or a file: verifier keys, PEM, base64, log.v3.json, a CT log list or trusted_root.json; may repeat")
+	flags.StringVar(&t.from.PolicyFile, "policy", "", "trust the logs and witnesses of this tlog-policy `FILE`")
 	flags.StringVar(&t.options.Origin, "origin", "", "the checkpoint's `ORIGIN`, if the keys are of several logs, or have no name or another")
 	flags.Var((*age)(&t.options.MaxAge), "max-age", "count only cosignatures younger than `AGE`, such as 24h or 30d")
 	return t
 }
 
-func (t *trustSettings) given() bool { return len(t.keys) > 0 || t.policyFile != "" }
+func (t *trustSettings) given() bool { return len(t.from.Keys) > 0 || t.from.PolicyFile != "" }
 
 // require is load for a command that believes nothing unsigned.
 func (t *trustSettings) require() (client.Trust, error) {
@@ -51,100 +49,53 @@ func (t *trustSettings) require() (client.Trust, error) {
 }
 
 // load reads the keys and the policy. With neither, no signature is checked.
-func (t *trustSettings) load() (client.Trust, error) {
+func (t *trustSettings) load() (_ client.Trust, err error) {
 	switch {
-	case t.options.MaxAge < 0:
-		return nil, usagef("--max-age can't be negative")
-	case t.options.MaxAge != 0 && t.policyFile == "":
+	case t.options.MaxAge != 0 && t.from.PolicyFile == "":
 		return nil, usagef("--max-age limits the age of witnesses' cosignatures, so it needs --policy")
 	case t.options.Origin != "" && !t.given():
 		return nil, usagef("--origin needs --key or --policy")
 	case !t.given():
 		return client.Unsigned, nil
 	}
-	p := new(policy.Policy)
-	if t.policyFile != "" {
-		text, err := config.ReadText(t.policyFile, policy.MaxBytes)
-		if err != nil {
-			return nil, err
-		}
-		if p, err = policy.Parse(t.policyFile, text); err != nil {
-			return nil, err
-		}
+	t.from.Options, t.from.Location, t.from.Kinds = t.options, t.cmd.Flags().Arg(0), clients.All()
+	if t.keys, err = client.LoadKeys(t.from); errors.Is(err, client.ErrWhichLog) {
+		return nil, usagef("%w\nGive --origin, with the first line of the log's checkpoint, or give only its verifier keys, as `kiln keys LOG` prints them", err)
 	}
-	for _, value := range t.keys {
-		var err error
-		if p, err = t.withKey(p, value); err != nil {
-			return nil, err
-		}
-	}
-	p, err := t.pickLog(p)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(p.Logs) == 0 && len(p.Retired) > 0:
-		return nil, errors.New("every key that you gave for the log is retired; give its current key too, which `kiln keys` prints")
-	case len(p.Logs) == 0:
-		return nil, fmt.Errorf("%s names no log; add a `log VKEY` line to it, or give --key as well", t.policyFile)
-	}
-	t.policy = p
-	return t.trust, nil
-}
-
-// url returns the command's first argument, or "" if that isn't a log's URL.
-func (t *trustSettings) url() string { return client.Canonical(t.cmd.Flags().Arg(0)) }
-
-// pickLog narrows keys of several origins to one log's, so that no log's files pass for
-// another's. Only the user's word counts, and nothing that a server says.
-func (t *trustSettings) pickLog(p *policy.Policy) (*policy.Policy, error) {
-	origins := p.Origins()
-	if len(origins) <= 1 {
-		return p, nil
-	}
-	if slices.Contains(origins, t.options.Origin) {
-		return p.ForOrigin(t.options.Origin), nil
-	}
-	picked, url := t.originsAtURL, t.url()
-	_, withoutScheme, _ := strings.Cut(url, "://")
-	for _, l := range p.Logs {
-		if url != "" && (l.Origin == withoutScheme || client.Canonical(l.URL) == url) {
-			picked = append(picked, l.Origin)
-		}
-	}
-	if picked = slices.Compact(picked); len(picked) == 1 {
-		return p.ForOrigin(picked[0]), nil
-	}
-	if t.options.Origin != "" {
-		return nil, usagef("the keys are of %d logs (%s), and --origin names none of them; name one, or give only the keys of the log that you mean", len(origins), policy.QuoteSome(origins))
-	}
-	return nil, usagef("the keys are of %d logs (%s); name the one that you mean with --origin, or give only its keys, as `kiln keys LOG` prints them", len(origins), policy.QuoteSome(origins))
+	t.policy, t.kinds = t.keys.Policy, t.keys.KindOf
+	return t.trust, err
 }
 
 func (t *trustSettings) trust(note []byte) (client.Checkpoint, error) {
-	c, err := client.Trusting(t.policy, t.options)(note)
-	if err == nil || !t.namedByFile {
-		return c, err
-	}
-	unsigned, parseErr := checkpoint.Parse(note)
-	if parseErr == nil && !slices.ContainsFunc(t.policy.Logs, func(l policy.Log) bool { return l.Origin == unsigned.Origin }) {
-		err = fmt.Errorf("%w\nNo URL in the key's file gives the origin %.255q. If that is the log that you mean, say so with --origin", err, unsigned.Origin)
-	}
-	return c, err
+	c, err := t.keys.Trust(note)
+	return c, adviseOnKeys(err)
 }
 
-// trustSaved is trust for a proof or an export, which may be from before a key was retired.
-// A log that is being read never gets it.
 func (t *trustSettings) trustSaved(note []byte) (client.Checkpoint, error) {
-	c, err := t.trust(note)
-	if errors.Is(err, policy.ErrRetired) {
-		return client.Trusting(t.policy.Past(), t.options)(note)
-	}
-	return c, err
+	c, err := t.keys.TrustSaved(note)
+	return c, adviseOnKeys(err)
 }
+
+func adviseOnKeys(err error) error {
+	err = advise(err, policy.ErrRetired, "To read a copy from before the key was retired, give that key alone with --key")
+	return advise(err, policy.ErrKeyName, "If that is the log that you mean, say so with --origin")
+}
+
+// advise adds a line that names a flag to an error, if that has a certain cause.
+func advise(err, cause error, advice string) error {
+	if errors.Is(err, cause) {
+		return fmt.Errorf("%w\n%s", err, advice)
+	}
+	return err
+}
+
+// verifierKeys and retiredKeys return the log's current and retired keys, after load.
+func (t *trustSettings) verifierKeys() []string { return t.keys.Current }
+func (t *trustSettings) retiredKeys() []string  { return t.keys.Retired }
 
 // retiredSigners returns the retired keys on which a checkpoint rests.
 func (t *trustSettings) retiredSigners(c client.Checkpoint) []string {
-	return slices.DeleteFunc(t.retiredKeys(), func(key string) bool { return !slices.Contains(c.Signers, key) })
+	return slices.DeleteFunc(slices.Clone(t.keys.Retired), func(key string) bool { return !slices.Contains(c.Signers, key) })
 }
 
 func (t *trustSettings) tellRetired(w io.Writer, c client.Checkpoint) {
@@ -153,22 +104,41 @@ func (t *trustSettings) tellRetired(w io.Writer, c client.Checkpoint) {
 	}
 }
 
-// verifierKeys returns the log's current keys, after load.
-func (t *trustSettings) verifierKeys() (keys []string) {
-	if t.policy != nil {
-		for _, log := range t.policy.Logs {
-			keys = append(keys, log.VerifierKey)
-		}
+// An age is a flag's duration, which may also be in weeks and days.
+type age time.Duration
+
+var (
+	longUnit = regexp.MustCompile(`[0-9.]+[wd]`)
+	capitalM = regexp.MustCompile(`[0-9.]M`)
+
+	errAmbiguousAge = errors.New("M could mean minutes or months; write minutes as in 6m, and months in days, as in 180d")
+)
+
+func (a *age) Set(text string) error {
+	if capitalM.MatchString(text) {
+		return errAmbiguousAge
 	}
-	return keys
+	// Go has no unit above the hour.
+	inHours := longUnit.ReplaceAllStringFunc(strings.ToLower(strings.TrimSpace(text)), func(part string) string {
+		n, err := strconv.ParseFloat(part[:len(part)-1], 64)
+		if err != nil {
+			return part // It fails below.
+		}
+		return strconv.FormatFloat(n*map[byte]float64{'w': 7 * 24, 'd': 24}[part[len(part)-1]], 'f', -1, 64) + "h"
+	})
+	d, err := time.ParseDuration(inHours)
+	if err != nil || d <= 0 {
+		return errors.New("write a number and a unit (w, d, h, m or s), such as 30d or 1d12h, of more than 0 and at most 290 years")
+	}
+	*a = age(d)
+	return nil
 }
 
-// retiredKeys returns the log's retired keys, after load.
-func (t *trustSettings) retiredKeys() (keys []string) {
-	if t.policy != nil {
-		for _, log := range t.policy.Retired {
-			keys = append(keys, log.VerifierKey)
-		}
+func (a *age) String() string {
+	if *a == 0 {
+		return ""
 	}
-	return keys
+	return time.Duration(*a).String()
 }
+
+func (*age) Type() string { return "duration" }

@@ -1,21 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/format/digest"
 	"github.com/kiln-log/kiln/internal/format/policy"
-	"github.com/kiln-log/kiln/internal/format/tiles"
-	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 )
 
 const (
@@ -48,25 +46,23 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
   kiln verify --export ann.export user=ann --key log.vkey`,
 		Args: takes(1, "FILE"),
 	}
-	settings, asJSON, required := trustFlags(cmd), jsonFlag(cmd), demandFlags(cmd)
-	proofPath := cmd.Flags().String("proof", "", "the `PROOF` file (default FILE"+proofSuffix+")")
+	settings, asJSON, flags := trustFlags(cmd), jsonFlag(cmd), cmd.Flags()
+	var required client.Requirements
+	flags.StringArrayVar(&required.Writers, "writer", nil, "fail unless an events log names this `WRITER`; may repeat")
+	flags.StringArrayVar(&required.Identities, "identity", nil, "fail unless an events log names this OIDC `IDENTITY`: the issuer, a space and the subject; may repeat")
+	flags.StringArrayVar(&required.Names, "name", nil, "fail unless the file's digest was logged under this `NAME` (default: the file's own); may repeat")
+	proofPath := flags.String("proof", "", "the `PROOF` file (default FILE"+proofSuffix+")")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := required.checkUsage(); err != nil {
-			return err
+		if slices.ContainsFunc(required.Identities, func(identity string) bool { return !strings.Contains(identity, " ") }) {
+			return usagef("--identity takes the issuer, a space and the subject, as verify prints them; put them in quotes")
 		}
 		if _, err := settings.require(); err != nil {
 			return err
 		}
-		path := *proofPath
-		if path == "" {
-			path = args[0] + proofSuffix
-		}
+		path := cmp.Or(*proofPath, args[0]+proofSuffix)
 		text, err := config.ReadText(path, maxProofBytes)
 		if errors.Is(err, fs.ErrNotExist) && *proofPath == "" {
-			if k, ok := owner(settings.verifierKeys()); ok {
-				return errNotVerbatim(k, "INDEX")
-			}
-			return usagef("there is no %s; name the proof with --proof", path)
+			return cmp.Or(settings.keys.CheckVerifiable(settings.verifierKeys(), "INDEX"), usagef("there is no %s; name the proof with --proof", path))
 		} else if err != nil {
 			return err
 		}
@@ -74,41 +70,38 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 		if err != nil {
 			return fmt.Errorf("bad proof %s: %w", path, err)
 		}
-		c, err := settings.trustSaved(proof.Checkpoint)
-		if err != nil {
-			return fmt.Errorf("bad checkpoint in the proof %s: %w", path, err)
-		}
 		file, err := hashFile(cmd, args[0])
 		if err != nil {
 			return err
 		}
-		names := slices.Concat(required.namesFor(args[0]), digest.Names(args[0]))
-		entry, err := checkProof(file, names, proof, c)
+		c, loggedAs, err := settings.keys.VerifyFile(file.HashedFile, proof, required)
 		if err != nil {
-			return explainMismatch(path, file, names, proof, c, err)
-		}
-		if err := required.check(args[0], entry); err != nil {
-			return fmt.Errorf("%s is in the log, at index %d, but %w", inputName(args[0]), proof.Index, err)
+			advice := "If the file had another name, give that with --name"
+			if args[0] == stdinName {
+				advice = "The standard input has no name; give the one that you expect with --name"
+			}
+			return fmt.Errorf("the proof %s doesn't hold for %s: %w", path, inputName(args[0]), advise(adviseOnKeys(err), client.ErrOtherName, advice))
 		}
 
-		out := cmd.OutOrStdout()
+		out, who := cmd.OutOrStdout(), proofAttribution(c, proof)
 		if *asJSON {
 			return printJSON(out, struct {
-				File   string `json:"file"`
-				SHA256 string `json:"sha256"`
-				provedEntry
+				File     string `json:"file"`
+				SHA256   string `json:"sha256"`
+				LoggedAs string `json:"logged_as,omitempty"`
+				attributionReport
 				Index int64 `json:"index"`
 				checkpointReport
 				Retired []string `json:"retired_signers,omitempty"`
-			}{args[0], fmt.Sprintf("%x", file.sum), entry, proof.Index, reportCheckpoint(c), settings.retiredSigners(c)})
+			}{args[0], fmt.Sprintf("%x", file.Sum), loggedAs, who, proof.Index, reportCheckpoint(c), settings.retiredSigners(c)})
 		}
-		if entry.LoggedAs == "" {
+		if loggedAs == "" {
 			fmt.Fprintf(out, "Verified: %s is in the log.\n", escape(args[0]))
 		} else {
 			fmt.Fprintf(out, "Verified: the SHA-256 of %s is in the log.\n", escape(args[0]))
-			printField(out, "logged as", entry.LoggedAs)
+			printField(out, "logged as", loggedAs)
 		}
-		entry.print(out)
+		who.print(out)
 		printField(out, "index", proof.Index)
 		reportCheckpoint(c).print(out)
 		settings.tellRetired(out, c)
@@ -117,85 +110,23 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 	return withExports(cmd, settings, asJSON)
 }
 
-// A provedEntry is what a log says of a file.
-type provedEntry struct {
-	// LoggedAs is the name in a digest, and empty for a file that was logged whole.
-	LoggedAs string `json:"logged_as,omitempty"`
-	attributionReport
-	// fileName is LoggedAs without its escapes.
-	fileName string
-}
+type hashedFile struct{ client.HashedFile }
 
-// checkProof checks that a proof's entry is the file, or the file's digest. If the proof
-// doesn't hold the digest's line, that is looked for under some names.
-func checkProof(file hashedFile, names []string, proof client.Proof, c client.Checkpoint) (provedEntry, error) {
-	// Nothing signs the extra line, so it counts only as part of the leaf that is proved.
-	who, entry := cutAttribution(signedFormat(c), proof.Extra)
-	header := proof.Extra[:len(proof.Extra)-len(entry)]
-	proves := func(entry []byte) bool { return proof.Includes(c.Tree, tiles.LeafHash(slices.Concat(header, entry))) }
-	if file.content != nil && proves(file.content) {
-		return provedEntry{attributionReport: who}, nil
-	}
-	if len(entry) == 0 {
-		spellings := digest.Spellings(file.sum, names...)
-		i := slices.IndexFunc(spellings, proves)
-		if i < 0 {
-			return provedEntry{}, fmt.Errorf("%w. If its digest was logged under another name, give that with --name", errNoPath(proof))
-		}
-		entry = spellings[i]
-	}
-	line, isDigest := digest.Read(entry)
-	switch {
-	case !isDigest || !proves(entry):
-		return provedEntry{}, errNoPath(proof)
-	case line.Sum != file.sum:
-		return provedEntry{}, fmt.Errorf("the file's SHA-256 is %x, and the log has %x for %q; this is not the file that was logged", file.sum, line.Sum, line.Name)
-	}
-	return provedEntry{line.Name, who, line.FileName}, nil
-}
+func (f hashedFile) entry(asDigest bool) []byte { return f.Entry(asDigest) }
 
-func errNoPath(proof client.Proof) error {
-	return fmt.Errorf("its hashes don't lead from this file, at index %d, to the checkpoint's root; the file or the proof was changed, or the proof is another file's", proof.Index)
-}
-
-// explainMismatch looks for an innocent cause before it lets err speak of changes.
-func explainMismatch(path string, file hashedFile, names []string, proof client.Proof, c client.Checkpoint, err error) error {
-	for _, t := range file.twins {
-		if _, err := checkProof(t.hashedFile, names, proof, c); err == nil {
-			return fmt.Errorf("the proof %s doesn't hold for %s as it is, but only a final newline differs: the log has it %s; match that, and verify it again", path, file.name, t.difference)
-		}
+// hashFile reads a file, or the standard input, with a progress bar.
+func hashFile(cmd *cobra.Command, name string) (hashedFile, error) {
+	r, err := openInput(cmd, name)
+	if err != nil {
+		return hashedFile{}, err
 	}
-	index := strconv.FormatInt(proof.Index, 10)
-	if k, ok := owner(c.Signers); ok {
-		return errNotVerbatim(k, index)
+	defer r.Close()
+	var size int64
+	if info, err := os.Stat(name); err == nil {
+		size = info.Size()
 	}
-	err = fmt.Errorf("the proof %s doesn't hold for %s: %w", path, file.name, err)
-	for name, k := range clients.All() {
-		switch hasHeader := reportAttribution(k.Format, proof.Extra).Time != ""; {
-		case hasHeader && c.Kind != name:
-			return fmt.Errorf("the proof %s has an entry's header, and the log's key hasn't signed that its kind is %s; a line of the checkpoint was removed, or the header is made up", path, name)
-		case !hasHeader && c.Kind == name && k.MaxHeader > 0:
-			return fmt.Errorf("the proof %s lacks the entry's header, in its extra line; get it again with `kiln prove LOG --index %s --key KEY`", path, index)
-		}
-		// Such a log may have a plain key too, for its witnesses.
-		if k.IsInput != nil && k.IsInput(file.content) {
-			return fmt.Errorf("if %s is a %s log, %w\nIf it is not, %w", c.Origin, name, errNotVerbatim(k, index), err)
-		}
-	}
-	return err
-}
-
-// owner returns the kind that one of some keys belongs to, if its leaves are more
-// than what was submitted.
-func owner(keys []string) (kind.Client, bool) {
-	for _, k := range clients.All() {
-		if !k.Verbatim && k.OwnsKey != nil && slices.ContainsFunc(keys, k.OwnsKey) {
-			return k, true
-		}
-	}
-	return kind.Client{}, false
-}
-
-func errNotVerbatim(k kind.Client, index string) error {
-	return fmt.Errorf("verify can't check a certificate or its %s, which says nothing against the file: the log's leaf also holds the %s's timestamp. `kiln get LOG %s` prints the verified entry, to compare", k.Input, k.Statement, index)
+	bar := newProgress(cmd.ErrOrStderr(), "MiB hashed")
+	defer bar.clear()
+	f, err := client.HashFile(name, r, func(read int64) { bar.show(read>>20, float64(read), float64(size)) })
+	return hashedFile{f}, err
 }

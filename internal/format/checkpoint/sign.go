@@ -96,10 +96,6 @@ func (s Signer) SameType(verifierKey string) bool {
 	return err == nil && bytes.HasPrefix(public, s.Public[:1])
 }
 
-// Signed reports whether a note has a line under s's name and ID. It doesn't
-// verify that line.
-func (s Signer) Signed(note []byte) bool { return SignatureBy(s.VerifierKey(), note) != nil }
-
 // SignatureBy returns what follows the ID in a key's line of a note, unverified,
 // or nil if there is no such line.
 func SignatureBy(verifierKey string, note []byte) []byte {

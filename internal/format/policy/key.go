@@ -113,6 +113,12 @@ func parseWitnessKey(text string) (*key, error) {
 	return nil, fmt.Errorf("%q is a log's key; a witness needs one of type 0x04 (Ed25519) or 0x06 (ML-DSA-44)", k)
 }
 
+// ed25519Key writes the verifier key of a log or a witness.
+func ed25519Key(name string, typ byte, public []byte) string {
+	typed := append([]byte{typ}, public...)
+	return checkpoint.Signer{Name: name, ID: checkpoint.KeyID(name, typed), Public: typed}.VerifierKey()
+}
+
 // verify checks what follows the ID in a signature line.
 func (k *key) verify(text, signature []byte) bool {
 	origin, _, _ := strings.Cut(string(text), "\n")

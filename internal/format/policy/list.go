@@ -1,14 +1,13 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/kiln-log/kiln/internal/format/textfile"
 )
 
 // Limits on a list of logs. The witness network's largest is for 40,000.
@@ -36,32 +35,9 @@ type ListedLog struct {
 // is how a log changes its key. The error has one line for each mistake, in the
 // form `name:line: message`.
 func ParseList(name string, text []byte) (List, error) {
-	p := listParser{parser: parser{file: name}, list: List{}}
-	started := false
-	for line := range strings.Lines(string(textfile.Clean(text))) {
-		p.line++
-		// A file that was appended to the list brings its BOM along.
-		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
-		switch {
-		case looksPrivate(line):
-			p.errorf("%w", ErrPrivate)
-			return nil, errors.Join(p.mistakes...)
-		case line == "" || line[0] == '#':
-		case started:
-			p.parseLine(line)
-		case strings.EqualFold(line, listHeader):
-			started = true
-		default:
-			p.errorf("a list of logs starts with the line `%s`; add it, or check that this is the right file", listHeader)
-			return nil, errors.Join(p.mistakes...)
-		}
-		if len(p.mistakes) >= maxMistakes {
-			p.errorf("too many mistakes to go on; check that the file is a list of logs")
-			return nil, errors.Join(p.mistakes...)
-		}
-	}
-	p.line = max(p.line, 1)
-	if !started {
+	p := listParser{lineReader: lineReader{file: name}, list: List{}}
+	p.read(text, "a list of logs", p.parseLine)
+	if !p.started {
 		p.errorf("the list is empty; start it with the line `%s`", listHeader)
 	}
 	p.finish()
@@ -72,8 +48,10 @@ func ParseList(name string, text []byte) (List, error) {
 }
 
 type listParser struct {
-	parser
+	lineReader
 	list List
+	// started means that the header has been read.
+	started bool
 	// entry is the one being read, or nil before the first.
 	entry *listEntry
 }
@@ -87,9 +65,18 @@ type listEntry struct {
 }
 
 func (p *listParser) parseLine(line string) {
+	// A file that was appended to the list brings its BOM along.
+	line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+	if line == "" || line[0] == '#' {
+		return
+	}
 	first := strings.Fields(line)[0]
 	keyword, value := strings.ToLower(first), strings.TrimSpace(line[len(first):])
 	switch {
+	case !p.started && strings.EqualFold(line, listHeader):
+		p.started = true
+	case !p.started:
+		p.stop("a list of logs starts with the line `" + listHeader + "`; add it, or check that this is the right file")
 	case !utf8.ValidString(line) || strings.ContainsFunc(value, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
 		p.errorf("the line has a control character, or isn't UTF-8; save the file as plain UTF-8 text")
 	case keyword == "vkey":
@@ -129,32 +116,27 @@ func (p *listParser) finish() {
 	if e == nil {
 		return
 	}
-	defer func(line int) { p.line = line }(p.line)
-	p.line = e.line
 	for _, example := range []string{"qpd 86400", "contact ops@example.com"} {
 		keyword, _, _ := strings.Cut(example, " ")
 		if _, ok := e.values[keyword]; !ok {
-			p.errorf("this log has no %s; add a line such as `%s` below its key", keyword, example)
+			p.errorAt(e.line, "this log has no %s; add a line such as `%s` below its key", keyword, example)
 		}
 	}
 	if e.key == nil {
 		return
 	}
-	origin, named := e.values["origin"]
-	if !named {
-		origin = e.key.name
-	}
+	origin := cmp.Or(e.values["origin"], e.key.name)
 	log, known := p.list[origin]
 	same := slices.IndexFunc(log.keys, func(k *key) bool { return k.keyName == e.key.keyName })
 	switch {
 	case same >= 0 && log.keys[same].text == e.key.text:
 		// Lists that were joined may share a log.
 	case same >= 0:
-		p.errorf("%q is also the name and ID of another key of this log; leave one out", e.key)
+		p.errorAt(e.line, "%q is also the name and ID of another key of this log; leave one out", e.key)
 	case len(log.keys) == maxListedKeys:
-		p.errorf("%q has more than %d keys; remove those that it has retired", origin, maxListedKeys)
+		p.errorAt(e.line, "%q has more than %d keys; remove those that it has retired", origin, maxListedKeys)
 	case !known && len(p.list) == maxListedLogs:
-		p.errorf("the list has more than %d logs; share them between two witnesses", maxListedLogs)
+		p.errorAt(e.line, "the list has more than %d logs; share them between two witnesses", maxListedLogs)
 	default:
 		p.list[origin] = ListedLog{Contact: e.values["contact"], keys: append(log.keys, e.key)}
 	}

@@ -2,10 +2,13 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -24,19 +27,6 @@ type Note struct {
 	signatures []signature
 }
 
-// ParseNote takes a signed checkpoint apart.
-func ParseNote(note []byte) (Note, error) {
-	body, signatures, err := split(note)
-	if err != nil {
-		return Note{}, err
-	}
-	c, err := checkpoint.Parse(body)
-	if err != nil {
-		return Note{}, err
-	}
-	return Note{c, body, note[len(body)+1:], signatures}, nil
-}
-
 // A signature is one line of a note.
 type signature struct {
 	keyName
@@ -48,24 +38,26 @@ type signature struct {
 // seconds returns the time of a cosignature that was verified.
 func (s signature) seconds() int64 { return int64(binary.BigEndian.Uint64(s.bytes)) }
 
-// split takes a note (c2sp.org/signed-note) apart. It is stricter than
+// ParseNote takes a signed checkpoint (c2sp.org/signed-note) apart. It is stricter than
 // note.Open, which takes several spellings of one signature.
-func split(note []byte) (text []byte, signatures []signature, err error) {
+func ParseNote(note []byte) (Note, error) {
 	end := bytes.LastIndex(note, []byte("\n\n"))
 	switch {
 	case len(note) > MaxNoteBytes:
-		return nil, nil, fmt.Errorf("the checkpoint is over the limit of %d bytes", MaxNoteBytes)
+		return Note{}, fmt.Errorf("the checkpoint is over the limit of %d bytes", MaxNoteBytes)
 	case bytes.Contains(note, []byte("\r\n")):
-		return nil, nil, errors.New("the checkpoint has CRLF line ends, which its signatures don't cover; keep it as it was served")
+		return Note{}, errors.New("the checkpoint has CRLF line ends, which its signatures don't cover; keep it as it was served")
 	case !utf8.Valid(note) || bytes.ContainsFunc(note, func(r rune) bool { return r < ' ' && r != '\n' }):
-		return nil, nil, errors.New("this is not a checkpoint, which is UTF-8 text with no control characters")
+		return Note{}, errors.New("this is not a checkpoint, which is UTF-8 text with no control characters")
 	case end < 0 || end+2 == len(note):
-		return nil, nil, errors.New("this is not a signed checkpoint, which has a blank line, then signature lines, and nothing after them")
+		return Note{}, errors.New("this is not a signed checkpoint, which has a blank line, then signature lines, and nothing after them")
 	case bytes.Contains(note[:end+1], []byte("\n\n")):
-		return nil, nil, errors.New("the checkpoint has more than one blank line")
+		return Note{}, errors.New("the checkpoint has more than one blank line")
 	}
-	signatures, err = parseSignatures(note[end+2:])
-	return note[:end+1], signatures, err
+	body, lines := note[:end+1], note[end+2:]
+	signatures, badLine := parseSignatures(lines)
+	c, badBody := checkpoint.Parse(body)
+	return Note{c, body, lines, signatures}, cmp.Or(badLine, badBody)
 }
 
 func parseSignatures(lines []byte) ([]signature, error) {
@@ -88,4 +80,57 @@ func parseSignatures(lines []byte) ([]signature, error) {
 		signatures = append(signatures, signature{keyName{name, binary.BigEndian.Uint32(raw)}, line, raw[4:]})
 	}
 	return signatures, nil
+}
+
+// signatureBy verifies all of a key's lines, and returns one, or the zero signature if
+// there is none.
+func (n Note) signatureBy(k *key) (newest signature, err error) {
+	for _, s := range n.signatures {
+		switch {
+		case s.keyName != k.keyName:
+		case !k.verify(n.Body, s.bytes):
+			return signature{}, fmt.Errorf("the signature by %q is invalid: the checkpoint was altered or damaged", k)
+		// A cosignature starts with its time, so this keeps the newest.
+		case bytes.Compare(s.bytes, newest.bytes) > 0:
+			newest = s
+		}
+	}
+	return newest, nil
+}
+
+var errExtended = errors.New("the checkpoint has extension lines, which an ML-DSA-44 signature doesn't cover; list another of the log's keys")
+
+// coveredBy reports whether a log's key signs all of the body.
+func (n Note) coveredBy(k *key) bool {
+	return k.typ != checkpoint.TypeMLDSA44 || len(n.Body) == len(n.Text())
+}
+
+// kindBy returns the kind of log that a key has signed, or "" if it has no kind line.
+func (n Note) kindBy(k *key) (string, error) {
+	const maxKindBytes = 64
+	id := checkpoint.KindKeyID(k.name, append([]byte{k.typ}, k.material...))
+	name := keyName{k.name, binary.BigEndian.Uint32(id[:])}
+	i := slices.IndexFunc(n.signatures, func(s signature) bool { return s.keyName == name })
+	if i < 0 {
+		return "", nil
+	}
+	kind, signed, ok := checkpoint.CutKind(n.signatures[i].bytes)
+	if !ok || len(kind) > maxKindBytes || !k.verify(n.OfKind(kind).Text(), signed) {
+		return "", fmt.Errorf("the line in which %q signs the log's kind is invalid: the checkpoint was altered or damaged", k)
+	}
+	return kind, nil
+}
+
+var kindName = regexp.MustCompile(`^[a-z][a-z0-9-]+$`)
+
+// keyNames returns the names and IDs in the signature lines, for an error. It leaves out
+// what looks like a kind line, whose ID is that of no key.
+func (n Note) keyNames() (names []string) {
+	const shortestSignature = 64
+	for _, s := range n.signatures {
+		if kind, signed, _ := checkpoint.CutKind(s.bytes); !kindName.MatchString(kind) || len(signed) < shortestSignature {
+			names = append(names, s.String())
+		}
+	}
+	return names
 }

@@ -1,12 +1,17 @@
 package policy
 
 import (
+	"cmp"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 
+	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/textfile"
 )
 
@@ -30,28 +35,13 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("%s:1: the file is over the limit of %d bytes; check that it is a policy", name, MaxBytes)
 	}
-	p := parser{
-		file: name, rules: map[string]*rule{}, definedAt: map[string]int{}, memberAt: map[string]int{},
-		keyAt: map[string]int{}, counts: map[string]int{},
-	}
-	for line := range strings.Lines(string(textfile.Clean(text))) {
-		p.line++
-		if looksPrivate(line) {
-			// The rest of the key may follow, so nothing more is quoted.
-			p.errorf("%w", ErrPrivate)
-			return nil, errors.Join(p.mistakes...)
-		}
-		p.parseLine(strings.TrimSuffix(line, "\n"))
-		if len(p.mistakes) >= maxMistakes {
-			p.errorf("too many mistakes to go on; check that the file is a policy")
-			return nil, errors.Join(p.mistakes...)
-		}
-	}
-	if len(p.converted) > 0 {
-		p.mistakes = append(p.mistakes, p.sigsumAdvice())
+	p := parser{lineReader: lineReader{file: name}, rules: map[string]*rule{}, keyAt: map[string]int{}, counts: map[string]int{}}
+	p.read(text, "a policy", p.parseLine)
+	if len(p.fromSigsum) > 0 {
+		p.errorAt(p.sigsumAt, "this is a Sigsum policy, with keys in hex; write those lines as below. "+
+			"A witness's key must have the name that it signs under, so correct any other name here first:\n%s", strings.Join(p.fromSigsum, "\n"))
 	}
 	if p.quorumAt == 0 {
-		p.line = max(p.line, 1)
 		p.errorf("the policy has no quorum; end it with `quorum NAME`, naming a witness or a group, or with `quorum none`")
 	}
 	if len(p.mistakes) > 0 {
@@ -60,23 +50,56 @@ func Parse(name string, text []byte) (*Policy, error) {
 	return &p.policy, nil
 }
 
-type parser struct {
-	policy   Policy
+// A lineReader goes through a policy or a list, and collects its mistakes.
+type lineReader struct {
 	file     string
 	line     int
 	mistakes []error
-	rules    map[string]*rule
-	counts   map[string]int
-	// These hold line numbers.
-	definedAt, memberAt, keyAt map[string]int
-	quorumAt                   int
-	sigsumAt                   int
-	// converted are the lines to write in place of those in Sigsum's format.
-	converted []string
+	// stopped means that nothing more is read or reported.
+	stopped bool
 }
 
-func (p *parser) errorf(format string, args ...any) {
-	p.mistakes = append(p.mistakes, fmt.Errorf("%s:%d: %w", p.file, p.line, fmt.Errorf(format, args...)))
+// read gives each line to parse. what is the sort of file that this should be.
+func (r *lineReader) read(text []byte, what string, parse func(line string)) {
+	for line := range strings.Lines(string(textfile.Clean(text))) {
+		switch r.line++; {
+		case r.stopped:
+			return
+		case looksPrivate(line):
+			// The rest of the key may follow, so nothing more is quoted.
+			r.stop(ErrPrivate.Error())
+		default:
+			parse(strings.TrimSuffix(line, "\n"))
+		}
+		if len(r.mistakes) >= maxMistakes {
+			r.stop("too many mistakes to go on; check that the file is " + what)
+		}
+	}
+}
+
+func (r *lineReader) errorf(format string, args ...any) { r.errorAt(max(r.line, 1), format, args...) }
+
+func (r *lineReader) errorAt(line int, format string, args ...any) {
+	if !r.stopped {
+		r.mistakes = append(r.mistakes, fmt.Errorf("%s:%d: %w", r.file, line, fmt.Errorf(format, args...)))
+	}
+}
+
+func (r *lineReader) stop(reason string) {
+	r.errorf("%s", reason)
+	r.stopped = true
+}
+
+type parser struct {
+	lineReader
+	policy Policy
+	rules  map[string]*rule
+	counts map[string]int
+	// These hold line numbers.
+	keyAt              map[string]int
+	quorumAt, sigsumAt int
+	// fromSigsum are the lines to write in place of those in Sigsum's format.
+	fromSigsum []string
 }
 
 func (p *parser) parseLine(line string) {
@@ -120,11 +143,11 @@ func (p *parser) parseLog(args []string) {
 		p.errorf("write a log as `log VKEY [URL]`")
 		return
 	}
-	if p.sigsumLog(args) {
-		return
-	}
-	if k := p.useKey(parseLogKey(args[0])); k != nil {
-		p.policy.Logs = append(p.policy.Logs, Log{Origin: k.name, VerifierKey: k.text, URL: strings.Join(args[1:], ""), key: k})
+	if public := sigsumKey(args[0]); public != nil {
+		origin := fmt.Sprintf("sigsum.org/v1/tree/%x", sha256.Sum256(public))
+		p.convertSigsum("log "+ed25519Key(origin, checkpoint.TypeEd25519, public), args[1:])
+	} else if k := p.useKey(parseLogKey(args[0])); k != nil {
+		p.policy.Logs = append(p.policy.Logs, LogKey{Origin: k.name, VerifierKey: k.text, URL: strings.Join(args[1:], ""), key: k})
 	}
 }
 
@@ -137,16 +160,28 @@ func (p *parser) parseWitness(args []string) {
 		p.errorf("write a witness as `witness NAME VKEY [URL]`")
 		return
 	}
-	if p.sigsumWitness(args) {
-		return
+	if public := sigsumKey(args[1]); public != nil {
+		p.convertSigsum("witness "+args[0]+" "+ed25519Key(args[0], checkpoint.TypeCosignature, public), args[2:])
+	} else if k := p.useKey(parseWitnessKey(args[1])); k != nil {
+		url := strings.TrimRight(strings.Join(args[2:], ""), "/")
+		p.policy.Witnesses = append(p.policy.Witnesses, Witness{Name: args[0], VerifierKey: k.text, URL: url, key: k})
 	}
-	w := Witness{Name: args[0], key: p.useKey(parseWitnessKey(args[1]))}
-	if len(args) == 3 {
-		w.URL = strings.TrimRight(args[2], "/")
+}
+
+// sigsumKey reads an Ed25519 key in hex, as Sigsum's policies have, or returns nil. Such
+// a policy is not read as it stands: a verifier key holds the name that a witness signs
+// under, and a name in a Sigsum policy is only a label.
+func sigsumKey(text string) []byte {
+	if public, err := hex.DecodeString(text); err == nil && len(public) == ed25519.PublicKeySize {
+		return public
 	}
-	if w.key != nil {
-		w.VerifierKey = w.key.text
-		p.policy.Witnesses = append(p.policy.Witnesses, w)
+	return nil
+}
+
+func (p *parser) convertSigsum(line string, url []string) {
+	p.sigsumAt = cmp.Or(p.sigsumAt, p.line)
+	if len(p.fromSigsum) < maxLogs+maxWitnesses {
+		p.fromSigsum = append(p.fromSigsum, strings.Join(append([]string{line}, url...), " "))
 	}
 }
 
@@ -180,10 +215,10 @@ func (p *parser) parseGroup(args []string) {
 	for _, name := range members {
 		if name == "none" {
 			p.errorf("`none` can't be a member; for no witnesses, write `quorum none`")
-		} else if at := p.memberAt[name]; at != 0 {
-			p.errorf("%.64q is already a member on line %d, and may count only once; list it in one group", name, at)
+		} else if r := p.rules[name]; r != nil && r.memberAt != 0 {
+			p.errorf("%.64q is already a member on line %d, and may count only once; list it in one group", name, r.memberAt)
 		} else if member := p.lookUp(name); member != nil {
-			p.memberAt[name] = p.line
+			member.memberAt = p.line
 			group.members = append(group.members, member)
 		}
 	}
@@ -214,10 +249,10 @@ func (p *parser) count(what string, limit int) {
 func (p *parser) define(r *rule) {
 	if r.name == "none" {
 		p.errorf("the name `none` is reserved; choose another")
-	} else if at := p.definedAt[r.name]; at != 0 {
-		p.errorf("line %d already defines %.64q; choose another name", at, r.name)
+	} else if earlier := p.rules[r.name]; earlier != nil {
+		p.errorf("line %d already defines %.64q; choose another name", earlier.definedAt, r.name)
 	} else {
-		p.rules[r.name], p.definedAt[r.name] = r, p.line
+		p.rules[r.name], r.definedAt = r, p.line
 	}
 }
 
@@ -237,7 +272,7 @@ func (p *parser) useKey(k *key, err error) *key {
 		p.errorf("%w", err)
 	case p.keyAt[k.material] != 0:
 		p.errorf("line %d already has this public key; list each key once", p.keyAt[k.material])
-	case p.policy.find(k.keyName) != nil:
+	case p.policy.hasName(k):
 		p.errorf("%q is also the name and ID of an earlier key; leave one out", k)
 	default:
 		p.keyAt[k.material] = p.line

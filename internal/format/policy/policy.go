@@ -22,17 +22,17 @@ import (
 // must not be changed.
 type Policy struct {
 	// Logs and Witnesses are in the file's order.
-	Logs      []Log
+	Logs      LogKeys
 	Witnesses []Witness
 	// Retired are keys that signed a log's earlier checkpoints. They make none valid.
-	Retired []Log
+	Retired LogKeys
 
 	// quorum is nil for `quorum none`.
 	quorum *rule
 }
 
-// A Log is one key of a log.
-type Log struct {
+// A LogKey is one key of a log.
+type LogKey struct {
 	// Origin is the key's name.
 	Origin      string
 	VerifierKey string
@@ -43,7 +43,18 @@ type Log struct {
 }
 
 // Ed25519 reports whether the key is of the type that every witness can check.
-func (l Log) Ed25519() bool { return l.key.typ == checkpoint.TypeEd25519 }
+func (l LogKey) Ed25519() bool { return l.key.typ == checkpoint.TypeEd25519 }
+
+// LogKeys are keys of one log, or of several.
+type LogKeys []LogKey
+
+// VerifierKeys returns the keys as text.
+func (logs LogKeys) VerifierKeys() (keys []string) {
+	for _, l := range logs {
+		keys = append(keys, l.VerifierKey)
+	}
+	return keys
+}
 
 // A Witness is one cosigner.
 type Witness struct {
@@ -62,6 +73,8 @@ type rule struct {
 	name      string
 	threshold int
 	members   []*rule
+	// These are the lines that define the rule, and that put it in a group.
+	definedAt, memberAt int
 }
 
 func (r *rule) met(cosigned func(name string) bool) bool {
@@ -93,29 +106,40 @@ func ForKeys(verifierKeys ...string) (*Policy, error) {
 }
 
 // WithKeys returns a policy that accepts these keys of logs besides p's own.
-func (p *Policy) WithKeys(verifierKeys ...string) (*Policy, error) {
-	wider := *p
-	wider.Logs = slices.Clone(p.Logs)
-	for i, text := range verifierKeys {
-		k, err := parseLogKey(text)
-		if err == nil && (hasKey(wider.Logs, k.text) || hasKey(wider.Retired, k.text)) {
-			continue
-		}
-		if err == nil && wider.find(k.keyName) != nil {
-			err = fmt.Errorf("%q is also the name and ID of another key; leave one out", k)
-		}
-		if err != nil && len(verifierKeys) > 1 {
-			return nil, fmt.Errorf("key %d of %d: %w", i+1, len(verifierKeys), err)
-		} else if err != nil {
+func (p Policy) WithKeys(verifierKeys ...string) (*Policy, error) {
+	for _, text := range verifierKeys {
+		switch k, err := parseLogKey(text); {
+		case err != nil:
 			return nil, err
+		case p.Logs.has(k) || p.Retired.has(k):
+		case p.hasName(k):
+			return nil, fmt.Errorf("%q is also the name and ID of another key; leave one out", k)
+		default:
+			p.Logs = append(slices.Clip(p.Logs), LogKey{Origin: k.name, VerifierKey: k.text, key: k})
 		}
-		wider.Logs = append(wider.Logs, Log{Origin: k.name, VerifierKey: k.text, key: k})
 	}
-	return &wider, nil
+	return &p, nil
 }
 
-func hasKey(logs []Log, verifierKey string) bool {
-	return slices.ContainsFunc(logs, func(l Log) bool { return l.VerifierKey == verifierKey })
+func (logs LogKeys) has(k *key) bool {
+	return slices.ContainsFunc(logs, func(l LogKey) bool { return l.VerifierKey == k.text })
+}
+
+// WithRetired returns a policy that knows these keys as retired. That is for good: it
+// holds for a key that p accepts, and for one that is added later.
+func (p Policy) WithRetired(verifierKeys ...string) (*Policy, error) {
+	past, err := Policy{Logs: p.Retired}.WithKeys(verifierKeys...)
+	if err != nil {
+		return nil, err
+	}
+	p.Retired = past.Logs
+	p.Logs = slices.DeleteFunc(slices.Clone(p.Logs), func(l LogKey) bool { return p.Retired.has(l.key) })
+	return &p, nil
+}
+
+// Past returns the policy that has p's witnesses, and accepts the keys that p has retired.
+func (p *Policy) Past() *Policy {
+	return &Policy{Logs: p.Retired, Witnesses: p.Witnesses, quorum: p.quorum}
 }
 
 // Origins returns the names of the logs' keys, retired or not, sorted and once each.
@@ -128,25 +152,15 @@ func (p *Policy) Origins() (origins []string) {
 }
 
 // ForOrigin returns p without the keys of other logs.
-func (p *Policy) ForOrigin(origin string) *Policy {
-	other := func(l Log) bool { return l.Origin != origin }
-	narrower := *p
-	narrower.Logs = slices.DeleteFunc(slices.Clone(p.Logs), other)
-	narrower.Retired = slices.DeleteFunc(slices.Clone(p.Retired), other)
-	return &narrower
+func (p Policy) ForOrigin(origin string) *Policy {
+	other := func(l LogKey) bool { return l.Origin != origin }
+	p.Logs = slices.DeleteFunc(slices.Clone(p.Logs), other)
+	p.Retired = slices.DeleteFunc(slices.Clone(p.Retired), other)
+	return &p
 }
 
-// find returns the key of a log or a witness, or nil.
-func (p *Policy) find(name keyName) *key {
-	for _, l := range p.Logs {
-		if l.key.keyName == name {
-			return l.key
-		}
-	}
-	for _, w := range p.Witnesses {
-		if w.key.keyName == name {
-			return w.key
-		}
-	}
-	return nil
+// hasName reports whether a log or a witness has a key with k's name and ID.
+func (p *Policy) hasName(k *key) bool {
+	return slices.ContainsFunc(p.Logs, func(l LogKey) bool { return l.key.keyName == k.keyName }) ||
+		slices.ContainsFunc(p.Witnesses, func(w Witness) bool { return w.key.keyName == k.keyName })
 }

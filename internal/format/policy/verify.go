@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,9 +20,15 @@ const (
 	maxSkew = 10 * time.Minute
 )
 
-// ErrNoQuorum means that the log signed a checkpoint, and that too few
-// witnesses did.
-var ErrNoQuorum = errors.New("too few witnesses cosigned the checkpoint")
+var (
+	// ErrNoQuorum means that the log signed a checkpoint, and that too few witnesses did.
+	ErrNoQuorum = errors.New("too few witnesses cosigned the checkpoint")
+	// ErrRetired means that a retired key of the log signed a checkpoint, and that no
+	// current one did. The checkpoint is an old one, or the work of whoever has that key.
+	ErrRetired = errors.New("only a retired key signed the checkpoint")
+	// ErrKeyName means that a key may be a log's under another name. [Options.Origin] says so.
+	ErrKeyName = errors.New("the key's name is not the checkpoint's origin")
+)
 
 // Options narrow what [Policy.Verify] accepts.
 type Options struct {
@@ -65,80 +70,72 @@ func (p *Policy) Verify(note []byte, o Options) (Verified, error) {
 	if o.MaxAge != 0 && p.Quorum(func(string) bool { return false }) {
 		return Verified{}, errors.New("an age limit applies to cosignatures, so it needs a policy with a quorum of witnesses")
 	}
-	text, signatures, err := split(note)
+	n, err := ParseNote(note)
 	if err != nil {
 		return Verified{}, err
 	}
-	c, err := checkpoint.Parse(text)
-	if err != nil {
+	if o.Origin != "" && n.Origin != o.Origin {
+		return Verified{}, fmt.Errorf("the checkpoint's origin is %.255q, not %q; check that this is the right log", n.Origin, o.Origin)
+	}
+	v, err := p.Logs.verify(n, o)
+	switch {
+	case err != nil:
 		return Verified{}, err
+	case v.Signers == nil:
+		return p.refuse(n, o)
 	}
-	if o.Origin != "" && c.Origin != o.Origin {
-		return Verified{}, fmt.Errorf("the checkpoint's origin is %.255q, not %q; check that this is the right log", c.Origin, o.Origin)
-	}
-	valid := map[*key]signature{}
-	for _, s := range signatures {
-		if k := p.find(s.keyName); k != nil {
-			if !k.verify(text, s.bytes) {
-				return Verified{}, fmt.Errorf("the signature by %q is invalid: the checkpoint was altered or damaged", k)
-			}
-			// A cosignature starts with its time, so this keeps the newest.
-			if bytes.Compare(s.bytes, valid[k].bytes) > 0 {
-				valid[k] = s
-			}
-		}
-	}
-	v := Verified{Checkpoint: c}
-	if v.Signers, err = p.signers(c, len(text) > len(c.Text()), valid, o.Origin != ""); err != nil {
-		return Verified{}, err
-	}
-	if len(v.Signers) == 0 {
-		return p.refuse(note, signatures, o.Origin)
-	}
-	if v.Kind, err = p.signedKind(v, signatures); err != nil {
-		return Verified{}, err
-	}
-	if v.Cosigners, err = p.cosigners(valid, o); err != nil {
+	if v.Cosigners, err = p.cosigners(n, o); err != nil {
 		return Verified{Kind: v.Kind}, err
 	}
 	return v, nil
 }
 
-// signers returns the keys with a valid signature that may speak for c's origin.
-func (p *Policy) signers(c checkpoint.Checkpoint, extended bool, valid map[*key]signature, originGiven bool) (signers []string, refusal error) {
+// verify checks the log's own lines. The signers are the keys with a valid signature that
+// may speak for the note's origin, and the kind is the one that all of them give.
+func (logs LogKeys) verify(n Note, o Options) (v Verified, refusal error) {
 	// An origin that has a key of its own never takes another log's word.
-	anyName := originGiven && !slices.ContainsFunc(p.Logs, func(l Log) bool { return l.Origin == c.Origin })
-	for _, l := range p.Logs {
-		switch _, signed := valid[l.key]; {
-		case !signed:
-		case l.Origin != c.Origin && !anyName:
-			refusal = fmt.Errorf("the checkpoint's origin is %.255q, and the key that signed it is named %q; if that key is this log's, say so with --origin", c.Origin, l.Origin)
-		case extended && l.key.typ == checkpoint.TypeMLDSA44:
-			refusal = errors.New("the checkpoint has extension lines, which an ML-DSA-44 signature doesn't cover; give another of the log's keys")
+	anyName := o.Origin != "" && !slices.ContainsFunc(logs, func(l LogKey) bool { return l.Origin == n.Origin })
+	var kinds []string
+	for _, l := range logs {
+		switch s, err := n.signatureBy(l.key); {
+		case err != nil:
+			return Verified{}, err
+		case s.line == nil:
+		case l.Origin != n.Origin && !anyName:
+			refusal = fmt.Errorf("%w: that is %.255q, and the key that signed is named %q", ErrKeyName, n.Origin, l.Origin)
+		case !n.coveredBy(l.key):
+			refusal = errExtended
 		default:
-			signers = append(signers, l.VerifierKey)
+			kind, err := n.kindBy(l.key)
+			if err != nil {
+				return Verified{}, err
+			}
+			v.Signers, kinds = append(v.Signers, l.VerifierKey), append(kinds, kind)
 		}
 	}
-	if len(signers) > 0 {
-		return signers, nil
+	if v.Signers == nil {
+		return Verified{}, refusal
 	}
-	return nil, refusal
+	if len(slices.Compact(kinds)) == 1 {
+		v.Kind = kinds[0]
+	}
+	v.Checkpoint = n.Checkpoint
+	return v, nil
 }
 
-func (p *Policy) unsigned(signatures []signature) error {
-	var want, have []string
+// refuse says why a checkpoint that no current key signed is not valid.
+func (p *Policy) refuse(n Note, o Options) (Verified, error) {
+	if old, _ := p.Retired.verify(n, o); old.Signers != nil {
+		return Verified{Kind: old.Kind}, fmt.Errorf("%w: %q; this is an old copy of the log, or someone else has that key", ErrRetired, checkpoint.ShortKey(old.Signers[0]))
+	}
+	var want []string
 	for _, l := range p.Logs {
 		want = append(want, l.key.String())
 	}
-	for _, s := range signatures {
-		if !s.isKindLine() {
-			have = append(have, s.String())
-		}
+	if n.keyNames() == nil {
+		return Verified{}, fmt.Errorf("the checkpoint has no signature by %s, or by any other key; its lines were removed", QuoteSome(want))
 	}
-	if have == nil {
-		return fmt.Errorf("the checkpoint has no signature by %s, or by any other key; its lines were removed", QuoteSome(want))
-	}
-	return fmt.Errorf("the checkpoint has no signature by %s, only by %s; check that the key is this log's, and wasn't retired or added since", QuoteSome(want), QuoteSome(have))
+	return Verified{}, fmt.Errorf("the checkpoint has no signature by %s, only by %s; check that the key is this log's, and wasn't retired or added since", QuoteSome(want), QuoteSome(n.keyNames()))
 }
 
 // QuoteSome quotes the first few of a list of names, for an error.
@@ -154,16 +151,17 @@ func QuoteSome(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
-func (p *Policy) cosigners(valid map[*key]signature, o Options) ([]Cosigner, error) {
+func (p *Policy) cosigners(n Note, o Options) ([]Cosigner, error) {
 	if o.Now.IsZero() {
 		o.Now = time.Now()
 	}
 	var cosigners []Cosigner
 	var lacking []string
 	for _, w := range p.Witnesses {
-		s, signed := valid[w.key]
-		switch {
-		case !signed:
+		switch s, err := n.signatureBy(w.key); {
+		case err != nil:
+			return nil, err
+		case s.line == nil:
 			lacking = append(lacking, fmt.Sprintf("%.64q did not", w.Name))
 		case o.MaxAge != 0 && s.seconds() > o.Now.Add(maxSkew).Unix():
 			lacking = append(lacking, fmt.Sprintf("%.64q did with a time in the future (check this machine's clock)", w.Name))

@@ -148,7 +148,7 @@ func TestUnknownSignaturesAreIgnoredAndBadKnownOnesAreNot(t *testing.T) {
 func TestKeySpeaksOnlyForItsOrigin(t *testing.T) {
 	own, other := newLogKey(0x01, origin), newLogKey(0x01, "example.com/other")
 	onlyOther, both := must.Get(policy.ForKeys(other.verifierKey)), must.Get(policy.ForKeys(own.verifierKey, other.verifierKey))
-	wantRefusal(t, onlyOther, other.note(text), policy.Options{}, "--origin")
+	wantRefusal(t, onlyOther, other.note(text), policy.Options{}, policy.ErrKeyName.Error())
 	if _, err := onlyOther.Verify([]byte(other.note(text)), policy.Options{Origin: origin}); err != nil {
 		t.Error(err)
 	}

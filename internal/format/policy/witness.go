@@ -1,11 +1,10 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/kiln-log/kiln/internal/format/checkpoint"
 )
 
 // These are the checks on either side of a request to a witness: the witness's of the
@@ -23,35 +22,21 @@ func NewWitness(verifierKey string) (Witness, error) {
 // Signatures returns one line of a note for each of the log's keys that signed all
 // of its body. It fails if there is none, or if a line by one of them is invalid.
 func (l ListedLog) Signatures(n Note) (lines []byte, err error) {
-	extended := len(n.Body) > len(n.Text())
-	for _, k := range l.keys {
-		var valid []byte
-		for _, s := range n.signatures {
-			if s.keyName != k.keyName {
-				continue
-			}
-			if !k.verify(n.Body, s.bytes) {
-				return nil, fmt.Errorf("the signature by %q is invalid: the checkpoint was altered or damaged", k)
-			}
-			valid = s.line
-		}
-		if valid != nil && extended && k.typ == checkpoint.TypeMLDSA44 {
-			err = errors.New("the checkpoint has extension lines, which an ML-DSA-44 signature doesn't cover; list another of the log's keys")
-		} else {
-			lines = append(lines, valid...)
-		}
-	}
-	switch {
-	case lines != nil:
-		return lines, nil
-	case err != nil:
-		return nil, err
-	}
 	var names []string
 	for _, k := range l.keys {
-		names = append(names, k.String())
+		switch s, invalid := n.signatureBy(k); {
+		case invalid != nil:
+			return nil, invalid
+		case s.line != nil && !n.coveredBy(k):
+			err = errExtended
+		default:
+			lines, names = append(lines, s.line...), append(names, k.String())
+		}
 	}
-	return nil, fmt.Errorf("the checkpoint has no signature by %s; if the log has a new key, send it to the witness's operator", QuoteSome(names))
+	if lines != nil {
+		return lines, nil
+	}
+	return nil, cmp.Or(err, fmt.Errorf("the checkpoint has no signature by %s; if the log has a new key, send it to the witness's operator", QuoteSome(names)))
 }
 
 // HasKeyOf reports whether a key of the log is the witness's, under any name or type.
@@ -66,21 +51,15 @@ func (w Witness) Cosignature(text, reply []byte) (line []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var others []string
-	for _, s := range signatures {
-		switch {
-		case s.keyName != w.key.keyName:
-			others = append(others, s.String())
-		case !w.key.verify(text, s.bytes):
-			return nil, errors.New("its cosignature is invalid")
-		case s.seconds() == 0:
-			return nil, errors.New("its cosignature has no time")
-		default:
-			line = s.line
-		}
+	n := Note{Body: text, signatures: signatures}
+	s, err := n.signatureBy(w.key)
+	switch {
+	case err != nil:
+		return nil, errors.New("its cosignature is invalid")
+	case s.line == nil:
+		return nil, fmt.Errorf("it cosigned as %s, not as %q; check its key in the policy", QuoteSome(n.keyNames()), w.key)
+	case s.seconds() == 0:
+		return nil, errors.New("its cosignature has no time")
 	}
-	if line == nil {
-		return nil, fmt.Errorf("it cosigned as %s, not as %q; check its key in the policy", QuoteSome(others), w.key)
-	}
-	return line, nil
+	return s.line, nil
 }
