@@ -32,12 +32,13 @@ type Target struct {
 	KindAuthenticated bool
 	// RequiredKind, if set, is the kind that the user says the log is of.
 	RequiredKind string
+	// KindsByKey has the kinds that the user's keys settle, by the keys' names. They outrank
+	// even the log's signature, as a log could otherwise sign its own checks away.
+	KindsByKey map[string]string
 	// Warn is told when the log may be read as the wrong kind.
 	Warn func(string)
 
 	kinds map[string]kind.Client
-	// pins has the kinds that the user's keys settle, by the keys' names.
-	pins map[string]string
 }
 
 // Canonical returns a log's URL as a [Source] has it, or "" if it isn't one.
@@ -53,13 +54,13 @@ func (s *Source) Identify(ctx context.Context, kinds map[string]kind.Client, key
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], Warn: func(string) {}, kinds: kinds, pins: map[string]string{}}
+	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], Warn: func(string) {}, kinds: kinds, KindsByKey: map[string]string{}}
 	t.Assume(about.Kind)
 	// A key of a type that only one kind has settles the kind of the log with its name.
 	for name, k := range kinds {
 		owned := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return k.OwnsKey == nil || !k.OwnsKey(key) })
 		for _, key := range owned {
-			t.Pin(nameOf(key), name)
+			t.KindsByKey[nameOf(key)] = name
 			if len(owned) == len(keys) {
 				t.Assume(name)
 			}
@@ -72,10 +73,6 @@ func nameOf(verifierKey string) string {
 	name, _, _ := strings.Cut(verifierKey, "+")
 	return name
 }
-
-// Pin settles the kind of the log whose keys have a name. It outranks even the log's
-// signature, as a log could otherwise sign its own checks away.
-func (t *Target) Pin(keyName, kindName string) { t.pins[keyName] = kindName }
 
 // Assume takes a kind in place of log.json's, and reports whether it is a known one.
 // [Target.Reader] still has the last word.
@@ -107,7 +104,7 @@ func (t *Target) HashTiles() Log { return t.Log(t.Kind.Format) }
 func (t *Target) Reader(ctx context.Context, c Checkpoint) Log {
 	settled := c.Kind
 	for _, key := range c.Signers {
-		settled = cmp.Or(t.pins[nameOf(key)], settled)
+		settled = cmp.Or(t.KindsByKey[nameOf(key)], settled)
 	}
 	t.KindAuthenticated = t.Assume(cmp.Or(settled, t.RequiredKind))
 	if t.KindName == "" && c.Tree.N > 0 {

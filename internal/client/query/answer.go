@@ -3,7 +3,10 @@ package query
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -25,29 +28,58 @@ type Question struct {
 // Timed reports whether the question has a range of time.
 func (q Question) Timed() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
 
+// Check refuses a question that asks for everything, or for nothing.
+func (q Question) Check() error {
+	switch {
+	case q.Term == "" && !q.Timed():
+		return errors.New("give a term, as FIELD=VALUE, or a range of time")
+	case !q.Until.IsZero() && !q.Until.After(q.Since):
+		return errors.New("the end of a range of time must be after its start; it is the first time that is left out, so for a whole day give the next one")
+	}
+	return nil
+}
+
+func (q Question) String() string {
+	var parts []string
+	if q.Term != "" {
+		parts = append(parts, fmt.Sprintf("%q", q.Term))
+	}
+	if !q.Since.IsZero() {
+		parts = append(parts, "from "+kind.FormatTime(q.Since))
+	}
+	if !q.Until.IsZero() {
+		parts = append(parts, "before "+kind.FormatTime(q.Until))
+	}
+	return strings.Join(parts, ", ")
+}
+
 func (q Question) covers(timestamp int64) bool {
 	return (q.Since.IsZero() || timestamp >= q.Since.UnixMilli()) && (q.Until.IsZero() || timestamp < q.Until.UnixMilli())
 }
 
-// A BadTerm is a term that no entry of a log's kind could have.
-type BadTerm struct{ error }
+// A Show takes a run of neighbouring entries, which were read by a format.
+type Show func(format kind.Format, first int64, leaves []kind.Leaf) error
+
+// A BadQuestion is one that no log of the kind could answer.
+type BadQuestion struct{ error }
 
 // An Answer says what was asked, and how far the entries given are all that there are.
+// A search and the check of an export both fill it in, by judging and counting entries.
 type Answer struct {
 	// Question has the term as leaves spell it. Means is what its field holds.
 	Question
 	Means      string
 	Checkpoint client.Checkpoint
-	// Kind is what the entries were read as.
-	Kind   string
-	Format kind.Format
 	// From and Size give the entries that the answer is complete for.
 	From, Size int64
+	// Uncovered counts the later entries that the log is known to have, and that could match.
+	Uncovered int64
 	// Indexes are the statements that it rests on. There are several if one was
 	// replaced on the way.
 	Indexes []*Index
-	// Before and After are the entries next to a range of time, in a log whose times
-	// never go back. Each is nil if there is none. Only After closes the range.
+	// Ordered means that the log's times never go back. Before and After are then the
+	// entries next to a range of time, or nil if there is none. Only After closes the range.
+	Ordered       bool
 	Before, After *Neighbour
 
 	Matches int64
@@ -55,10 +87,11 @@ type Answer struct {
 	Undecided      int64
 	FirstUndecided []int64
 
-	rules search.Rules
-	term  kind.Term
-	// rival is that of [client.Target.Rival], for a scan of a log whose kind is in doubt.
-	rival func(kind.Leaf) string
+	format kind.Format
+	rules  search.Rules
+	term   kind.Term
+	// otherKind is [client.Target.OtherKind], if no statement gives the log's kind.
+	otherKind func(kind.Leaf) string
 	// latest is the time of the last entry that was counted.
 	latest int64
 }
@@ -69,25 +102,25 @@ type Neighbour struct {
 	Time  time.Time
 }
 
-// Ordered reports whether the log's times never go back.
-func (a *Answer) Ordered() bool { return client.Log{Format: a.Format}.Attributes() }
-
-// Uncovered counts the checkpoint's entries that lie past the answer, and could match.
-func (a *Answer) Uncovered() int64 {
-	if a.After != nil {
-		return 0
-	}
-	return a.Checkpoint.Tree.N - a.Size
+// An entry is a checked leaf, and what is known of it.
+type entry struct {
+	index   int64
+	marks   marks
+	leaf    kind.Leaf
+	verdict search.Verdict
+	// attached means that the leaf names other files.
+	attached bool
+	proof    []tlog.Hash
 }
 
-// Answers reports whether a question, however its term is spelled, is the one answered.
-func (a *Answer) Answers(q Question) bool {
-	if q.Term != "" && a.Term != "" {
-		term, _ := a.rules.ParseTerm(q.Term)
-		q.Term = term.String()
-	}
-	return q.Term == a.Term && q.Since.Equal(a.Since) && q.Until.Equal(a.Until)
+func (e entry) neighbour() *Neighbour { return &Neighbour{e.index, time.UnixMilli(e.leaf.Timestamp)} }
+
+func newAnswer(q Question, c client.Checkpoint, format kind.Format) *Answer {
+	return &Answer{Question: q, Checkpoint: c, Size: c.Tree.N, Ordered: client.Log{Format: format}.Attributes(), format: format}
 }
+
+// index returns the statement that is in use.
+func (a *Answer) index() *Index { return a.Indexes[len(a.Indexes)-1] }
 
 // useRules reads the question's term by some rules.
 func (a *Answer) useRules(rules search.Rules) error {
@@ -95,66 +128,52 @@ func (a *Answer) useRules(rules search.Rules) error {
 	if errors.Is(err, search.ErrNotIndexed) {
 		return err
 	} else if err != nil {
-		return BadTerm{err}
+		return BadQuestion{err}
 	}
 	a.rules, a.term, a.Term, a.Means = rules, term, term.String(), rules.Means(term.Field)
 	return nil
 }
 
-// useOwnRules is useRules for a scan, which can look at any field that a log could list.
-func (a *Answer) useOwnRules() error {
-	rules, _, err := search.RulesFor(a.Format, a.Term)
-	if err != nil {
-		return BadTerm{err}
-	}
-	return a.useRules(rules)
-}
-
-// judge says whether a leaf answers the question. It is safe for concurrent use.
-func (a *Answer) judge(leaf kind.Leaf) search.Verdict {
+// judge sets an entry's verdict, and fails if the entry shows that the index marked it
+// falsely. It is safe for concurrent use.
+func (a *Answer) judge(e *entry) error {
 	switch {
-	case !a.covers(leaf.Timestamp):
-		return search.NoMatch
+	case !a.covers(e.leaf.Timestamp):
+		e.verdict = search.NoMatch
 	case a.Term == "":
-		return search.Match
+		e.verdict = search.Match
+	default:
+		e.verdict = a.rules.Judge(e.leaf, a.term)
+		if e.verdict == search.NoMatch && a.otherKind != nil && a.otherKind(e.leaf) != "" {
+			e.verdict = search.Undecided
+		}
 	}
-	verdict := a.rules.Judge(leaf, a.term)
-	if verdict == search.NoMatch && a.rival != nil && a.rival(leaf) != "" {
-		return search.Undecided
+	if e.marks&markKey != 0 && e.verdict != search.Match && !a.rules.HasKey(e.leaf, search.KeyOf(a.term)) {
+		return &False{a.index(), a.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)}
 	}
-	return verdict
-}
-
-// KindInDoubt reports whether an entry that would match in a log of another kind counts
-// as undecided.
-func (a *Answer) KindInDoubt() bool { return a.rival != nil }
-
-// belies reports whether a leaf that was judged shows a false mark in the index.
-func (a *Answer) belies(e entry) bool {
-	return e.marks&markKey != 0 && e.verdict != search.Match && !a.rules.HasKey(e.leaf, search.KeyOf(a.term))
-}
-
-// checkTime takes the leaves between the two neighbours in order, and fails if one
-// shows that the log's times go back.
-func (a *Answer) checkTime(leaf kind.Leaf) error {
-	if !a.Timed() || !a.Ordered() {
-		return nil
-	}
-	if leaf.Timestamp < a.latest || !a.covers(leaf.Timestamp) {
-		return fmt.Errorf("its time, %s, is out of order, so no range of time can be bounded", kind.FormatTime(time.UnixMilli(leaf.Timestamp)))
-	}
-	a.latest = leaf.Timestamp
 	return nil
 }
 
-func (a *Answer) count(index int64, verdict search.Verdict) {
-	switch verdict {
+// count takes the judged entries in order, and fails if one shows that times go back.
+func (a *Answer) count(e entry) error {
+	if withheld := e.leaf.Raw == nil; a.Timed() && a.Ordered && !withheld {
+		if e.leaf.Timestamp < a.latest || !a.covers(e.leaf.Timestamp) {
+			return errOutOfOrder(e)
+		}
+		a.latest = e.leaf.Timestamp
+	}
+	switch e.verdict {
 	case search.Match:
 		a.Matches++
 	case search.Undecided:
 		a.Undecided++
 		if len(a.FirstUndecided) < maxListed {
-			a.FirstUndecided = append(a.FirstUndecided, index)
+			a.FirstUndecided = append(a.FirstUndecided, e.index)
 		}
 	}
+	return nil
+}
+
+func errOutOfOrder(e entry) error {
+	return fmt.Errorf("bad entry %d: its time, %s, is out of order, so no range of time can be bounded", e.index, kind.FormatTime(e.neighbour().Time))
 }

@@ -2,170 +2,145 @@ package query
 
 import (
 	"bufio"
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
 
-// An Export is a question whose answer is to be proved to someone else.
-type Export struct {
-	Question
-	// Unread puts in the entries that the index couldn't read, though they don't match.
-	// Without it, a verifier has to count each as undecided.
-	Unread bool
+// Export writes the proof of a question's answer, once a [Verifier] has passed all of it,
+// and returns what its reader will be told. withUnread puts in the entries that the index
+// couldn't read, though they don't match. Without them, each counts as undecided.
+func (l *Log) Export(ctx context.Context, q Question, withUnread bool, out io.Writer) (a *Answer, err error) {
+	err = retryLost(ctx, func() error {
+		return withSpool(func(file *os.File) error {
+			if err := l.export(ctx, q, withUnread, lineWriter{bufio.NewWriterSize(file, 256<<10)}); err != nil {
+				return err
+			}
+			v := Verifier{Trust: l.options.Trust, Keys: l.options.Keys, Kinds: map[string]kind.Client{l.Kind(): l.target.Kind}}
+			if a, err = v.check(ctx, fromStart(file), nil); err != nil {
+				return fmt.Errorf("the export wouldn't verify: %w", err)
+			}
+			if _, err := io.Copy(out, fromStart(file)); err != nil {
+				return fmt.Errorf("the export was cut short: %w", err)
+			}
+			return nil
+		})
+	}, func() (err error) {
+		l, err = Open(ctx, l.target, l.options)
+		return err
+	})
+	return a, err
 }
 
-// Export writes an export to an empty file, which it empties again if it has to start
-// afresh on a newer statement. It returns the log as the export has it.
-func (l *Log) Export(ctx context.Context, e Export, file *os.File) (*Log, error) {
-	for restarts := 0; ; restarts++ {
-		lost := l.export(ctx, e, file)
-		if !errors.Is(lost, errLost) || restarts == maxRestarts {
-			return l, lost
-		}
-		next, err := Open(ctx, l.target, l.options)
-		if err == nil && next.Index != nil && bytes.Equal(next.Index.File, l.Index.File) {
-			err = wait.For(ctx, restartPause)
-		}
-		if err != nil {
-			return l, err
-		}
-		if _, err := file.Seek(0, io.SeekStart); err != nil {
-			return l, err
-		}
-		if err := file.Truncate(0); err != nil {
-			return l, err
-		}
-		l = next
+func (l *Log) export(ctx context.Context, q Question, withUnread bool, w lineWriter) error {
+	a := newAnswer(q, l.Checkpoint, l.Reader.Format)
+	switch {
+	case q.Timed() && !a.Ordered:
+		return fmt.Errorf("a log of kind %s doesn't keep entries in order of time, so no export can prove a range of time complete; export a term, with no times", l.Kind())
+	case q.Term != "" && l.Index == nil:
+		return fmt.Errorf("without an index, no export can prove that no match is missing, and %w", l.NoIndex)
+	case q.Term != "" && l.Index.Tree.N > a.Size:
+		return fmt.Errorf("the index has size %d, and the checkpoint only %d; a cache may be holding an old checkpoint, so try again", l.Index.Tree.N, a.Size)
+	case q.Term != "":
+		a.Size = l.Index.Tree.N
 	}
-}
-
-func (l *Log) export(ctx context.Context, e Export, file io.Writer) error {
-	s, err := l.provable(ctx, e.Question)
+	r, err := l.plan(ctx, a)
 	if err != nil {
-		return err
-	}
-	b, err := l.bound(ctx, &s.Answer)
-	if err != nil {
-		return err
-	}
-	w := lineWriter{bufio.NewWriterSize(file, 256<<10)}
-	if err := l.writePreamble(w, s, b); err != nil {
 		return err
 	}
 	// An entry with the term's key goes in whatever it holds, or anyone could withhold a match.
-	withheld := func(found *entry) bool {
-		return found.marks == markUnread && found.verdict != search.Match && !e.Unread
+	withheld := func(e entry) bool { return e.marks == markUnread && e.verdict != search.Match && !withUnread }
+	prove := func(e *entry) (err error) {
+		if err = a.judge(e); err == nil && !withheld(*e) {
+			e.proof, err = l.snapshot.Prove(e.index)
+		}
+		return err
 	}
-	judge := l.judging(&s.Answer, s.index)
-	write := func(c choice) error {
-		return l.read(ctx, c, func(found *entry) error {
-			err := judge(found)
-			if err == nil && !withheld(found) {
-				found.proof, err = l.snapshot.Prove(found.index)
-			}
-			return err
-		}, func(entries []entry) error {
-			for _, found := range entries {
-				if err := s.checkTime(found.leaf); err != nil {
-					return l.snapshot.Fault(found.index, err.Error())
-				}
-				if withheld(&found) {
-					w.line("withheld", found.index)
-				} else {
-					w.entry("entry", found)
+	write := func(name string, c choice) error {
+		return l.read(ctx, c, prove, func(entries []entry) error {
+			for _, e := range entries {
+				if withheld(e) {
+					w.line("withheld", e.index)
+				} else if err := l.writeEntry(w, name, e); err != nil {
+					return err
 				}
 			}
-			l.progress(entries[len(entries)-1].index+1, b.Range)
+			if name == "entry" {
+				l.progress(entries[len(entries)-1].index+1, r)
+			}
 			return w.Flush()
 		})
 	}
-	if s.index == nil {
-		err = write(chooseAll(b.Range))
-	} else {
-		err = l.lookup(ctx, s.index, search.KeyOf(s.term), b.Range, w.file, write)
+	err = l.writePreamble(w, a)
+	w.line("range", r.Start, r.End)
+	if err == nil && a.Before != nil {
+		err = write("before", chooseOne(a.Before.Index))
 	}
-	if err != nil {
-		return err
+	if err == nil && a.After != nil {
+		err = write("after", chooseOne(a.After.Index))
+	}
+	if err == nil && q.Term == "" {
+		err = write("entry", chooseAll(r))
+	} else if err == nil {
+		err = l.lookup(ctx, l.Index, search.KeyOf(a.term), r, w.files, func(c choice) error { return write("entry", c) })
 	}
 	w.line("end")
-	return w.Flush()
+	return cmp.Or(err, w.Flush())
 }
 
-// provable refuses a question whose answer no export can show to be complete.
-func (l *Log) provable(ctx context.Context, q Question) (*Search, error) {
-	switch {
-	case q.Timed() && !l.Reader.Attributes():
-		return nil, fmt.Errorf("a log of kind %s doesn't keep entries in order of time, so no export can prove a range of time complete; export a term, with no times", l.Kind())
-	case q.Term != "" && l.Index == nil:
-		return nil, fmt.Errorf("without an index, no export can prove that no match is missing, and %w", l.NoIndex)
+func (l *Log) writePreamble(w lineWriter, a *Answer) error {
+	w.line(exportHeader)
+	if a.Term != "" {
+		w.line("term", []byte(a.Term))
 	}
-	s, err := l.Search(ctx, q, 0)
-	if err != nil || s.index == nil {
-		return s, err
+	if !a.Since.IsZero() {
+		w.line("since", kind.FormatTime(a.Since))
 	}
-	if s.index.Tree.N > s.Size {
-		return nil, fmt.Errorf("the index has size %d, and the checkpoint only %d; a cache may be holding an old checkpoint, so try again", s.index.Tree.N, s.Size)
-	}
-	s.Size = s.index.Tree.N
-	return s, nil
-}
-
-func (l *Log) writePreamble(w lineWriter, s *Search, b bounds) error {
-	w.line(exportLabel + strconv.Itoa(exportVersion))
-	if s.Term != "" {
-		w.line("term", []byte(s.Term))
-	}
-	if !s.Since.IsZero() {
-		w.line("since", kind.FormatTime(s.Since))
-	}
-	if !s.Until.IsZero() {
-		w.line("until", kind.FormatTime(s.Until))
+	if !a.Until.IsZero() {
+		w.line("until", kind.FormatTime(a.Until))
 	}
 	w.line("checkpoint", l.Checkpoint.Note)
-	if s.index != nil {
-		_, proof, err := l.snapshot.ProvePrefix(s.index.Tree.N)
-		if err != nil {
-			return err
-		}
-		w.line("statement", s.index.File)
-		w.line("consistency", []tlog.Hash(proof))
+	if a.Term == "" {
+		return nil
 	}
-	w.line("range", b.Start, b.End)
-	for _, neighbour := range []struct {
-		name string
-		*entry
-	}{{"before", b.before}, {"after", b.after}} {
-		if neighbour.entry == nil {
-			continue
-		}
-		var err error
-		if neighbour.proof, err = l.snapshot.Prove(neighbour.index); err != nil {
-			return err
-		}
-		w.entry(neighbour.name, *neighbour.entry)
-	}
-	return nil
+	_, proof, err := l.snapshot.ProvePrefix(a.Size)
+	w.line("statement", l.Index.File)
+	w.line("consistency", []tlog.Hash(proof))
+	return err
 }
 
-// Later counts the entries past an export's end that match its question, or may.
-func (l *Log) Later(ctx context.Context, exported Answer) (int64, error) {
-	if exported.After != nil {
-		return 0, nil
+// writeEntry checks a leaf again to get the files that it names, so that those of only
+// one entry are in memory at a time.
+func (l *Log) writeEntry(w lineWriter, name string, e entry) error {
+	w.line(name, e.index, e.leaf.Raw, e.proof)
+	if !e.attached {
+		return nil
 	}
-	s, err := l.Search(ctx, exported.Question, exported.Size)
-	if err == nil {
-		err = s.Run(ctx)
-	}
-	return s.Matches + s.Undecided, err
+	files, err := l.snapshot.Checker(e.index/tiles.Width)(e.index, &e.leaf)
+	w.files(files...)
+	return err
 }
+
+// withSpool calls use with a temporary file that only this user can read.
+func withSpool(use func(*os.File) error) error {
+	file, err := os.CreateTemp("", "kiln-export-*")
+	if err != nil {
+		return fmt.Errorf("%w; set $TMPDIR to a folder with room for the export", err)
+	}
+	// Where an open file can lose its name, not even a crash leaves it behind.
+	if os.Remove(file.Name()) != nil {
+		defer os.Remove(file.Name())
+	}
+	defer file.Close()
+	return use(file)
+}
+
+func fromStart(file io.ReaderAt) io.Reader { return io.NewSectionReader(file, 0, 1<<62) }

@@ -3,7 +3,7 @@
 // A [Log] is a trusted checkpoint, and the index that the log has signed for, if any.
 // [Log.Search] asks the index which entries to read, reads those and all that lie past
 // the index, and judges each one itself. So a false index can hide an entry, and can't
-// make one up. [Log.Export] writes the files that an answer rests on, [Verify] checks
+// make one up. [Log.Export] writes the files that an answer rests on, a [Verifier] checks
 // them offline, and an [Audit] builds the index again to see that it hides nothing.
 package query
 
@@ -12,8 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -45,7 +43,7 @@ func (x *Index) checkOrigin(c client.Checkpoint) error {
 	return nil
 }
 
-// A False is a statement that the log signed, and that its own tree refutes.
+// A False is the error for a statement that the log signed, and that its own tree refutes.
 type False struct {
 	Index      *Index
 	Checkpoint client.Checkpoint
@@ -152,12 +150,4 @@ func (x *Index) rules(name string, format kind.Format) (search.Rules, error) {
 
 func (l *Log) refute(x *Index, format string, args ...any) error {
 	return &False{x, l.Checkpoint, fmt.Sprintf(format, args...)}
-}
-
-// includes reports whether a proof shows that a tree starts with a smaller one.
-func includes(tree, prefix tlog.Tree, proof tlog.TreeProof) bool {
-	if prefix.N == 0 {
-		return len(proof) == 0
-	}
-	return tlog.CheckTree(proof, tree.N, tree.Hash, prefix.N, prefix.Hash) == nil
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"slices"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
@@ -37,6 +39,8 @@ type choice struct {
 
 func chooseAll(r search.Range) choice { return choice{Range: r, rest: r.Start} }
 
+func chooseOne(index int64) choice { return chooseAll(search.Range{Start: index, End: index + 1}) }
+
 func chooseNone(r search.Range) choice { return choice{r, r.End, map[int64]*[tiles.Width]marks{}} }
 
 func (c choice) mark(matches, unread []int64) {
@@ -49,6 +53,18 @@ func (c choice) mark(matches, unread []int64) {
 			c.marked[n][index%tiles.Width] |= m
 		}
 	}
+}
+
+// markPages reads pages of the index, one after another, and marks what they say of a key.
+func (c choice) markPages(pages []search.File, key search.Key, fetch search.Fetch) error {
+	for _, page := range pages {
+		matches, unread, err := page.Indexes(key, c.Range, fetch)
+		if err != nil {
+			return err
+		}
+		c.mark(matches, unread)
+	}
+	return nil
 }
 
 // bundles yields the number of each bundle with a chosen entry, once and in order.
@@ -95,7 +111,7 @@ const fewPages = 4
 
 // lookup gives use a choice for each segment in a range, in order. Before each, keep gets
 // the files that show it. They are checked, and come in the order of an export.
-func (l *Log) lookup(ctx context.Context, x *Index, key search.Key, r search.Range, keep func(kind.File), use func(choice) error) error {
+func (l *Log) lookup(ctx context.Context, x *Index, key search.Key, r search.Range, keep func(...kind.File), use func(choice) error) error {
 	type part struct {
 		choice
 		files []kind.File
@@ -105,26 +121,22 @@ func (l *Log) lookup(ctx context.Context, x *Index, key search.Key, r search.Ran
 		p.choice = chooseNone(overlap(s.Range, r))
 		fetch := l.indexFetch(ctx, &p.files)
 		p.left, err = s.Locate(key, p.Range, fetch)
-		for ; err == nil && 0 < len(p.left) && len(p.left) <= fewPages; p.left = p.left[1:] {
-			var matches, unread []int64
-			matches, unread, err = p.left[0].Indexes(key, p.Range, fetch)
-			p.mark(matches, unread)
+		if err == nil && len(p.left) <= fewPages {
+			p.left, err = nil, p.markPages(p.left, key, fetch)
 		}
 		return p, l.blame(x, err)
 	}
-	return inOrder(ctx, slices.Values(x.touching(r)), locate, func(p part) error {
-		for _, file := range p.files {
-			keep(file)
-		}
+	return budget.InOrder(ctx, slices.Values(x.touching(r)), locate, func(p part) error {
+		keep(p.files...)
 		type page struct {
 			matches, unread []int64
 			files           []kind.File
 		}
-		err := inOrder(ctx, slices.Values(p.left), func(ctx context.Context, f search.File) (read page, err error) {
+		err := budget.InOrder(ctx, slices.Values(p.left), func(ctx context.Context, f search.File) (read page, err error) {
 			read.matches, read.unread, err = f.Indexes(key, p.Range, l.indexFetch(ctx, &read.files))
 			return read, l.blame(x, err)
 		}, func(read page) error {
-			keep(read.files[0])
+			keep(read.files...)
 			p.mark(read.matches, read.unread)
 			return nil
 		})
@@ -155,4 +167,34 @@ func (l *Log) blame(x *Index, err error) error {
 		return fmt.Errorf("%w: a file is missing: %w", errLost, err)
 	}
 	return err
+}
+
+// read gives finish the chosen entries, checked, a bundle at a time and in order. work
+// sees each one first, in parallel, and may be nil.
+func (l *Log) read(ctx context.Context, c choice, work func(*entry) error, finish func([]entry) error) error {
+	return budget.InOrder(ctx, c.bundles, func(ctx context.Context, n int64) ([]entry, error) {
+		leaves, err := l.snapshot.Bundle(ctx, n)
+		check, entries := l.snapshot.Checker(n), c.in(n)
+		for i := 0; err == nil && i < len(entries); i++ {
+			e := &entries[i]
+			e.leaf = leaves[e.index%tiles.Width]
+			var files []kind.File
+			if files, err = check(e.index, &e.leaf); err == nil && work != nil {
+				e.attached = len(files) > 0
+				err = work(e)
+			}
+		}
+		return entries, err
+	}, finish)
+}
+
+func (l *Log) progress(next int64, r search.Range) {
+	if l.options.Progress != nil {
+		l.options.Progress(next-r.Start, r.Len())
+	}
+}
+
+// inOrder is [budget.InOrder].
+func inOrder[Job, Result any](ctx context.Context, jobs iter.Seq[Job], work func(context.Context, Job) (Result, error), finish func(Result) error) error {
+	return budget.InOrder(ctx, jobs, work, finish)
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -18,8 +20,8 @@ import (
 
 // An export is lines of words. docs/reference/search-format.md gives their order.
 const (
-	exportLabel   = "kiln search export v"
-	exportVersion = 1
+	exportLabel  = "kiln search export v"
+	exportHeader = exportLabel + "1"
 	// maxLineBytes has room for the largest statement, in base64.
 	maxLineBytes = 4 << 20
 )
@@ -45,12 +47,9 @@ func (w lineWriter) line(name string, values ...any) {
 	_, _ = w.Write(append(b, '\n'))
 }
 
-func (w lineWriter) file(f kind.File) { w.line("file", f.Path, f.Data) }
-
-func (w lineWriter) entry(name string, e entry) {
-	w.line(name, e.index, e.leaf.Raw, []tlog.Hash(e.proof))
-	for _, f := range e.attachments {
-		w.file(f)
+func (w lineWriter) files(files ...kind.File) {
+	for _, f := range files {
+		w.line("file", f.Path, f.Data)
 	}
 }
 
@@ -68,32 +67,22 @@ type lineReader struct {
 
 // newLineReader reads an export's first line.
 func newLineReader(file io.Reader) *lineReader {
-	r := &lineReader{scanner: bufio.NewScanner(file)}
+	r := &lineReader{scanner: bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))}
 	r.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
-	r.advance()
-	first := strings.TrimPrefix(r.line, "\ufeff")
-	text, labelled := strings.CutPrefix(first, exportLabel)
-	version, _ := strconv.Atoi(text)
-	switch {
-	case r.err != nil:
-	case strings.HasPrefix(first, "\xff\xfe"), strings.HasPrefix(first, "\xfe\xff"):
-		r.err = errors.New("it was saved as UTF-16; convert it to UTF-8")
-	case labelled && version > exportVersion:
+	switch r.advance(); {
+	case r.err != nil, r.accept(exportHeader):
+	case strings.HasPrefix(r.line, exportLabel):
 		r.err = fmt.Errorf("it is of a newer format; upgrade Kiln: %w", errors.ErrUnsupported)
-	case first != exportLabel+strconv.Itoa(exportVersion):
-		r.err = fmt.Errorf("it doesn't start with %q; check that this is the file that `kiln export` wrote", exportLabel+strconv.Itoa(exportVersion))
+	default:
+		r.err = fmt.Errorf("it doesn't start with %q; check that this is the file that `kiln export` wrote", exportHeader)
 	}
-	r.advance()
 	return r
 }
 
 func (r *lineReader) advance() {
 	r.number++
 	r.ended = r.err != nil || !r.scanner.Scan()
-	r.line = ""
-	if !r.ended {
-		r.line = r.scanner.Text()
-	}
+	r.line = r.scanner.Text()
 	if err := r.scanner.Err(); r.err == nil && errors.Is(err, bufio.ErrTooLong) {
 		r.err = fmt.Errorf("line %d is over the limit of %d MiB", r.number, maxLineBytes>>20)
 	} else if r.err == nil {
@@ -165,7 +154,7 @@ func (r *lineReader) bytes() []byte {
 	return data
 }
 
-func (r *lineReader) index() int64 {
+func (r *lineReader) position() int64 {
 	word := r.word()
 	n, _ := strconv.ParseInt(word, 10, 64)
 	if n < 0 || n > tiles.MaxSize || strconv.FormatInt(n, 10) != word {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
+	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
@@ -18,47 +20,59 @@ import (
 // A Verifier checks exports, with no network and in bounded memory.
 type Verifier struct {
 	Trust client.Trust
-	Keys  []string
-	Kinds map[string]kind.Client
+	// Keys may sign a statement. One of RetiredKeys may too, if it signed the checkpoint.
+	Keys, RetiredKeys []string
+	Kinds             map[string]kind.Client
 }
 
-// Verify checks an export, and returns what it proves. show, which may be nil, gets each
-// match once that is proved to be in the log. Only a nil error says that none is missing.
-func (v Verifier) Verify(ctx context.Context, file io.Reader, show client.Visit) (Answer, error) {
-	c := checking{lineReader: newLineReader(interruptible{ctx, file}), show: show}
+// Verify checks that an export answers a question, and returns what it proves. Only once
+// all of it has passed does show get the matches, from a copy that nobody can change.
+func (v Verifier) Verify(ctx context.Context, file io.Reader, q Question, show Show) (a *Answer, err error) {
+	err = withSpool(func(copied *os.File) error {
+		if a, err = v.check(ctx, io.TeeReader(file, copied), nil); err != nil {
+			return fmt.Errorf("bad export: %w", err)
+		}
+		spelled := q.Term
+		if q.Term != "" && a.Term != "" {
+			term, _ := a.rules.ParseTerm(q.Term)
+			spelled = term.String()
+		}
+		if spelled != a.Term || !q.Since.Equal(a.Since) || !q.Until.Equal(a.Until) {
+			return fmt.Errorf("the export answers another question: %s, where you require %s", a.Question, q)
+		}
+		if _, err := v.check(ctx, fromStart(copied), show); err != nil {
+			return fmt.Errorf("%w\nThe answer is not complete", err)
+		}
+		return nil
+	})
+	return a, err
+}
+
+// check makes one pass over an export. show, which may be nil, gets each match once that
+// is proved to be in the log. Only a nil error says that none is missing.
+func (v Verifier) check(ctx context.Context, file io.Reader, show Show) (_ *Answer, err error) {
+	c := checking{lineReader: newLineReader(file), show: show}
 	p := readPreamble(c.lineReader)
 	if c.err != nil {
-		return Answer{}, c.err
+		return nil, c.err
 	}
-	x, err := c.admit(v, p)
-	if err != nil {
-		return Answer{}, err
+	if c.Answer, err = v.admit(p); err != nil {
+		return nil, err
 	}
 	r := c.readBounds()
-	if x == nil {
-		c.readEntries(chooseAll(r), nil)
-	} else {
-		for _, segment := range x.touching(r) {
-			c.readEntries(c.readSegment(segment, overlap(segment.Range, r)), x)
+	if c.Term == "" {
+		c.readEntries(ctx, chooseAll(r))
+		return c.Answer, c.close()
+	}
+	for _, s := range c.index().touching(r) {
+		key, chosen := search.KeyOf(c.term), chooseNone(overlap(s.Range, r))
+		pages, err := s.Locate(key, chosen.Range, c.fetch)
+		if err := cmp.Or(err, chosen.markPages(pages, key, c.fetch), ctx.Err()); err != nil {
+			c.failf("%w", err)
 		}
+		c.readEntries(ctx, chosen)
 	}
-	if err := c.close(); err != nil {
-		return Answer{}, err
-	}
-	return c.Answer, nil
-}
-
-// An interruptible is a reader that ends with a context.
-type interruptible struct {
-	ctx  context.Context
-	file io.Reader
-}
-
-func (r interruptible) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return r.file.Read(p)
+	return c.Answer, c.close()
 }
 
 // ExportedStatement returns the statement in an export. It checks nothing else.
@@ -88,12 +102,10 @@ func readPreamble(r *lineReader) (p preamble) {
 		p.Since = r.time()
 	}
 	if r.accept("until") {
-		if p.Until = r.time(); !p.Until.After(p.Since) {
-			r.failf("the range of time is empty")
-		}
+		p.Until = r.time()
 	}
-	if p.Term == "" && !p.Timed() {
-		r.failf("no question follows it")
+	if p.Check() != nil {
+		r.failf("it has no question, or its range of time is empty")
 	}
 	r.expect("checkpoint")
 	p.note = r.bytes()
@@ -106,63 +118,86 @@ func readPreamble(r *lineReader) (p preamble) {
 	return p
 }
 
-// checking is one pass over an export.
-type checking struct {
-	*lineReader
-	Answer
-	show client.Visit
-}
-
-// admit checks the signatures of a preamble, and returns its index, if it has one.
-func (c *checking) admit(v Verifier, p preamble) (x *Index, err error) {
+// admit checks the signatures of a preamble, and returns an answer with no entries yet.
+func (v Verifier) admit(p preamble) (*Answer, error) {
 	signed, err := v.Trust(p.note)
 	if err != nil {
 		return nil, fmt.Errorf("bad checkpoint: %w", err)
 	}
-	c.Answer = Answer{Question: p.Question, Checkpoint: signed, Kind: signed.Kind, Size: signed.Tree.N}
+	name, x := signed.Kind, (*Index)(nil)
 	if p.Term != "" {
-		// A retired key is among the signers only if the checkpoint rests on it too.
-		if x, err = OpenIndex(p.statement, slices.Concat(v.Keys, signed.Signers)); err != nil {
+		if x, err = v.openIndex(p, &signed); err != nil {
 			return nil, err
 		}
-		if err := x.checkOrigin(signed); err != nil {
-			return nil, err
-		}
-		if !includes(signed.Tree, x.Tree, p.consistency) {
-			return nil, errors.New("its proof doesn't show that the statement's tree is within the checkpoint's")
-		}
-		c.Kind, c.Size, c.Indexes = cmp.Or(signed.Kind, x.Kind), x.Tree.N, []*Index{x}
+		name = cmp.Or(name, x.Kind)
 	}
-	c.Format = v.Kinds[c.Kind].Format
+	a := newAnswer(p.Question, signed, v.Kinds[name].Format)
 	switch {
-	case c.Format == nil && c.Kind != "":
-		return nil, fmt.Errorf("its log is of kind %.64q, which this Kiln doesn't know; upgrade it", c.Kind)
-	case c.Timed() && !c.Ordered():
+	case a.format == nil && name != "":
+		return nil, fmt.Errorf("its log is of kind %.64q, which this Kiln doesn't know; upgrade it", name)
+	case a.Timed() && !a.Ordered:
 		return nil, errors.New("it asks for a range of time, and the log's key hasn't signed that it is of a kind whose times never go back")
-	case c.Ordered() && signed.Kind == "":
-		return nil, fmt.Errorf("its checkpoint doesn't say that the log's kind is %s, as its statement does; a line of it was removed", c.Kind)
+	case a.Ordered && signed.Kind == "":
+		return nil, fmt.Errorf("its checkpoint doesn't say that the log's kind is %s, as its statement does; a line of it was removed", name)
 	case x == nil:
-		return nil, nil
+		return a, nil
 	}
-	rules, err := x.rules(c.Kind, c.Format)
+	a.Size, a.Indexes = x.Tree.N, []*Index{x}
+	rules, err := x.rules(name, a.format)
 	if err == nil {
-		err = c.useRules(rules)
+		err = a.useRules(rules)
 	}
-	if err == nil && c.Term != p.Term {
+	if err == nil && a.Term != p.Term {
 		err = fmt.Errorf("no entry spells a term as %.120q", p.Term)
 	}
 	if err != nil {
 		// The file is at fault, and not a term that the user typed.
 		return nil, fmt.Errorf("it can't answer its own question: %s", err.Error())
 	}
-	return x, nil
+	return a, nil
+}
+
+// openIndex checks that a preamble's statement is signed, and is of its checkpoint's tree.
+// A retired key that the statement rests on is added to the checkpoint's signers.
+func (v Verifier) openIndex(p preamble, c *client.Checkpoint) (*Index, error) {
+	x, err := OpenIndex(p.statement, v.Keys)
+	for _, key := range v.RetiredKeys {
+		if err != nil && signedBy(p.note, key) {
+			if x, err = OpenIndex(p.statement, []string{key}); !slices.Contains(c.Signers, key) {
+				c.Signers = append(c.Signers, key)
+			}
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case x.Tree.N == 0 && len(p.consistency) == 0:
+	case tlog.CheckTree(p.consistency, c.Tree.N, c.Tree.Hash, x.Tree.N, x.Tree.Hash) != nil:
+		return nil, errors.New("its proof doesn't show that the statement's tree is within the checkpoint's")
+	}
+	return x, x.checkOrigin(*c)
+}
+
+func signedBy(signed []byte, key string) bool {
+	verifier, err := note.NewVerifier(key)
+	if err == nil {
+		_, err = note.Open(signed, note.VerifierList(verifier))
+	}
+	return err == nil
+}
+
+// checking is one pass over an export.
+type checking struct {
+	*lineReader
+	*Answer
+	show Show
 }
 
 // readBounds returns the entries that the question leaves. Each end is that of the
 // whole, or has a neighbour beyond it whose time is outside the range.
 func (c *checking) readBounds() search.Range {
 	c.expect("range")
-	r := search.Range{Start: c.index(), End: c.index()}
+	r := search.Range{Start: c.position(), End: c.position()}
 	startsLate := r.Start > 0 && c.Since.IsZero()
 	endsEarly := r.End < c.Size && c.Until.IsZero()
 	if r.Start > r.End || r.End > c.Size || startsLate || endsEarly {
@@ -179,67 +214,46 @@ func (c *checking) readBounds() search.Range {
 		if c.After = e.neighbour(); c.After.Time.Before(c.Until) {
 			c.failf("entry %d isn't after the range of time", e.index)
 		}
+	} else {
+		c.Uncovered = c.Checkpoint.Tree.N - c.Size
 	}
 	return r
 }
 
-// readSegment takes a segment's files, and returns the entries that they name.
-func (c *checking) readSegment(s search.Segment, within search.Range) choice {
-	key, chosen := search.KeyOf(c.term), chooseNone(within)
-	pages, err := s.Locate(key, within, c.fetch)
-	for i := 0; err == nil && i < len(pages); i++ {
-		var matches, unread []int64
-		matches, unread, err = pages[i].Indexes(key, within, c.fetch)
-		chosen.mark(matches, unread)
-	}
-	if err != nil {
-		c.failf("%w", err)
-	}
-	return chosen
-}
-
-// readEntries takes a line for each chosen entry. x is the index that chose them, if any.
-func (c *checking) readEntries(chosen choice, x *Index) {
+// readEntries takes a line for each chosen entry.
+func (c *checking) readEntries(ctx context.Context, chosen choice) {
 	for n := range chosen.bundles {
-		for _, wanted := range chosen.in(n) {
-			if wanted.marks == markUnread && c.accept(fmt.Sprint("withheld ", wanted.index)) {
-				c.count(wanted.index, search.Undecided)
-				continue
+		for _, e := range chosen.in(n) {
+			if e.marks == markUnread && c.accept(fmt.Sprint("withheld ", e.index)) {
+				e.verdict = search.Undecided
+			} else if e.leaf = c.readEntry("entry", e.index).leaf; c.err == nil {
+				c.err = c.judge(&e)
 			}
-			e := c.readEntry("entry", wanted.index)
-			if c.err != nil {
+			if c.err = cmp.Or(c.err, ctx.Err(), c.count(e)); c.err != nil {
 				return
 			}
-			e.marks, e.verdict = wanted.marks, c.judge(e.leaf)
-			if c.belies(*e) {
-				c.failf("%w", &False{x, c.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)})
-			}
-			if err := c.checkTime(e.leaf); err != nil {
-				c.failf("entry %d: %w", e.index, err)
-			}
-			c.count(e.index, e.verdict)
-			if c.err == nil && e.verdict == search.Match && c.show != nil {
-				c.err = c.show(e.index, []kind.Leaf{e.leaf})
+			if e.verdict == search.Match && c.show != nil {
+				c.err = c.show(c.format, e.index, []kind.Leaf{e.leaf})
 			}
 		}
 	}
 }
 
 // readEntry takes the line of the entry at an index, and its attachments, and checks them.
-func (c *checking) readEntry(name string, index int64) *entry {
+func (c *checking) readEntry(name string, index int64) entry {
 	c.expect(fmt.Sprint(name, " ", index))
-	e, raw := &entry{index: index}, c.bytes()
+	e, raw := entry{index: index}, c.bytes()
 	proof := client.Proof{Index: index, Path: c.hashes()}
 	if c.err != nil {
 		return e
 	}
-	leaves, err := c.Format.Split(raw)
+	leaves, err := c.format.Split(raw)
 	if err != nil || len(leaves) != 1 || !proof.Includes(c.Checkpoint.Tree, leaves[0].Hash) {
 		c.failf("the hashes of entry %d don't lead to the checkpoint's root; it or its proof was changed", index)
 		return e
 	}
 	e.leaf = leaves[0]
-	if e.leaf.Remarks, err = c.Format.Check(e.leaf, index, c.fetch); err != nil {
+	if e.leaf.Remarks, err = c.format.Check(e.leaf, index, c.fetch); err != nil {
 		c.failf("bad entry %d: %w", index, err)
 	}
 	return e

@@ -1,14 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 )
@@ -32,88 +30,78 @@ could match. Stdout gets nothing until the whole file has been checked.`,
 	unread := cmd.Flags().Bool("with-unread", false, "put in the entries that the index couldn't read, so that the verifier can look at them")
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
-		q, err := question(args[1:])
-		if err != nil {
+		if err := question.read(args[1:]); err != nil {
 			return err
 		}
 		if isTerminal(cmd.OutOrStdout()) {
 			return usagef("an export is a file; add `> FILE` to the command")
 		}
+		stderr := cmd.ErrOrStderr()
 		bar := newProgress(stderr, "entries")
 		defer bar.clear()
-		log, err := openQueries(cmd, args[0], settings, query.Options{SkipIndex: q.Term == ""}, bar)
+		log, err := openQueries(cmd, args[0], settings, query.Options{SkipIndex: question.Term == ""}, bar)
 		if err != nil {
 			return err
 		}
-		file, discard, err := newSpool()
-		if err != nil {
-			return err
-		}
-		defer discard()
-		if log, err = log.Export(ctx, query.Export{Question: q, Unread: *unread}, file); err != nil {
+		a, err := log.Export(cmd.Context(), question.Question, *unread, cmd.OutOrStdout())
+		if bar.clear(); err != nil {
 			return explainQuery(err)
 		}
-		// What is said of the file is what its reader will be told.
-		a, err := exportVerifier(settings.trust, settings).Verify(ctx, fromStart(file), nil)
-		if err != nil {
-			return fmt.Errorf("the export wouldn't verify: %w", err)
+		err = question.tell(stderr, a, "An export holds such entries only with --with-unread")
+		printField(stderr, "reveals", "hashes of other entries, and of their terms if it uses the index, which can confirm a guess at one")
+		if a.Term != "" && *unread {
+			printField(stderr, "reveals", "each entry that the index couldn't read, whole")
 		}
-		later, err := log.Later(ctx, a)
-		if err != nil {
-			return explainQuery(err)
-		}
-		bar.clear()
-		if _, err := io.Copy(cmd.OutOrStdout(), fromStart(file)); err != nil {
-			return fmt.Errorf("the export was cut short: %w", err)
-		}
-		tellAnswer(stderr, a)
-		tellReveals(stderr, a, *unread)
-		advice := "--with-unread would put them in for the verifier to see"
-		if *unread {
-			advice = "They are in the export"
-		}
-		err = errors.Join(errUndecided(a, advice), errUncovered(a, "export again once the index has caught up"))
-		if later > 0 {
-			err = errors.Join(err, shortf("the export leaves out %s that the index hasn't reached", count(later, "possible match", "possible matches")))
+		for _, neighbour := range []*query.Neighbour{a.Before, a.After} {
+			if neighbour != nil {
+				printField(stderr, "reveals", fmt.Sprintf("entry %d, whole, as a neighbour of the range of time", neighbour.Index))
+			}
 		}
 		return err
 	}
 	return cmd
 }
 
-func exportVerifier(trust client.Trust, settings *trustSettings) query.Verifier {
-	return query.Verifier{Trust: trust, Keys: settings.verifierKeys(), Kinds: clients.All()}
-}
-
-func tellReveals(w io.Writer, a query.Answer, unread bool) {
-	printField(w, "reveals", "the hashes of other entries, which can confirm a guess at one")
-	if a.Term != "" {
-		printField(w, "reveals", "the indexed fields, and hashes of other terms with their entries' indexes, which can confirm a guess at a term")
+// withExports gives verify its second form, which checks an export.
+func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cobra.Command {
+	checkArgs, verifyFile, question := cmd.Args, cmd.RunE, questionFlags(cmd)
+	path := cmd.Flags().String("export", "", "check the export in `FILE`, or - for stdin, and print its matches")
+	for _, other := range []string{"proof", "writer", "identity", "name"} {
+		cmd.MarkFlagsMutuallyExclusive("export", other)
 	}
-	if a.Term != "" && unread {
-		printField(w, "reveals", "each entry that the index couldn't read, whole")
-	}
-	for _, neighbour := range []*query.Neighbour{a.Before, a.After} {
-		if neighbour != nil {
-			printField(w, "reveals", fmt.Sprintf("entry %d, whole, as a neighbour of the range of time", neighbour.Index))
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case *path == "" && (question.Timed() || question.verbose):
+			return errors.New("--since, --until and --verbose go only with --export")
+		case *path == "":
+			return checkArgs(cmd, args)
+		case len(args) == 0 && !question.Timed():
+			return errors.New("nothing signs an export's question, so give the question that you asked: a term, as FIELD=VALUE, and any --since and --until")
+		case question.relative:
+			return errors.New("an export's range of time is fixed, so give the exact times that `kiln export` printed, and not how long ago")
 		}
+		return cmp.Or(takes(1)(cmd, args), question.read(args))
 	}
-}
-
-// newSpool returns a temporary file that only this user can read.
-func newSpool() (file *os.File, discard func(), err error) {
-	if file, err = os.CreateTemp("", "kiln-export-*"); err != nil {
-		return nil, nil, fmt.Errorf("%w; set $TMPDIR to a folder with room for the export", err)
-	}
-	// Where an open file can lose its name, not even a crash leaves it behind.
-	named := os.Remove(file.Name()) != nil
-	return file, func() {
-		_ = file.Close()
-		if named {
-			_ = os.Remove(file.Name())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *path == "" {
+			return verifyFile(cmd, args)
 		}
-	}, nil
+		if _, err := settings.require(); err != nil {
+			return err
+		}
+		input, err := openInput(cmd, *path)
+		if err != nil {
+			return err
+		}
+		defer input.Close()
+		verifier := query.Verifier{Trust: settings.trustSaved, Keys: settings.verifierKeys(), RetiredKeys: settings.retiredKeys(), Kinds: clients.All()}
+		a, err := verifier.Verify(cmd.Context(), input, question.Question, showPast(new(progress), cmd, *asJSON))
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(cmd.ErrOrStderr(), "Verified: ")
+		defer settings.tellRetired(cmd.ErrOrStderr(), a.Checkpoint)
+		return question.tell(cmd.ErrOrStderr(), a, "The export has an entry line or a withheld line for each")
+	}
+	return cmd
 }
-
-func fromStart(file io.ReaderAt) io.Reader { return io.NewSectionReader(file, 0, 1<<62) }

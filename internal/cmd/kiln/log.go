@@ -22,13 +22,10 @@ func openLog(cmd *cobra.Command, location string, keys []string, bar *progress) 
 // openTrusted is openLog for a command that relies on what the entries are read as.
 func openTrusted(cmd *cobra.Command, location string, settings *trustSettings, bar *progress) (*client.Target, error) {
 	log, err := openLog(cmd, location, settings.verifierKeys(), bar)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		maps.Copy(log.KindsByKey, settings.kinds)
 	}
-	for keyName, kindName := range settings.kinds {
-		log.Pin(keyName, kindName)
-	}
-	return log, nil
+	return log, err
 }
 
 // openLogAs is openLog for a writer, whose token opens a private log's log.json.
@@ -54,22 +51,19 @@ func openLogAs(cmd *cobra.Command, location string, keys []string, bar *progress
 	}
 	source.UseTokens(reader, writer)
 	log, err := source.Identify(cmd.Context(), kinds, keys)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		log.RequiredKind, log.Warn = required, func(text string) { tellPast(cmd, bar, "warning", text) }
 	}
-	log.RequiredKind = required
-	log.Warn = func(text string) {
-		bar.clear()
-		fmt.Fprintf(cmd.ErrOrStderr(), "kiln: warning: %s\n", escape(text))
-	}
-	return log, nil
+	return log, err
 }
 
 func stillTrying(cmd *cobra.Command, bar *progress) func(error) {
-	return func(err error) {
-		bar.clear()
-		fmt.Fprintf(cmd.ErrOrStderr(), "kiln: still trying: %s\n", escape(err.Error()))
-	}
+	return func(err error) { tellPast(cmd, bar, "still trying", err.Error()) }
+}
+
+func tellPast(cmd *cobra.Command, bar *progress, label, text string) {
+	bar.clear()
+	fmt.Fprintf(cmd.ErrOrStderr(), "kiln: %s: %s\n", label, escape(text))
 }
 
 // archiveFlag adds the flags that say how to read a log's entries, for [openLog].

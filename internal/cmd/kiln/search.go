@@ -1,16 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/client/monitor"
 	"github.com/kiln-log/kiln/internal/client/query"
-	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
 
@@ -32,58 +31,47 @@ not complete.`,
 		Args: takes(2, "LOG_URL_OR_DIR"),
 	}
 	settings, asJSON, question, flags := trustFlags(cmd), jsonFlag(cmd), questionFlags(cmd), cmd.Flags()
-	var o query.Options
-	flags.BoolVar(&o.SkipIndex, "scan", false, "read every entry, and not the index; any field of JSON can then be asked for")
+	scan := flags.Bool("scan", false, "read every entry, and not the index; any field of JSON can then be asked for")
 	fromText := flags.String("from", "0", "search only the entries from index `N` on, as for a pruned log")
 	undecided := flags.Bool("undecided", false, "print the entries that can't be read for the term, in place of the matches")
 	saveTo := flags.String("save-statement", "", "keep the index's statement in `FILE`, for audit's --statement")
 	archiveFlag(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, stderr := cmd.Context(), cmd.ErrOrStderr()
-		q, err := question(args[1:])
-		if err != nil {
+		stderr := cmd.ErrOrStderr()
+		from, err := parseIndex("--from", *fromText)
+		if err := cmp.Or(question.read(args[1:]), err); err != nil {
 			return err
 		}
-		from, err := parseIndex("--from", *fromText)
-		switch {
-		case err != nil:
-			return err
-		case flags.Changed("save-statement") && (o.SkipIndex || q.Term == ""):
+		if *saveTo != "" && (*scan || question.Term == "") {
 			return usagef("--save-statement needs a term, and doesn't go with --scan")
 		}
 		bar := newProgress(stderr, "entries")
 		defer bar.clear()
-		o.Expect = from
-		log, err := openQueries(cmd, args[0], settings, o, bar)
+		log, err := openQueries(cmd, args[0], settings, query.Options{SkipIndex: *scan, Expect: from}, bar)
 		if err != nil {
 			return err
 		}
 		if size := log.Checkpoint.Tree.N; from > size {
 			return errPastEnd(from, size)
 		}
-		s, err := log.Search(ctx, q, from)
-		if err != nil {
-			return explainSearch(err)
-		}
-		if q.Term != "" && log.NoIndex != nil {
+		if question.Term != "" && log.NoIndex != nil {
 			fmt.Fprintf(stderr, "Reading every entry, as %s.\n", escape(log.NoIndex.Error()))
 		}
-		s.Show = showPast(bar, cmd, *asJSON, s.Format)
-		if *undecided {
-			s.Shown = search.Undecided
-		}
-		err = s.Run(ctx)
+		a, err := log.Search(cmd.Context(), question.Question, from, *undecided, showPast(bar, cmd, *asJSON))
 		bar.clear()
-		if saveErr := saveStatements(stderr, *saveTo, s.Indexes); err != nil || saveErr != nil {
-			return errors.Join(explainSearch(err), saveErr)
+		if err != nil {
+			err = fmt.Errorf("%w\nThe answer is not complete", explainQuery(advisePruned(err)))
 		}
-		tellAnswer(stderr, s.Answer)
+		if err := errors.Join(err, saveStatements(stderr, *saveTo, a.Indexes)); err != nil {
+			return err
+		}
 		advice := "--undecided prints them"
 		if !log.KindAuthenticated() {
 			advice += ". They include any that look like entries of another kind, unless --kind says which this is"
+			defer printField(stderr, "read as", "kind "+log.Kind()+" (not authenticated)")
 		}
-		return errors.Join(errUndecided(s.Answer, advice), errStale(log, s.Answer))
+		return question.tell(stderr, a, advice)
 	}
 	return cmd
 }
@@ -99,18 +87,6 @@ func openQueries(cmd *cobra.Command, location string, settings *trustSettings, o
 		return nil, err
 	}
 	return query.Open(cmd.Context(), target, o)
-}
-
-// showPast returns what prints entries as tail does, past a progress bar.
-func showPast(bar *progress, cmd *cobra.Command, asJSON bool, format kind.Format) client.Visit {
-	show := withRemarks(cmd.ErrOrStderr(), entryPrinter(cmd.OutOrStdout(), asJSON))(format)
-	sharesScreen := isTerminal(cmd.OutOrStdout())
-	return func(first int64, leaves []kind.Leaf) error {
-		if sharesScreen || slices.ContainsFunc(leaves, func(leaf kind.Leaf) bool { return leaf.Remarks != nil }) {
-			bar.clear()
-		}
-		return show(first, leaves)
-	}
 }
 
 // saveStatements keeps each statement that an answer rests on.
@@ -134,23 +110,14 @@ func saveStatements(stderr io.Writer, path string, indexes []*query.Index) error
 	return nil
 }
 
-// errStale returns a [shortAnswer] if the index shows that the checkpoint is an old one.
-func errStale(log *query.Log, a query.Answer) error {
-	if log.Index == nil || log.Index.Tree.N <= a.Size || a.After != nil {
-		return nil
+// explainQuery makes wrong usage of a question that the log's kind can't have, and keeps
+// the evidence of a false index.
+func explainQuery(err error) error {
+	switch err = monitor.KeepEvidence(monitor.EvidencePrefix, err); {
+	case errors.As(err, new(query.BadQuestion)):
+		return usageError{err}
+	case errors.Is(err, search.ErrNotIndexed), errors.Is(err, query.ErrIndexFile), errors.As(err, new(*query.False)):
+		return fmt.Errorf("%w\nTo read every entry, and do without the index, use `kiln search --scan`", err)
 	}
-	return shortf("the index shows that the log has reached size %d, and the checkpoint that was served has only %d; a cache may be holding it, so try again", log.Index.Tree.N, a.Size)
-}
-
-func explainSearch(err error) error {
-	err = explainQuery(err)
-	switch {
-	case err == nil, errors.As(err, new(usageError)):
-		return err
-	case errors.Is(err, search.ErrNotIndexed):
-		return fmt.Errorf("%w. To read every entry for it, add --scan", err)
-	case errors.Is(err, query.ErrIndexFile), errors.As(err, new(*query.False)):
-		return fmt.Errorf("%w\nThe answer is not complete. To do without the index, add --scan", err)
-	}
-	return fmt.Errorf("%w\nThe answer is not complete", advisePruned(err))
+	return err
 }

@@ -43,9 +43,9 @@ func TestACTLogIsSearchedByDomainAndItsExportHoldsItsIssuers(t *testing.T) {
 	ask := func(command string, args ...string) result {
 		return kiln(t, append([]string{command, s.LogURL("demo"), keys}, args...)...)
 	}
-	ask("search", "domain=Example.COM").shows(0, 0, 1).says(0, "signed index", "their parents")
+	ask("search", "domain=Example.COM", "--verbose").shows(0, 0, 1).says(0, "signed index", "their parents")
 	tbs := must.Get(ctx509.RemoveCTPoison(must.Get(ctx509.ParseCertificate(precert.Certs[0])).RawTBSCertificate))
-	ask("search", fmt.Sprintf("sha256=%x", sha256.Sum256(tbs))).shows(0, 1).says(0, "without the poison")
+	ask("search", fmt.Sprintf("sha256=%x", sha256.Sum256(tbs)), "--verbose").shows(0, 1).says(0, "without the poison")
 	ask("search", "domain=example.com", "--until", "1d").shows(0).says(0, "nothing closes")
 	ask("search", "--since", "1d").shows(0, 0, 1)
 	ask("search", "user=ann", "--scan").shows(2).says(2, "only the fields")
@@ -82,7 +82,7 @@ func TestARekorLogIsSearchedByDigestKeyAndIdentity(t *testing.T) {
 	for term, want := range map[string][]int64{
 		fmt.Sprintf("sha256=%x", sha256.Sum256([]byte("a"))): {0, 1}, "key=" + ann.Fingerprint(): {0, 2}, "identity=ann@example.com": {2},
 	} {
-		found := kiln(t, "search", url, term, key).shows(0, want...).says(0, "signed index")
+		found := kiln(t, "search", url, term, key, "--verbose").shows(0, want...).says(0, "signed index")
 		kilnWith(t.Context(), t, kiln(t, "export", url, term, key).stdout, "verify", "--export", "-", term, key).printsExactly(found.stdout)
 	}
 }
@@ -101,7 +101,7 @@ func TestAPrivateLogIsSearchedWithAReadersTokenAndItsExportNeedsNone(t *testing.
 	for _, command := range []string{"search", "export"} {
 		kiln(t, command, l.url, "user=ann", key).shows(1).says(1, "401", "--read-token-file")
 	}
-	found := kiln(t, "search", l.url, "user=ann", key, token).shows(0, 1).says(0, "signed index").prints("\tapp\t")
+	found := kiln(t, "search", l.url, "user=ann", key, token, "--verbose").shows(0, 1).says(0, "signed index").prints("\tapp\t")
 	kiln(t, "audit", l.url, key, token).prints("published: its statement is true")
 	l.Stop()
 	kilnWith(t.Context(), t, export.hides(readerSecret).stdout, "verify", "--export", "-", "user=ann", key).printsExactly(found.stdout)

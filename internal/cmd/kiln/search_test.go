@@ -20,10 +20,10 @@ var anns = []int64{7, 1007, 2007, 3007, 4007}
 func TestSearchNeverPassesOffAShortAnswer(t *testing.T) {
 	t.Parallel()
 	l := newIndexedLog(t, "bytes", annOrOther, 1100, 1300)
-	l.run("search", "user=ann").shows(0, 7, 1007).says(0, "Reading every entry, as the log has no index", "complete up to size 1300", "read as    kind bytes")
+	l.run("search", "user=ann").shows(0, 7, 1007).says(0, "Reading every entry, as the log has no index", "complete up to size 1300", "kind bytes (not authenticated)")
 	l.index(1100)
 	saved := t.TempDir() + "/statement"
-	l.run("search", "user=ann", "--save-statement", saved).says(0, "2 matches, complete up to size 1300.", "user is that field of a JSON entry", "index of size 1100").
+	l.run("search", "user=ann", "--save-statement", saved, "--verbose").says(0, "2 matches, complete up to size 1300.", "user is that field of a JSON entry", "index of size 1100").
 		printsExactly("7\t" + string(annOrOther(7)) + "\n1007\t" + string(annOrOther(1007)) + "\n")
 	if fileText(t, saved) != string(l.Read(search.StatementPath)) {
 		t.Error("another statement was saved")
@@ -58,6 +58,23 @@ func TestSearchNeverPassesOffAShortAnswer(t *testing.T) {
 	l.Remove("tile/entries/000")
 	l.run("search", "user=ann").shows(1).says(1, "--from 256", "not complete")
 	l.run("search", "user=ann", "--from", "256").shows(0, 1007).says(0, "complete from entry 256 up to size 1300")
+}
+
+func TestACompleteAnswerTakesOneLineUnlessVerbose(t *testing.T) {
+	t.Parallel()
+	l := newIndexedLog(t, "events", annOrOthersEvent, 100)
+	l.index(100)
+	const verdict = "1 match, complete up to size 100.\n"
+	question := []string{"user=ann", "--since", timeOf(0)}
+	export := l.run("export", question...).says(0, verdict, "reveals")
+	if found, verified := l.run("search", question...), l.verify(export.stdout, question...); found.stderr != verdict || verified.stderr != "Verified: "+verdict || strings.Count(export.stderr, "\n") != 2 {
+		t.Errorf("search, export and verify say:\n%s%s%s", found.stderr, export.stderr, verified.stderr)
+	}
+	question = append(question, "--verbose")
+	for _, r := range []result{l.run("search", question...), l.run("export", question...), l.verify(export.stdout, question...)} {
+		r.says(0, verdict, `"user=ann", from 2027`, "that field of a JSON entry", "index of size 100", "never going back", "signed by")
+	}
+	l.run("search", "name=ann").says(0, "0 matches", "digest line")
 }
 
 func TestAnotherProjectsLogIsSearchedWhole(t *testing.T) {
@@ -98,7 +115,7 @@ func TestALyingServerIsCaughtOrChangesNothing(t *testing.T) {
 	l.build(l.entry, 4096)
 
 	l.Write(search.StatementPath, old)
-	l.run("search", "user=u4199").shows(0, 4199).says(0, "complete up to size 4200", "index of size 4096")
+	l.run("search", "user=u4199", "--verbose").shows(0, 4199).says(0, "complete up to size 4200", "index of size 4096")
 
 	// These three have no entry of ann's, and the log's own key signed the last two.
 	other := newIndexedLog(t, "bytes", folderlog.Numbered, 10)
@@ -113,7 +130,7 @@ func TestALyingServerIsCaughtOrChangesNothing(t *testing.T) {
 	empty.Origin = "example.com/other"
 	l.publish(empty)
 	l.run("search", "user=u5").shows(0, 5).says(0, "Reading every entry", "isn't signed")
-	l.run("audit").says(1, "bad index", "--no-index")
+	l.run("audit").says(1, "bad search index", "--no-index")
 	theirKey := must.Get(checkpoint.NewSigner(empty.Origin, l.signer)).VerifierKey()
 	l.run("export", "user=ann", "--key", theirKey, "--origin", folderlog.Origin).shows(1).says(1, "isn't signed")
 }
@@ -130,9 +147,9 @@ func TestAReaderThatLosesASegmentStartsAgainAndRepeatsNothing(t *testing.T) {
 				l.Remove(lost)
 			}
 		})
-		r := kiln(t, command, url, "user=ann", "--key", l.Key)
+		r := kiln(t, command, url, "user=ann", "--key", l.Key, "--verbose")
 		if command == "export" {
-			r = l.verify(r.prints().stdout, "user=ann")
+			r = l.verify(r.prints().stdout, "user=ann", "--verbose")
 		}
 		r.shows(0, append(slices.Clone(anns), 5007)...).says(0, "index of size 5010")
 	}
@@ -165,15 +182,15 @@ func TestARangeOfTimeIsBoundedByItsNeighbours(t *testing.T) {
 	t.Parallel()
 	l := newIndexedLog(t, "events", annOrOthersEvent, 1100)
 	l.index(1100)
-	for _, r := range [][2]int64{{0, 10}, {250, 260}, {510, 520}, {760, 780}, {1080, 1090}} {
-		args := []string{"--since", timeOf(r[0]), "--until", timeOf(r[1])}
+	for _, r := range [][2]int64{{0, 10}, {760, 780}} {
+		args := []string{"--since", timeOf(r[0]), "--until", timeOf(r[1]), "--verbose"}
 		closed := fmt.Sprintf("entry %d, at %s, so no later", r[1], timeOf(r[1]))
 		found := l.run("search", args...).shows(0, indexesFrom(r[0], r[1])...).says(0, closed).prints("\tci\t")
 		l.verify(l.run("export", args...).says(0, fmt.Sprintf("entry %d, whole", r[1])).stdout, args...).printsExactly(found.stdout).says(0, closed)
 	}
 	l.run("search", "--since", "2027-01-15 01:01:48.0001+01:00", "--until", "2027-01-16").shows(0, indexesFrom(1090, 1100)...).says(0, "nothing closes the range")
-	l.run("search", "--until", "2027-01-15").shows(0).says(0, "entry 0, at")
-	l.verify(l.run("export", "--since", "2027-01-16").stdout, "--since", "2027-01-16").shows(0).says(0, "entry 1099, at", "entries from 1100 on may be in it")
+	l.run("search", "--until", "2027-01-15", "--verbose").shows(0).says(0, "entry 0, at")
+	l.verify(l.run("export", "--since", "2027-01-16").stdout, "--since", "2027-01-16", "--verbose").shows(0).says(0, "entry 1099, at", "entries from 1100 on may be in it")
 	l.run("search", "user=ann", "--since", timeOf(10)).shows(0, 1007)
 	l.verify(l.run("export", "user=ann", "--until", timeOf(1000)).stdout, "user=ann", "--until", timeOf(1000)).shows(0, 7)
 

@@ -1,4 +1,4 @@
-package main
+package query_test
 
 import (
 	"encoding/json"
@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/kiln-log/kiln/internal/client/query"
 )
 
 // scanJSON returns the values of each path in a JSON text, by encoding/json alone.
@@ -94,13 +96,12 @@ func TestSearchAndExportAgreeWithAPlainScan(t *testing.T) {
 				}
 			}
 		}
-		l := newIndexedLog(t, "bytes", func(i int64) []byte { return []byte(entries[i]) }, ends[len(ends)-1], size)
+		l := newLog(t, "bytes", func(i int64) []byte { return []byte(entries[i]) }, ends[len(ends)-1], size)
 		l.fields = []string{"user", "résumé.id"}
 		indexed := l.index(ends...).Tree.N
 		if len(scan["user=hot"]) <= 2048 {
 			t.Fatal("the hot term fits one page")
 		}
-		status := 3 * min(len(undecided), 1)
 
 		terms := [][]string{{"user=hot", "user=edge", "user=zoë", "user=1"}, {"user=ann", "user=1.0", "user=", "user=a\"\\/\n", "résumé.id=😀", "user=a=b", "user=null", "user=1099"}}[seed]
 		all := slices.DeleteFunc(slices.Sorted(maps.Keys(scan)), func(term string) bool {
@@ -113,12 +114,23 @@ func TestSearchAndExportAgreeWithAPlainScan(t *testing.T) {
 			if scan[term] == nil && term != "user=nobody" {
 				t.Fatalf("seed %d: no entry has %q", seed, term)
 			}
-			l.run("search", term).shows(status, scan[term]...).says(status, fmt.Sprintf("up to size %d.", size), "signed index")
+			q := query.Question{Term: term}
+			if a := l.search(q).shows(scan[term]...); a.Size != size || len(a.Indexes) != 1 || !slices.Equal(a.FirstUndecided, undecided) {
+				t.Errorf("seed %d: the search for %q gives %+v", seed, term, a)
+			}
 			if len(scan[term]) < 30 {
-				within := slices.DeleteFunc(slices.Clone(scan[term]), func(i int64) bool { return i >= indexed })
-				l.verify(l.run("export", term, "--with-unread").stdout, term).shows(max(status, 3*int(min(size-indexed, 1))), within...)
+				a := l.verify(l.export(q, true), q).shows(below(indexed, scan[term])...)
+				if a.Uncovered != size-indexed || !slices.Equal(a.FirstUndecided, below(indexed, undecided)) {
+					t.Errorf("seed %d: the export of %q gives %+v", seed, term, a)
+				}
 			}
 		}
-		l.run("search", "user=nobody", "--undecided").shows(status, undecided...)
+		got := result{t: t}
+		got.answer, got.err = l.open().Search(t.Context(), query.Question{Term: "user=nobody"}, 0, true, got.show)
+		got.shows(undecided...)
 	}
+}
+
+func below(end int64, indexes []int64) []int64 {
+	return slices.DeleteFunc(slices.Clone(indexes), func(i int64) bool { return i >= end })
 }

@@ -1,0 +1,103 @@
+package query_test
+
+import (
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kiln-log/kiln/internal/client/query"
+	"github.com/kiln-log/kiln/internal/test/folderlog"
+	"github.com/kiln-log/kiln/internal/test/must"
+)
+
+// withLine gives an export's line another value.
+func withLine(export, name string, value []byte) string {
+	return regexp.MustCompile("(?m)^"+name+" .*$").ReplaceAllLiteralString(export, name+" "+base64.StdEncoding.EncodeToString(value))
+}
+
+// decoded returns all that an export holds in base64.
+func decoded(export string) (text string) {
+	for word := range strings.FieldsSeq(export) {
+		data, _ := base64.StdEncoding.DecodeString(word)
+		text += string(data)
+	}
+	return text
+}
+
+func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
+	t.Parallel()
+	l := newLog(t, "events", func(i int64) []byte {
+		if i == 2500 {
+			return event(timeOf(i), []byte("a secret that is no JSON"))
+		}
+		return annOrOthersEvent(i)
+	}, 4200, 4300)
+	l.index(4096, 4200)
+	anns, second := []int64{7, 1007, 2007, 3007, 4007}, query.Question{Since: timeOf(4280), Until: timeOf(4290)}
+	for _, c := range []struct {
+		q       query.Question
+		matches []int64
+		others  int
+	}{
+		{ann, anns, 0},
+		{query.Question{Term: "user=ann", Since: timeOf(10), Until: timeOf(2400)}, anns[1:3], 2},
+		{second, indexesFrom(4280, 4290), 2},
+	} {
+		export := l.export(c.q, false)
+		if a := l.verify(export, c.q).shows(c.matches...); (a.Undecided+a.Uncovered == 0) != c.q.Timed() {
+			t.Errorf("the export of %s has %d undecided and %d uncovered", c.q, a.Undecided, a.Uncovered)
+		}
+		if n := strings.Count(decoded(export), "kiln-event/v1"); n != len(c.matches)+c.others || strings.Contains(decoded(export), "secret") {
+			t.Errorf("the export of %s holds %d entries", c.q, n)
+		}
+		lines := strings.SplitAfter(export, "\n")
+		for i, line := range lines[:len(lines)-1] {
+			l.verify(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), ""), c.q).fails("bad export")
+			l.verify(strings.Join(lines[:i], ""), c.q).fails("bad export")
+			l.verify(strings.Join(slices.Insert(slices.Clone(lines), i, line), ""), c.q).fails("bad export")
+			switch words := strings.Fields(line); words[0] {
+			case "entry":
+				l.verify(strings.Replace(export, line, "withheld "+words[1]+"\n", 1), c.q).fails("bad export")
+				fallthrough
+			case "before", "after", "file":
+				data := must.Get(base64.StdEncoding.DecodeString(words[2]))
+				data[len(data)-2] ^= 1
+				l.verify(strings.Replace(export, words[2], base64.StdEncoding.EncodeToString(data), 1), c.q).fails("bad export")
+			}
+		}
+	}
+
+	// An entry of the range can't pass for its neighbour.
+	export := l.export(second, false)
+	for _, edit := range [][]string{
+		{"range 4280 4290\nbefore .*\n(after .*\n)entry (4280 .*\n)", "range 4281 4290\nbefore $2$1"},
+		{"range 4280 4290\n(before .*\n)after .*\n((?s).*)entry (4289 .*\n)", "range 4280 4289\n${1}after $3$2"},
+	} {
+		l.verify(regexp.MustCompile(edit[0]).ReplaceAllString(export, edit[1]), second).fails("the range of time")
+	}
+
+	export = l.export(ann, false)
+	if a := l.verify(export, ann).shows(anns...); a.Size != 4200 || a.Uncovered != 100 || !slices.Equal(a.FirstUndecided, []int64{2500}) {
+		t.Errorf("the export proves %+v", a)
+	}
+	l.verify(withLine(export, "term", []byte("user=bob")), query.Question{Term: "user=bob"}).fails("bad export")
+	l.verify(withLine(export, "term", []byte("n=7")), query.Question{Term: "n=7"}).fails("isn't indexed")
+	l.verify(withLine(export, "checkpoint", newLog(t, "events", folderlog.Numbered, 4300).Read("checkpoint")), ann).fails("within the checkpoint's")
+}
+
+func TestAStatementOfARetiredKeyCountsIfThatKeySignedTheCheckpointToo(t *testing.T) {
+	t.Parallel()
+	l, next := newLog(t, "events", annOrOthersEvent, 100), derivedKey(t, 2)
+	l.index(100)
+	keys := l.signCheckpoint(l.key, next)
+	export := l.export(ann, false)
+	l.Key = keys[1]
+	l.verify(export, ann).fails("isn't signed")
+	if a := l.verify(export, ann, keys[0]).shows(7); !slices.Contains(a.Checkpoint.Signers, keys[0]) {
+		t.Errorf("the answer rests on %q, without the retired key", a.Checkpoint.Signers)
+	}
+	l.signCheckpoint(next)
+	l.verify(withLine(export, "checkpoint", l.Read("checkpoint")), ann, keys[0]).fails("isn't signed")
+}
