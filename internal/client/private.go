@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -67,11 +68,9 @@ func (s *Source) PrivateFiles(ctx context.Context) (string, error) {
 	if s.pass == nil {
 		return "", ErrNotReader
 	}
-	if _, err := s.pass.demand(ctx); err != nil {
-		if ctx.Err() != nil {
-			return "", ctx.Err()
-		}
-		return "", &tokenError{cause: err}
+	s.pass.replace("")
+	if _, err := s.pass.get(ctx); err != nil {
+		return "", cmp.Or[error](ctx.Err(), &tokenError{cause: err})
 	}
 	return *s.passURL.Load(), nil
 }

@@ -126,13 +126,8 @@ func (t *Token) get(ctx context.Context) (issued, error) {
 	return t.current, nil
 }
 
-// demand is get for a log that is known to want the token.
-func (t *Token) demand(ctx context.Context) (issued, error) {
-	t.replace("")
-	return t.get(ctx)
-}
-
-// replace drops a value that was refused, and reports whether there may be another.
+// replace notes that a log wants the token, drops the value that it refused, if any, and
+// reports whether there may be another.
 func (t *Token) replace(refused string) bool {
 	if t == nil || t.issue == nil {
 		return false

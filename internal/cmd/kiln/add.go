@@ -257,6 +257,9 @@ func (a *adding) summarise(t client.Tally, err error) {
 	if t.Unanswered > 0 {
 		remarks += fmt.Sprintf(" %s more, from %s on, got no answer and may still be logged.", commas(t.Unanswered), t.FirstUnanswered)
 	}
+	if t.Unanswered > 0 && a.state != "" {
+		remarks += " The next run with this --state settles them."
+	}
 	if t.Unended != "" && err == nil {
 		remarks += " " + t.Unended + " was not added: it has no line end, so it may be half written. End it, and run this again."
 	}
