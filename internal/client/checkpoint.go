@@ -13,7 +13,6 @@ import (
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
-	"github.com/kiln-log/kiln/internal/format/tiles"
 )
 
 // A Checkpoint is a signed note, and what a [Trust] made of it.
@@ -113,13 +112,9 @@ func (l Log) CheckGrowth(ctx context.Context, earlier, later Checkpoint) error {
 	case earlier.Tree.N >= later.Tree.N:
 		return &Conflict{earlier, later}
 	}
-	v, _, err := l.view(ctx, later.Tree)
-	if err != nil {
-		return err
-	}
-	root, _, err := tiles.ProveConsistency(later.Tree, earlier.Tree.N, v.fetch(ctx))
+	root, _, err := l.Snapshot(ctx, later.Tree).ProvePrefix(earlier.Tree.N)
 	if err == nil && root != earlier.Tree.Hash {
 		return &Conflict{earlier, later}
 	}
-	return l.explainMissing(ctx, later.Tree, max(earlier.Tree.N-1, 0), err, 0)
+	return err
 }

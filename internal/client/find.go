@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,36 +16,6 @@ import (
 
 // ErrNotFound means that a search by content didn't find an entry.
 var ErrNotFound = errors.New("the entry was not found")
-
-// Find reads the level-0 tiles from an index on, and returns the first index whose
-// leaf hash matches. It calls match in the log's order. Headers are left out of the
-// hashes, so a log that has them has its bundles read too.
-func (l Log) Find(ctx context.Context, tree tlog.Tree, from int64, match func(index int64, leaf tlog.Hash) bool) (int64, error) {
-	if l.Attributes() {
-		return l.findInBundles(ctx, tree, from, match)
-	}
-	v, _, err := l.view(ctx, tree)
-	if err != nil {
-		return 0, err
-	}
-	index, found := from, errors.New("found")
-	err = v.walk(ctx, from, tree.N, func(context.Context, *step) error { return nil }, func(s *step) error {
-		for i := int(index % tiles.Width); i < s.tile.Width; i++ {
-			if match(index, hashAt(s.hashes, i)) {
-				return found
-			}
-			index++
-		}
-		return nil
-	})
-	switch {
-	case errors.Is(err, found):
-		return index, nil
-	case err != nil:
-		return 0, l.explainMissing(ctx, tree, index, err, 0)
-	}
-	return 0, ErrNotFound
-}
 
 // maxLookups is how many spellings of an entry a log is asked for, before its tiles are
 // searched for them all.
@@ -106,30 +77,33 @@ func (l Log) findFile(ctx context.Context, tree tlog.Tree, file HashedFile, asDi
 	}
 	var from int64
 	var nearMiss error
-	match := func(index int64, leaf tlog.Hash) (ok bool) {
-		if index%tiles.Width == 0 {
-			progress(index-from, tree.N-from)
+	errFound := errors.New("found")
+	visit := func(at int64, leaf tlog.Hash) error {
+		if at%tiles.Width == 0 {
+			progress(at-from, tree.N-from)
 		}
 		if difference := differences[leaf]; difference != "" && nearMiss == nil {
-			nearMiss = fmt.Errorf("%w, but only a final newline differs: the log has the file at index %d, %s", ErrNotFound, index, difference)
+			nearMiss = fmt.Errorf("%w, but only a final newline differs: the log has the file at index %d, %s", ErrNotFound, at, difference)
 		}
-		found, ok = wanted[leaf]
-		return ok
+		if index, found = at, wanted[leaf]; found != nil {
+			return errFound
+		}
+		return nil
 	}
 	searched := fmt.Sprintf("the log's tree of size %d", tree.N)
-	index, err = l.Find(ctx, tree, 0, match)
+	err = l.eachHash(ctx, tree, 0, visit)
 	if pruned, ok := errors.AsType[*Pruned](err); ok {
 		from = pruned.First
 		searched = fmt.Sprintf("the %d entries from %d on (the log has pruned or lost those before, and it may be one of them)", tree.N-from, from)
-		index, err = l.Find(ctx, tree, from, match)
+		err = l.eachHash(ctx, tree, from, visit)
 	}
 	switch {
-	case !errors.Is(err, ErrNotFound):
-		return index, found, err
-	case nearMiss != nil:
-		return 0, nil, nearMiss
+	case errors.Is(err, errFound):
+		return index, found, nil
+	case err != nil, nearMiss != nil:
+		return 0, nil, cmp.Or(err, nearMiss)
 	case asDigest:
-		return 0, nil, fmt.Errorf("%w: no digest of the file is in %s; the entry holds the file's name too, so give it the name that it was added under, with any folders in that name", err, searched)
+		return 0, nil, fmt.Errorf("%w: no digest of the file is in %s; the entry holds the file's name too, so give it the name that it was added under, with any folders in that name", ErrNotFound, searched)
 	}
-	return 0, nil, fmt.Errorf("%w in %s; it must match the file byte for byte", err, searched)
+	return 0, nil, fmt.Errorf("%w in %s; it must match the file byte for byte", ErrNotFound, searched)
 }

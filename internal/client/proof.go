@@ -31,19 +31,12 @@ type Prover func(index int64) (tlog.Hash, Proof, error)
 
 // Prover returns a Prover that keeps the tiles which neighbouring proofs share.
 func (l Log) Prover(ctx context.Context, c Checkpoint) Prover {
-	var v *view
+	s := l.Snapshot(ctx, c.Tree)
 	return func(index int64) (tlog.Hash, Proof, error) {
 		if err := checkIndex(c.Tree, index); err != nil {
 			return tlog.Hash{}, Proof{}, err
 		}
-		if v == nil {
-			checked, _, err := l.view(ctx, c.Tree)
-			if err != nil {
-				return tlog.Hash{}, Proof{}, err
-			}
-			v = checked
-		}
-		leaf, path, err := tiles.ProveInclusion(c.Tree, index, v.fetch(ctx))
+		leaf, path, err := tiles.ProveInclusion(c.Tree, index, s.hashes)
 		return leaf, Proof{Index: index, Path: path, Checkpoint: c.Note}, l.explainMissing(ctx, c.Tree, index, err, 0)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
@@ -49,10 +50,12 @@ func TestProofsAgreeWithAnOutsideTree(t *testing.T) {
 
 func TestFindGivesTheFirstIndex(t *testing.T) {
 	l := folderlog.New(t).Grow(5000, func(i int64) []byte { return folderlog.Numbered(i % 4700) })
-	_, reader := open(t, l.Dir)
+	source, _ := open(t, l.Dir)
+	log := must.Get(source.Identify(t.Context(), clients.All(), nil))
 	find := func(entry []byte) (int64, error) {
-		want := tlog.RecordHash(entry)
-		return reader.Find(t.Context(), l.Tree, 0, func(_ int64, leaf tlog.Hash) bool { return leaf == want })
+		file := must.Get(client.HashFile("entry", bytes.NewReader(entry), func(int64) {}))
+		_, proof, err := log.ProveFile(t.Context(), client.Unsigned, file, false, func(_, _ int64) {})
+		return proof.Index, err
 	}
 	for _, want := range []int64{0, 255, 256, 4699} {
 		if got, err := find(folderlog.Numbered(want)); err != nil || got != want {

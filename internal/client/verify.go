@@ -25,10 +25,10 @@ type Requirements struct{ Writers, Identities, Names []string }
 // file that was logged whole. Any header in the proof's extra line is then proved too.
 func (k *Keys) VerifyFile(file HashedFile, proof Proof, required Requirements) (c Checkpoint, loggedAs string, err error) {
 	if c, err = k.TrustSaved(proof.Checkpoint); err != nil {
-		return c, "", fmt.Errorf("bad checkpoint: %w", err)
+		return c, "", fmt.Errorf("bad checkpoint in the proof: %w", err)
 	}
 	// Only the kind that the log has signed can make a proof's text count as a header.
-	who, entry, hasHeader := cutProofHeader(k.options.Kinds[c.Kind], proof)
+	who, entry, hasHeader := CutHeader(k.options.Kinds[c.Kind].Format, proof.Extra)
 	header := proof.Extra[:len(proof.Extra)-len(entry)]
 	names := slices.Concat(required.namesFor(file), digest.Names(file.Path))
 
@@ -50,11 +50,11 @@ func (k *Keys) VerifyFile(file HashedFile, proof Proof, required Requirements) (
 		return c, "", err
 	}
 	for name, logKind := range k.options.Kinds {
-		switch _, _, hasHeader := cutProofHeader(logKind, proof); {
+		switch _, _, hasHeader := CutHeader(logKind.Format, proof.Extra); {
 		case hasHeader && c.Kind != name:
-			return c, "", fmt.Errorf("it has an entry's header, and the log's key hasn't signed that its kind is %s; a line of the checkpoint was removed, or the header is made up", name)
+			return c, "", fmt.Errorf("the proof has an entry's header, and the log's key hasn't signed that its kind is %s; a line of the checkpoint was removed, or the header is made up", name)
 		case !hasHeader && c.Kind == name && logKind.MaxHeader > 0:
-			return c, "", fmt.Errorf("it lacks the entry's header, in its extra line; get a new proof of entry %s, with the log's key", index)
+			return c, "", fmt.Errorf("the proof lacks the entry's header, in its extra line; get a new proof of entry %s, with the log's key", index)
 		case logKind.IsInput != nil && logKind.IsInput(file.content):
 			// Such a log may have a plain key too, for its witnesses.
 			return c, "", fmt.Errorf("if %s is a %s log, %w\nIf it is not, %w", c.Origin, name, errNotVerbatim(logKind, index), err)
@@ -63,20 +63,21 @@ func (k *Keys) VerifyFile(file HashedFile, proof Proof, required Requirements) (
 	return c, "", err
 }
 
-// cutProofHeader reads the header that starts a proof's extra line, if a kind has headers.
-func cutProofHeader(k kind.Client, proof Proof) (who kind.Attribution, rest []byte, ok bool) {
-	if attributor, ok := k.Format.(kind.Attributor); ok {
-		if who, rest, ok := attributor.CutHeader(proof.Extra); ok {
+// CutHeader reads who sent an entry, and when, from the header at the start of some text.
+// If the format has no headers, or the text has none, rest is all of the text.
+func CutHeader(format kind.Format, text []byte) (who kind.Attribution, rest []byte, ok bool) {
+	if attributor, ok := format.(kind.Attributor); ok {
+		if who, rest, ok := attributor.CutHeader(text); ok {
 			return who, rest, true
 		}
 	}
-	return who, proof.Extra, false
+	return who, text, false
 }
 
 // matchEntry checks that the entry that is proved is the file, or the file's digest, whose
 // line it returns. If the proof doesn't hold that line, it is looked for under some names.
 func matchEntry(file HashedFile, names []string, inProof []byte, proves func(entry []byte) bool) (digest.Line, error) {
-	const noPath = "its hashes don't lead from this file to the checkpoint's root; the file or the proof was changed, or the proof is another file's"
+	const noPath = "the proof doesn't hold: its hashes don't lead from this file to the checkpoint's root; the file or the proof was changed, or the proof is another file's"
 	if file.content != nil && proves(file.content) {
 		return digest.Line{}, nil
 	}
@@ -93,7 +94,7 @@ func matchEntry(file HashedFile, names []string, inProof []byte, proves func(ent
 	case !isDigest || !proves(inProof):
 		return line, errors.New(noPath)
 	case line.Sum != file.Sum:
-		return line, fmt.Errorf("the file's SHA-256 is %x, and the log has %x for %q; this is not the file that was logged", file.Sum, line.Sum, line.Name)
+		return line, fmt.Errorf("the proof doesn't hold: the file's SHA-256 is %x, and the log has %x for %q; this is not the file that was logged", file.Sum, line.Sum, line.Name)
 	}
 	return line, nil
 }

@@ -69,10 +69,8 @@ type attributionReport struct {
 }
 
 func reportAttribution(format kind.Format, header []byte) attributionReport {
-	if attributor, ok := format.(kind.Attributor); ok {
-		if a, _, ok := attributor.CutHeader(header); ok {
-			return attributionReport{kind.FormatTime(a.Time), a.Name, a.Identity()}
-		}
+	if a, _, ok := client.CutHeader(format, header); ok {
+		return attributionReport{kind.FormatTime(a.Time), a.Name, a.Identity()}
 	}
 	return attributionReport{}
 }

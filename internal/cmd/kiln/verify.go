@@ -80,7 +80,7 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 			if args[0] == stdinName {
 				advice = "The standard input has no name; give the one that you expect with --name"
 			}
-			return fmt.Errorf("the proof %s doesn't hold for %s: %w", path, inputName(args[0]), advise(adviseOnKeys(err), client.ErrOtherName, advice))
+			return fmt.Errorf("can't verify %s with %s: %w", client.InputName(args[0]), path, advise(adviseOnKeys(err), client.ErrOtherName, advice))
 		}
 
 		out, who := cmd.OutOrStdout(), proofAttribution(c, proof)
