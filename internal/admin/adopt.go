@@ -1,22 +1,26 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/witness"
 )
 
 // An Adoption is how far a log has come in a copy of its storage, for the operator to
-// judge whether the copy is up to date.
+// checkHead whether the copy is up to date.
 type Adoption struct {
+	Name string
 	Size int64
 	// LastRound is zero if the copy has no head.
 	LastRound time.Time
@@ -25,9 +29,31 @@ type Adoption struct {
 	Witnesses []witness.Sighting
 }
 
-// ExamineAdoption refuses if going on from a copy is known to fork the log. It reads only
+// ExamineCopy returns how far each of a config's logs has come in a copy of its storage,
+// and fails for any that can't go on. A witness that is excused needn't answer.
+func ExamineCopy(ctx context.Context, c *config.Config, stored store.Store, excused func(witness string) bool) (logs []*Adoption, err error) {
+	if err := checkAllConfigured(ctx, c, stored); err != nil {
+		return nil, err
+	}
+	for _, settings := range c.Logs {
+		l := Log{Config: settings, Store: stored, HTTP: &http.Client{}}
+		for _, w := range cmp.Or(settings.Witnesses, &policy.Policy{}).Witnesses {
+			if excused(w.Name) {
+				l.Excused = append(l.Excused, w.Name)
+			}
+		}
+		if a, refused := examineAdoption(ctx, l); refused != nil {
+			err = errors.Join(err, fmt.Errorf("log %q: %w", settings.Name, refused))
+		} else if a != nil {
+			logs = append(logs, a)
+		}
+	}
+	return logs, err
+}
+
+// examineAdoption refuses if going on from a copy is known to fork the log. It reads only
 // the store's objects and state. It returns nil for a log that can't start here by itself.
-func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
+func examineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 	published, err := l.stored().ReadCheckpoint(ctx)
 	if err != nil {
 		return nil, err
@@ -36,7 +62,7 @@ func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 	if err != nil && !errors.Is(err, logstore.ErrDamaged) {
 		return nil, err
 	}
-	a := &Adoption{Size: max(published.Tree.N, head.After.Size)}
+	a := &Adoption{Name: l.Config.Name, Size: max(published.Tree.N, head.After.Size)}
 	switch absent := head.Version == "" && published.ETag == ""; {
 	case absent && (l.Config.Imported || l.Config.Inception != ""):
 		return nil, nil
@@ -44,7 +70,7 @@ func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 		return nil, errors.New("the copy doesn't hold it, and would start it again from nothing; take it out of the config, and if the original never ran it, add it back afterwards")
 	case head.Origin != "":
 		if err := head.CheckIdentity(l.Config); err != nil {
-			return nil, errors.New(reason(err))
+			return nil, reason(err)
 		}
 		a.LastRound = time.UnixMilli(head.Timestamp)
 	}
@@ -56,13 +82,13 @@ func ExamineAdoption(ctx context.Context, l Log) (*Adoption, error) {
 	if err := l.CheckUnsealed(ctx); err != nil {
 		return nil, err
 	}
-	a.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, published.Note, a.Size)
+	a.Witnesses, err = l.askWitnesses(ctx, published.Note, a.Size)
 	return a, err
 }
 
-// CheckAllConfigured fails if storage holds a log that could sign again and that a config
+// checkAllConfigured fails if storage holds a log that could sign again and that a config
 // lacks. Only a log's config names its witnesses.
-func CheckAllConfigured(ctx context.Context, c *config.Config, stored store.Store) error {
+func checkAllConfigured(ctx context.Context, c *config.Config, stored store.Store) error {
 	born, err := stored.Objects.List(ctx, store.BornPrefix, "", math.MaxInt)
 	for _, record := range born {
 		name := strings.TrimPrefix(record.Key, store.BornPrefix)

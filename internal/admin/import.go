@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -32,20 +33,12 @@ type Import struct {
 	timestamp int64
 }
 
-// A refusal is a reason not to import, as opposed to a failure to find out.
-type refusal struct{ error }
-
-func cannotImport(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
-
 // ExamineImport checks a source's whole tree, and all that could stand in the way of
 // running it here. It only reads. l has no store if its data folder is yet to be made.
 func ExamineImport(ctx context.Context, l Log, source Source) (*Import, error) {
 	p := &Import{log: l, source: source}
-	err := p.examine(ctx)
-	if _, fault := errors.AsType[*client.Fault](err); fault || logstore.IsHalt(err) || errors.As(err, new(refusal)) {
-		return nil, fmt.Errorf("the log can't be imported, so nothing was changed: %s", reason(err))
-	} else if err != nil {
-		return nil, err
+	if err := p.examine(ctx); err != nil {
+		return nil, fmt.Errorf("the log can't be imported, so nothing was changed: %w", reason(err))
 	}
 	return p, nil
 }
@@ -53,7 +46,7 @@ func ExamineImport(ctx context.Context, l Log, source Source) (*Import, error) {
 func (p *Import) examine(ctx context.Context) (err error) {
 	l := p.log
 	if !l.Config.Imported {
-		return cannotImport("its config lacks `imported: true`, which keeps a sequencer from starting an empty log under the same key; add that in place of `inception`")
+		return errors.New("its config lacks `imported: true`, which keeps a sequencer from starting an empty log under the same key; add that in place of `inception`")
 	}
 	if err := p.readSource(ctx); err != nil {
 		return err
@@ -79,7 +72,7 @@ func (p *Import) examine(ctx context.Context) (err error) {
 		}
 		stored, _, err := l.stored().File(ctx, file.Path)
 		if err == nil && !bytes.Equal(stored, file.Data) {
-			return cannotImport("%s is here from an earlier import, with other content than the source's; if it is damaged, delete it", file.Path)
+			return fmt.Errorf("%s is here from an earlier import, with other content than the source's; if it is damaged, delete it", file.Path)
 		} else if errors.Is(err, store.ErrNotFound) {
 			return nil
 		}
@@ -111,18 +104,18 @@ func (p *Import) readFiles(ctx context.Context, keep client.Keep, visit client.V
 // It writes the head last, and is safe to run again if it was cut short.
 func (p *Import) Apply(ctx context.Context, backend store.Store) error {
 	p.log.Store = backend
-	t, err := p.readTarget(ctx)
-	if err == nil {
-		err = p.write(ctx, t)
-	}
-	if err != nil {
+	if err := p.write(ctx); err != nil {
 		return fmt.Errorf("the import didn't finish, and can be run again: %s", reason(err))
 	}
 	return nil
 }
 
-func (p *Import) write(ctx context.Context, t target) error {
+func (p *Import) write(ctx context.Context) error {
 	l, c, stored := p.log, p.log.Config, p.log.stored()
+	t, err := p.readTarget(ctx)
+	if err != nil {
+		return err
+	}
 	// Once the target holds a log, a seed that it has no record of would pass for its own.
 	if _, err := l.Keys.ForeignSeed(ctx); err != nil {
 		return err
@@ -139,17 +132,17 @@ func (p *Import) write(ctx context.Context, t target) error {
 	if err := p.writeAbout(ctx); err != nil {
 		return err
 	}
-	index := l.indexWriter()
-	err := p.readFiles(ctx, stored.WriteOnce, func(first int64, leaves []kind.Leaf) error {
+	records := l.dedupWriter()
+	err = p.readFiles(ctx, stored.WriteOnce, func(first int64, leaves []kind.Leaf) error {
 		if !c.Dedup {
 			return nil
 		}
-		return index.see(ctx, first, leaves)
+		return records.see(ctx, first, leaves)
 	})
 	if err != nil {
 		return err
 	}
-	if err := index.flush(ctx); err != nil {
+	if err := records.flush(ctx); err != nil {
 		return err
 	}
 	// Copying may have taken hours.
@@ -183,6 +176,72 @@ func (p *Import) writeAbout(ctx context.Context) error {
 	}
 	if _, err = p.log.stored().PutFile(ctx, kind.File{Path: logstore.About, Data: text}, ""); errors.Is(err, store.ErrConflict) {
 		return nil
+	}
+	return err
+}
+
+// A target is what the new home holds of the log. Each write is on condition that
+// this is still so, or an import that stalled could take a running log back.
+type target struct {
+	claim                       logstore.Claim
+	checkpointETag, headVersion string
+}
+
+// readTarget refuses a home that has had the log, unless only as an import that was
+// cut short.
+func (p *Import) readTarget(ctx context.Context) (t target, err error) {
+	c, stored := p.log.Config, p.log.stored()
+	published, err := stored.ReadCheckpoint(ctx)
+	if err != nil {
+		return t, err
+	}
+	head, err := stored.ReadHead(ctx)
+	if err != nil && !errors.Is(err, logstore.ErrDamaged) {
+		return t, err
+	}
+	if t.claim, err = stored.ReadClaim(ctx, c.Origin); err != nil {
+		return t, err
+	}
+	t.checkpointETag, t.headVersion = published.ETag, head.Version
+	const hasIt = "the target already has the log (%s); a log is imported once, into a home that never had its name or origin"
+	begun := t.claim.Importing
+	// A head that is behind the claim is from an earlier try, and no sequencer takes it.
+	if overtaken := begun != nil && head.Origin == c.Origin && head.After.Size < begun.Tree.Size; head.Version != "" && !overtaken {
+		return t, fmt.Errorf(hasIt, fmt.Sprintf("its head is at size %d", head.After.Size))
+	}
+	if begun != nil {
+		if err = p.checkResumable(ctx, *begun); err == nil && published.Tree.N > p.last.Tree.N {
+			// The claim has outlived its import, and the log has run here.
+			err = fmt.Errorf("the target has gone past the source, as its checkpoint has size %d; put its head back, or import from a copy of its own files", published.Tree.N)
+		}
+		return t, err
+	}
+	if t.claim.ETag != "" {
+		return t, fmt.Errorf(hasIt, "its origin is claimed")
+	}
+	place, err := stored.FindBorn(ctx, c.Origin)
+	if place != "" {
+		return t, fmt.Errorf(hasIt, place+" has its born record")
+	}
+	files, listErr := p.log.Store.Objects.List(ctx, store.FileKey(c.Name, c.Private(), ""), "", 1)
+	if len(files) > 0 {
+		return t, fmt.Errorf(hasIt, files[0].Key+" exists")
+	}
+	return t, cmp.Or(err, listErr, stored.CheckNoOtherPrivacy(ctx))
+}
+
+// checkResumable refuses unless what an earlier import wrote is part of this one.
+func (p *Import) checkResumable(ctx context.Context, begun logstore.Import) error {
+	c := p.log.Config
+	earlier := logstore.Head{Origin: c.Origin, Kind: begun.Kind, Dedup: begun.Dedup, Private: begun.Private}
+	if err := earlier.CheckIdentity(c); err != nil {
+		return fmt.Errorf("the config differs from that of the import that was begun here: %s", reason(err))
+	}
+	was := p.last
+	was.Tree = begun.Tree.Merkle()
+	err := p.reader().CheckGrowth(ctx, was, p.last)
+	if errors.As(err, new(*client.Conflict)) {
+		return fmt.Errorf("an import of size %d was begun here, and this source doesn't go on from it (%w)", was.Tree.N, err)
 	}
 	return err
 }

@@ -32,14 +32,16 @@ type move struct {
 	*site
 	old    *site
 	source admin.Source
-	status *client.Status
+	// excused are the witnesses that needn't answer.
+	excused []string
+	status  *client.Status
 }
 
 func newMove(t *testing.T, oldSettings string) *move {
 	m := &move{site: &site{Rig: logtest.Rig{T: t, Store: memory.New(), LogName: "demo"}, settings: imported}, old: newSite(t, memory.New(), oldSettings)}
 	old := logstore.Of(m.old.Store, m.old.log().Config)
 	m.source = admin.Source{
-		Size: 300, HTTP: &http.Client{}, OldHomeLost: true,
+		Size: 300, OldHomeLost: true,
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
 			data, _, err := old.File(ctx, path)
 			return slices.Clone(data), err
@@ -51,6 +53,7 @@ func newMove(t *testing.T, oldSettings string) *move {
 
 func (m *move) plan(log admin.Log) (*admin.Import, error) {
 	m.spy.Take()
+	log.HTTP, log.Excused = &http.Client{}, m.excused
 	plan, err := admin.ExamineImport(m.Context(), log, m.source)
 	if calls := writes(m.spy.Take()); len(calls) > 0 {
 		m.Errorf("looking made the writes %q", calls)
@@ -273,14 +276,14 @@ func TestEveryWitnessIsAskedHowFarItHasSeenTheLog(t *testing.T) {
 	}
 	down.Store(true)
 	must.Fail(t, examine(), `--without-witness="c"`)
-	m.source.Without = []string{"c"}
+	m.excused = []string{"c"}
 	must.OK(t, examine())
 	down.Store(false)
 	witnesses["c"].SetTree(origin, tlog.Tree{N: 301})
 	must.Fail(t, examine(), "has seen the log at size 301")
 	witnesses["c"].SetTree(origin, tlog.Tree{N: 300})
 	must.Fail(t, examine(), "another tree")
-	m.source.Without = []string{"w9"}
+	m.excused = []string{"w9"}
 	must.Fail(t, examine(), "no witness named")
 	m.source.Status = func(context.Context, kind.About) (*client.Status, error) { return nil, errors.New("it gave 500") }
 	must.Fail(t, examine(), "status can't be read")

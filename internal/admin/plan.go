@@ -24,7 +24,7 @@ func (p *Plan) planHead(ctx context.Context, old *logstore.Head, stored *storedT
 	switch {
 	case old != nil:
 		p.Found = fmt.Sprintf("at size %d", old.After.Size)
-		if keep, err = l.judge(ctx, *old, stored, tree); err != nil {
+		if keep, err = l.checkHead(ctx, *old, stored, tree); err != nil {
 			return false, err
 		}
 		p.head = *old
@@ -57,9 +57,9 @@ func (l Log) timestampAfter(latest int64) int64 {
 	return max(latest+1, l.Now().UnixMilli())
 }
 
-// judge refuses a head that the stored tree contradicts, and reports whether its
+// checkHead refuses a head that the stored tree contradicts, and reports whether its
 // round is the newest and can be replayed.
-func (l Log) judge(ctx context.Context, h logstore.Head, stored *storedTree, tree logstore.Tree) (keep bool, err error) {
+func (l Log) checkHead(ctx context.Context, h logstore.Head, stored *storedTree, tree logstore.Tree) (keep bool, err error) {
 	if h.Before.Size > tree.Size {
 		return false, refuse("the head has published %d entries, and the bundles hold only %d; restore the tiles, as it is they that were rolled back", h.Before.Size, tree.Size)
 	}
@@ -88,7 +88,7 @@ func (l Log) judge(ctx context.Context, h logstore.Head, stored *storedTree, tre
 	return keep, err
 }
 
-// lookUpIn finds entries in a tree's bundles, as the index records may be lost.
+// lookUpIn finds entries in a tree's bundles, as the dedup records may be lost.
 func (l Log) lookUpIn(tree tlog.Tree) sequencer.LookUp {
 	return func(ctx context.Context, keys []tlog.Hash) (map[tlog.Hash]logstore.Position, error) {
 		wanted, found := map[tlog.Hash]bool{}, map[tlog.Hash]logstore.Position{}
@@ -107,14 +107,14 @@ func (l Log) lookUpIn(tree tlog.Tree) sequencer.LookUp {
 }
 
 // checkDedup catches a config with dedup off for a log that had it on, which a
-// lost head no longer can. checkIndex catches the reverse, where it does harm.
+// lost head no longer can. checkDedupRecords catches the reverse, where it does harm.
 func (p *Plan) checkDedup(ctx context.Context, stored *storedTree) error {
 	if p.head.Dedup || stored.edge.Size() == 0 {
 		return nil
 	}
 	have, err := p.log.stored().Have(ctx, []store.RecordKey{logstore.IndexKey(stored.firstKey)})
 	if err == nil && have[0] {
-		err = refuse("the log has index records, so it had dedup on; put that back in the config")
+		err = refuse("the log has dedup records, so it had dedup on; put that back in the config")
 	}
 	return err
 }
@@ -127,25 +127,11 @@ func (p *Plan) planQueue(ctx context.Context, announced int, park bool) error {
 	for _, key := range p.head.Manifest {
 		inRound[key] = true
 	}
-	for shard := range store.MaxShards {
-		for items, err := range p.log.stored().Pages(ctx, uint8(shard)) {
-			if err != nil {
-				return err
-			}
-			p.head.Shards = max(p.head.Shards, shard+1)
-			if !park {
-				break
-			}
-			logged, err := p.log.stored().Logged(ctx, items)
-			if err != nil {
-				return err
-			}
-			for i, item := range items {
-				if !logged[i] && !inRound[item.Key] {
-					p.Park = append(p.Park, item.Key)
-				}
-			}
+	return ScanQueue(ctx, p.log.stored(), func(item store.Item, logged bool) error {
+		p.head.Shards = max(p.head.Shards, int(item.Key.Shard)+1)
+		if park && !logged && !inRound[item.Key] {
+			p.Park = append(p.Park, item.Key)
 		}
-	}
-	return nil
+		return nil
+	})
 }

@@ -1,11 +1,3 @@
-// Package admin holds an operator's jobs on a log's storage. It rebuilds a
-// log's head and index records from its tiles, after a table was lost or rolled
-// back; seals a log, and imports one; and deals with parked tickets.
-//
-// [Examine] only reads, and gives a [Plan]; [Plan.Apply] carries it out. A round's
-// bundles are stored before it is signed, so a tree that takes in every stored
-// bundle extends every checkpoint that was ever signed. Recovery builds that
-// tree or none: whatever would leave a stored tile out is refused.
 package admin
 
 import (
@@ -13,41 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"slices"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
-	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/witness"
 )
-
-// A Log is the log to work on, and where it is kept.
-type Log struct {
-	Config *config.Log
-	Store  store.Store
-	Keys   sequencer.KeySource
-	Now    func() time.Time
-	// Quiet is the longest that a sequencer can run. One that committed to a head
-	// since lost could still write tiles and sign, so the log must have been
-	// halted for this long. It is 0 where no sequencer can run meanwhile.
-	Quiet time.Duration
-	// HTTP reaches the config's witnesses. Those named in Excused needn't answer.
-	HTTP    *http.Client
-	Excused []string
-	// Progress is told how many entries have been read, and of how many.
-	Progress func(done, total int64)
-
-	// planned are files that are read as if they were stored already.
-	planned []kind.File
-}
 
 // A Plan is what recovery would do.
 type Plan struct {
@@ -59,8 +26,8 @@ type Plan struct {
 	Published, Size int64
 	// Tiles are hash tiles that a round didn't get to write.
 	Tiles []kind.File
-	// IndexRecords is how many entries get their index record checked or written.
-	IndexRecords int64
+	// DedupRecords is how many entries get their dedup record checked or written.
+	DedupRecords int64
 	// Park holds the queued tickets of which nobody can tell if they were logged.
 	Park []store.QueueKey
 	// Witnesses have all seen no further than Size, or were excused.
@@ -75,27 +42,6 @@ type Plan struct {
 
 func refuse(format string, args ...any) error {
 	return fmt.Errorf("recovery could fork the log, so nothing was changed: "+format, args...)
-}
-
-func (l Log) stored() logstore.Log { return logstore.Of(l.Store, l.Config) }
-
-func (l Log) reader() client.Log {
-	return client.Log{Format: l.Config.Kind, TryWider: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
-		if i := slices.IndexFunc(l.planned, func(f kind.File) bool { return f.Path == path }); i >= 0 {
-			return append(buf[:0], l.planned[i].Data...), nil
-		}
-		data, _, err := l.stored().File(ctx, path)
-		// The auditor reuses what it is given, and the store's bytes aren't ours.
-		return append(buf[:0], data...), err
-	}}
-}
-
-// audit checks a whole tree, and shows its leaves in order.
-func (l Log) audit(ctx context.Context, tree tlog.Tree, visit client.Visit) error {
-	return l.reader().Audit(ctx, tree, 0, func(first int64, leaves []kind.Leaf) error {
-		l.Progress(first+int64(len(leaves)), tree.N)
-		return visit(first, leaves)
-	})
 }
 
 // Examine checks the whole tree, and works out what recovery would do.
@@ -149,7 +95,7 @@ func Examine(ctx context.Context, l Log) (*Plan, error) {
 		return p, err
 	}
 	// All that is stored may be an old copy, which only a witness can tell.
-	if p.Witnesses, err = l.askWitnesses(ctx, l.HTTP, l.Excused, note, p.Size); err != nil {
+	if p.Witnesses, err = l.askWitnesses(ctx, note, p.Size); err != nil {
 		return nil, refuse("%w", err)
 	}
 	return p, nil
@@ -182,8 +128,8 @@ func (p *Plan) planRecords(ctx context.Context, old *logstore.Head, status logst
 		return nil
 	}
 	if p.head.Dedup {
-		p.IndexRecords, l.planned = p.head.Before.Size, p.Tiles
-		if err := l.checkIndex(ctx, p.head.Before.Merkle(), old == nil); err != nil {
+		p.DedupRecords, l.planned = p.head.Before.Size, p.Tiles
+		if err := l.checkDedupRecords(ctx, p.head.Before.Merkle(), old == nil); err != nil {
 			return err
 		}
 	}
@@ -208,8 +154,8 @@ func (l Log) readHead(ctx context.Context) (*logstore.Head, string, error) {
 	case err != nil || h.Version == "":
 		return nil, "", err
 	}
-	if halt, ok := errors.AsType[*logstore.Halt](h.CheckIdentity(l.Config)); ok {
-		return nil, "", refuse("the config differs from the head: %s", halt.Reason)
+	if err := h.CheckIdentity(l.Config); err != nil {
+		return nil, "", refuse("the config differs from the head: %w", reason(err))
 	}
 	return &h, h.Version, nil
 }
@@ -225,11 +171,7 @@ func (l Log) checkCheckpoint(ctx context.Context, note []byte, headLost bool) (t
 	var keys []string
 	var signedKind string
 	for _, signer := range signers {
-		trust, err := policy.ForKeys(signer.VerifierKey())
-		if err != nil {
-			return tlog.Tree{}, nil, err
-		}
-		if verified, err := trust.Verify(note, policy.Options{}); err == nil {
+		if verified, err := verifyWith(note, signer.VerifierKey()); err == nil {
 			tree, keys = verified.Tree, append(keys, signer.VerifierKey())
 			signedKind = cmp.Or(signedKind, verified.Kind)
 		}
@@ -255,10 +197,49 @@ func (l Log) checkKind(signed string) error {
 	return nil
 }
 
-// reason returns an error's words, without a halt's prefix.
-func reason(err error) string {
-	if halt, ok := errors.AsType[*logstore.Halt](err); ok {
-		return halt.Reason
+// Apply carries out the plan. It writes the head last, so the log stays halted
+// until all else is in place, and it is safe to run again if it was cut short.
+func (p *Plan) Apply(ctx context.Context) error {
+	l, stored := p.log, p.log.stored()
+	if !p.Needed {
+		return nil
 	}
-	return err.Error()
+	if p.Wait > 0 {
+		return refuse("a sequencer may still be at work on the lost head; run this again once the log's status has said halted for %v, at least %v from now", l.Quiet, p.Wait.Round(time.Second))
+	}
+	if err := stored.ClaimOrigin(ctx, l.Config.Origin); err != nil {
+		return err
+	}
+	for _, file := range p.Tiles {
+		if err := stored.WriteOnce(ctx, file); err != nil {
+			return err
+		}
+	}
+	if p.head.Dedup {
+		if err := l.dedupWriter().over(ctx, l, p.head.Before.Merkle()); err != nil {
+			return err
+		}
+	}
+	if err := stored.Park(ctx, p.Park); err != nil {
+		return err
+	}
+	return p.writeHead(ctx)
+}
+
+// writeHead is the last step of a recovery or an import.
+func (p *Plan) writeHead(ctx context.Context) error {
+	stored := p.log.stored()
+	// The mark is under the new head's epoch, so it counts for no other head.
+	if err := stored.PutRecords(ctx, []store.Record{logstore.NewMark(p.head.Epoch, p.head.Before.Size)}); err != nil {
+		return err
+	}
+	// Whatever the new head holds, the next scheduled run must load it.
+	if _, err := stored.UpdateStatus(ctx, func(s *logstore.Status) { s.Checked = 0 }); err != nil {
+		return err
+	}
+	_, err := stored.WriteHead(ctx, p.head)
+	if errors.Is(err, logstore.ErrMoved) {
+		return errors.New("the head changed meanwhile, and was left alone; run this again")
+	}
+	return err
 }

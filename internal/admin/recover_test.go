@@ -127,7 +127,7 @@ func TestLostTablesAreRebuiltOnEveryBackend(t *testing.T) {
 			s, empty := newSite(t, open(t), ""), open(t)
 			s.Store.State, s.Store.Records = empty.State, empty.Records
 			waiting := s.enqueue(9, 300, 301)
-			if plan := s.recover(); plan.Found != "missing" || plan.Size != 300 || plan.IndexRecords != 300 || plan.Park != nil {
+			if plan := s.recover(); plan.Found != "missing" || plan.Size != 300 || plan.DedupRecords != 300 || plan.Park != nil {
 				t.Errorf("the plan is %+v", plan)
 			}
 			if must.OK(s, s.sequence()); s.firstIndex(waiting) != 300 {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/wait"
-	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -108,20 +107,15 @@ func (l Log) untilWritesEnd(ctx context.Context, head logstore.Head) (time.Durat
 // checkQueue refuses while any ticket that was accepted isn't logged.
 func (s *Seal) checkQueue(ctx context.Context) error {
 	stored := s.log.stored()
-	for shard := range store.MaxShards {
-		for items, err := range stored.Pages(ctx, uint8(shard)) {
-			if err != nil {
-				return err
-			}
-			logged, err := stored.Logged(ctx, items)
-			if err != nil {
-				return err
-			}
-			s.head.Shards = max(s.head.Shards, shard+1)
-			if slices.Contains(logged, false) {
-				return cannotSeal("its queue holds tickets that aren't logged yet; %s", letItRun)
-			}
+	err := ScanQueue(ctx, stored, func(item store.Item, logged bool) error {
+		s.head.Shards = max(s.head.Shards, int(item.Key.Shard)+1)
+		if !logged {
+			return cannotSeal("its queue holds tickets that aren't logged yet; %s", letItRun)
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	// This comes second, as parking moves an item this way.
 	parked, _, err := stored.Read(ctx, store.QueueKey{Shard: store.Parked}, 1)
@@ -132,7 +126,7 @@ func (s *Seal) checkQueue(ctx context.Context) error {
 }
 
 // checkFiles refuses unless the log's files show all that its head knows. A sealed
-// log mends none of them, and its next home sees nothing else.
+// log repairs none of them, and its next home sees nothing else.
 func (s *Seal) checkFiles(ctx context.Context) error {
 	stored, head := s.log.stored(), s.head
 	published, err := stored.ReadCheckpoint(ctx)
@@ -156,17 +150,6 @@ func (s *Seal) checkFiles(ctx context.Context) error {
 		return cannotSeal("its log.json is out of date; %s", letItRun)
 	}
 	return nil
-}
-
-// signedBy returns what tells whether a key signed a checkpoint.
-func signedBy(note []byte) func(key string) bool {
-	return func(key string) bool {
-		trust, err := policy.ForKeys(key)
-		if err == nil {
-			_, err = trust.Verify(note, policy.Options{})
-		}
-		return err == nil
-	}
 }
 
 // Apply seals the log. It returns its last tree, and how many tickets came too late

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
@@ -38,9 +37,16 @@ type Source struct {
 	Status func(context.Context, kind.About) (*client.Status, error)
 	// Kind is what a client knows of the config's kind.
 	Kind kind.Client
-	// HTTP reaches the config's witnesses. Those named in Without needn't answer.
-	HTTP    *http.Client
-	Without []string
+}
+
+// NewSource returns the source for a log that a client has opened. The caller adds what
+// only the operator can say: the size, and whether the old home is lost.
+func NewSource(ctx context.Context, old *client.Target, k kind.Client) Source {
+	s := Source{Fetch: old.Fetch, Folder: old.URL == "", Private: old.AskedForToken(), Status: old.HomeStatus, Kind: k}
+	if old.About.Origin == "" {
+		s.TraceOfKiln = old.TraceOfKiln(ctx)
+	}
+	return s
 }
 
 // Assurances are what shows, besides the operator's word, that the old home has stopped.
@@ -65,7 +71,7 @@ func (p *Import) readAbout(ctx context.Context) (about kind.About, err error) {
 	case err != nil:
 		return about, err
 	case json.Unmarshal(text, &about) != nil:
-		return about, cannotImport("the source's log.json is damaged, and it records the log's privacy and retired keys; copy it again")
+		return about, errors.New("the source's log.json is damaged, and it records the log's privacy and retired keys; copy it again")
 	}
 	return about, nil
 }
@@ -73,20 +79,20 @@ func (p *Import) readAbout(ctx context.Context) (about kind.About, err error) {
 func (p *Import) readNote(ctx context.Context) (client.Checkpoint, error) {
 	note, err := p.source.Fetch(ctx, logstore.Checkpoint, nil)
 	if errors.Is(err, fs.ErrNotExist) {
-		return client.Checkpoint{}, cannotImport("the source has no checkpoint (%w); give the URL or folder that holds `checkpoint` and `tile`, and finish any `kiln copy` into it", err)
+		return client.Checkpoint{}, fmt.Errorf("the source has no checkpoint (%w); give the URL or folder that holds `checkpoint` and `tile`, and finish any `kiln copy` into it", err)
 	} else if err != nil {
 		return client.Checkpoint{}, err
 	}
 	c, err := client.Unsigned(note)
 	switch origin := p.log.Config.Origin; {
 	case err != nil:
-		return c, cannotImport("the source's checkpoint is damaged: %w", err)
+		return c, fmt.Errorf("the source's checkpoint is damaged: %w", err)
 	case c.Origin != origin:
-		return c, cannotImport("the source's origin is %.255q, and the config's is %q; a log keeps its origin when it moves", c.Origin, origin)
+		return c, fmt.Errorf("the source's origin is %.255q, and the config's is %q; a log keeps its origin when it moves", c.Origin, origin)
 	case c.Tree.N < p.source.Size:
-		return c, cannotImport("the source has size %d, and --size says %d, so it is stale; copy the log again", c.Tree.N, p.source.Size)
+		return c, fmt.Errorf("the source has size %d, and --size says %d, so it is stale; copy the log again", c.Tree.N, p.source.Size)
 	case c.Tree.N > p.source.Size:
-		return c, cannotImport("the source has size %d, and --size says only %d; make sure that the old home has stopped, and give its last size", c.Tree.N, p.source.Size)
+		return c, fmt.Errorf("the source has size %d, and --size says only %d; make sure that the old home has stopped, and give its last size", c.Tree.N, p.source.Size)
 	}
 	return c, nil
 }
@@ -103,17 +109,17 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 	ours := p.about.Origin != ""
 	switch private := p.about.Private || p.source.Private; {
 	case ours && p.about.Origin != c.Origin:
-		return cannotImport("the source's log.json is that of another log, %.255q; copy it again", p.about.Origin)
+		return fmt.Errorf("the source's log.json is that of another log, %.255q; copy it again", p.about.Origin)
 	case private && !c.Private():
-		return cannotImport("the log is private, and its config here lists no readers; that can never change, so add them")
+		return errors.New("the log is private, and its config here lists no readers; that can never change, so add them")
 	case ours && !private && c.Private():
-		return cannotImport("the log is public, and its config here lists readers; what was published can't be taken back, so remove them")
+		return errors.New("the log is public, and its config here lists readers; what was published can't be taken back, so remove them")
 	case p.last.Tree.N == 0 && p.last.Tree != (tiles.Edge{}).Tree():
-		return cannotImport("the source's checkpoint has size 0, and not the empty tree's root")
+		return errors.New("the source's checkpoint has size 0, and not the empty tree's root")
 	}
 	for _, key := range p.about.RetiredKeys {
 		if retired, err := policy.ForKeys(key); err != nil || retired.Logs[0].Origin != c.Origin {
-			return cannotImport("the source's log.json lists %.100q as retired, which is no key of this log; copy it again", key)
+			return fmt.Errorf("the source's log.json lists %.100q as retired, which is no key of this log; copy it again", key)
 		}
 	}
 	if p.Inherited, err = sequencer.Inherit(ctx, c, p.log.Keys, signedBy(p.last.Note), p.about); err != nil {
@@ -124,7 +130,7 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 		return err
 	}
 	if p.last, err = client.Trusting(trust, policy.Options{})(p.last.Note); err != nil {
-		return cannotImport("the source's checkpoint is bad: %w", err)
+		return fmt.Errorf("the source's checkpoint is bad: %w", err)
 	}
 	for _, key := range p.Keys {
 		if k := p.source.Kind; k.SignedAt != nil && k.OwnsKey(key) {
@@ -132,7 +138,7 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 		}
 	}
 	if trace := p.traceOfKiln(); trace != "" && p.source.Folder && !c.Private() {
-		return cannotImport("the source has no log.json, so it may be private, and its config here lists no readers. It looks like a Kiln log, as %s. Put its log.json back, or list readers. If you are sure that the log is public, write a log.json that holds {\"origin\": %q}", trace, c.Origin)
+		return fmt.Errorf("the source has no log.json, so it may be private, and its config here lists no readers. It looks like a Kiln log, as %s. Put its log.json back, or list readers. If you are sure that the log is public, write a log.json that holds {\"origin\": %q}", trace, c.Origin)
 	}
 	return p.checkKind()
 }
@@ -152,12 +158,12 @@ func (p *Import) checkKind() error {
 	want := p.log.Config.KindName
 	for _, stated := range []string{p.last.Kind, p.about.Kind} {
 		if stated != "" && stated != want {
-			return cannotImport("the log's kind is %.40q, and its config here says %q; that can never change, so put it right", stated, want)
+			return fmt.Errorf("the log's kind is %.40q, and its config here says %q; that can never change, so put it right", stated, want)
 		}
 	}
 	// The key would vouch for who and when in entries that any writer could have made up.
 	if p.reader().Attributes() && p.last.Kind == "" {
-		return cannotImport("the log's key has never signed that its kind is %s; import it as %s", want, kind.Default)
+		return fmt.Errorf("the log's key has never signed that its kind is %s; import it as %s", want, kind.Default)
 	}
 	return nil
 }
@@ -166,27 +172,27 @@ func (p *Import) checkKind() error {
 func (p *Import) checkOldHome(ctx context.Context) (f Assurances, err error) {
 	size := p.source.Size
 	if sealed := p.about.SealedSize; sealed != nil && *sealed > size {
-		return f, cannotImport("the log was sealed at size %d, and the source has only %d, so it is stale; copy the log again", *sealed, size)
+		return f, fmt.Errorf("the log was sealed at size %d, and the source has only %d, so it is stale; copy the log again", *sealed, size)
 	}
 	home, err := p.source.Status(ctx, p.about)
 	if err != nil {
-		return f, cannotImport("the old home's status can't be read: %w", err)
+		return f, fmt.Errorf("the old home's status can't be read: %w", err)
 	}
 	// A seal at a smaller size is that of an earlier home, and vouches for nothing.
 	f.Kiln, f.Sealed = p.about.Origin != "" || p.traceOfKiln() != "" || home != nil, p.about.SealedAt(size)
 	switch {
 	case home == nil:
 	case !home.Sealed && home.State != "halted":
-		return f, cannotImport("the old home's status says %.20s, so it may still sign; freeze the log there, and run `kiln seal`", home.State)
+		return f, fmt.Errorf("the old home's status says %.20s, so it may still sign; freeze the log there, and run `kiln seal`", home.State)
 	case home.Size > size:
-		return f, cannotImport("the old home has size %d, so the source is stale; copy the log again", home.Size)
+		return f, fmt.Errorf("the old home has size %d, so the source is stale; copy the log again", home.Size)
 	case home.Size < size:
 		// The log has had another home since, or this one has lost its checkpoint.
 	case home.Sealed:
 		f.Sealed = true
 	case size > 0 && !p.Resumed:
 		// Otherwise this may be the new home, which waits for its import at the old address.
-		return f, cannotImport("the old home is only halted, and resumes by itself once the cause is gone; repair it and run `kiln seal`, or stop it for good and give --old-home-lost")
+		return f, errors.New("the old home is only halted, and resumes by itself once the cause is gone; repair it and run `kiln seal`, or stop it for good and give --old-home-lost")
 	}
 	if !f.Kiln || f.Sealed || p.source.OldHomeLost {
 		return f, nil
@@ -195,7 +201,7 @@ func (p *Import) checkOldHome(ctx context.Context) (f Assurances, err error) {
 	if p.about.Origin == "" {
 		why = fmt.Sprintf("the source has no log.json to show a seal, and looks like a Kiln log, as %s", cmp.Or(p.traceOfKiln(), "it gives a status"))
 	}
-	return f, cannotImport("%s, so the old home may still sign. Run `kiln seal --yes` there, even if it is sealed already, and copy the log again. If that home is gone for good, give --old-home-lost", why)
+	return f, fmt.Errorf("%s, so the old home may still sign. Run `kiln seal --yes` there, even if it is sealed already, and copy the log again. If that home is gone for good, give --old-home-lost", why)
 }
 
 // checkStopped looks for any sign that the log has signed, or may yet sign, a larger
@@ -207,19 +213,17 @@ func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
 	}
 	beyond, err := p.reader().Beyond(ctx, size)
 	if beyond != "" {
-		return f, cannotImport("the source's %s lies beyond size %d, and may have been signed; let the old home publish it, and stop it again", beyond, size)
+		return f, fmt.Errorf("the source's %s lies beyond size %d, and may have been signed; let the old home publish it, and stop it again", beyond, size)
 	} else if err != nil {
 		return f, err
 	}
 	if p.source.Folder {
 		if note, err := p.source.Fetch(ctx, client.NextCheckpoint, nil); err == nil && !bytes.Equal(note, p.last.Note) {
-			return f, cannotImport("a `kiln copy` into the source was cut short, so it is stale; run that again")
+			return f, errors.New("a `kiln copy` into the source was cut short, so it is stale; run that again")
 		}
 	}
-	if f.Witnesses, err = p.log.askWitnesses(ctx, p.source.HTTP, p.source.Without, p.last.Note, size); err != nil {
-		return f, cannotImport("%w", err)
-	}
-	return f, nil
+	f.Witnesses, err = p.log.askWitnesses(ctx, p.last.Note, size)
+	return f, err
 }
 
 // checkStillStopped is checkStopped, for a source whose checkpoint was read long ago.
@@ -229,7 +233,7 @@ func (p *Import) checkStillStopped(ctx context.Context) error {
 		return err
 	}
 	if now.Tree != p.last.Tree {
-		return cannotImport("the source now shows another tree of size %d", now.Tree.N)
+		return fmt.Errorf("the source now shows another tree of size %d", now.Tree.N)
 	}
 	_, err = p.checkStopped(ctx)
 	return err

@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -38,7 +39,10 @@ func TestACopyOfAPrivateLogThatStillRunsIsRefused(t *testing.T) {
 		live := logtest.Start(t, logtest.Options{Config: strings.Replace(logtest.Demo, "anyone", writers, 1) + readers, Store: m.old.Store})
 		m.fromCopyOf(live.LogURL("demo"))
 		_, err := m.plan(m.log())
-		must.Fail(t, err, "--read-token-file", "submission_url", "nothing was changed")
+		must.Fail(t, err, "import from that URL", "submission_url", "nothing was changed")
+		if !errors.Is(err, client.ErrNotReader) {
+			t.Error(err)
+		}
 		for _, gone := range []string{live.LogURL("other"), ""} {
 			m.fromCopyOf(gone)
 			must.Get(m.plan(m.log()))
@@ -84,7 +88,7 @@ func TestAWitnessThatConflictsAtTheSameSizeShowsAFork(t *testing.T) {
 		})
 		_, policy := witnesstest.Panel(url+"/%s", "two")
 		m.settings += "    witnesses: " + must.Write(t, t.TempDir()+"/policy", policy) + "\n"
-		m.source.Without = []string{"a", "b", "c"}
+		m.excused = []string{"a", "b", "c"}
 		_, err := m.plan(m.log())
 		must.Fail(t, err, "another tree")
 	}

@@ -4,10 +4,14 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
+	"crypto/hkdf"
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/base64"
+	"encoding/hex"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"regexp"
@@ -122,4 +126,43 @@ func parseNote(name, id, encoded string) (checkpoint.Key, error) {
 		return nil, damaged
 	}
 	return key, nil
+}
+
+// sunlightSeed finds the seed of a Sunlight log, which never has its keys in a file.
+// Sunlight's own file is 32 bare bytes, which could be anything, so here it has a label.
+var sunlightSeed = regexp.MustCompile(`SUNLIGHT\+SEED\+([0-9A-Fa-f \t\n]*)`)
+
+// parseSunlight returns the key of an algorithm that Sunlight derives from a seed.
+func parseSunlight(digits string, algorithm checkpoint.Algorithm) (checkpoint.Key, error) {
+	seed, err := hex.DecodeString(strings.Join(strings.Fields(digits), ""))
+	if err != nil || len(seed) < MinSeedBytes {
+		return nil, errors.New("a Sunlight seed is at least 64 hex digits; write out all of its file, as `od -An -vtx1` does")
+	}
+	name := map[checkpoint.Algorithm]string{checkpoint.P256: "ECDSA P-256", checkpoint.Ed25519: "Ed25519", checkpoint.MLDSA44: "ML-DSA-44"}[algorithm]
+	secret, err := hkdf.Key(sha256.New, seed, []byte("sunlight"), name+" log key", 32)
+	if err != nil {
+		return nil, err
+	}
+	return fromSecret(secret, algorithm)
+}
+
+// Export returns a private key as a `file` or a `secret` holds it. It takes the form
+// that other logs read: PKCS #8 for P-256, and otherwise a signed note's key.
+func Export(key checkpoint.Key, origin string) ([]byte, error) {
+	k, inMemory := key.(*memoryKey)
+	if !inMemory {
+		return nil, errors.New("the key stays where it is kept, and can't be exported")
+	}
+	secret := k.secret()
+	seed, isSeed := secret.([]byte)
+	if !isSeed {
+		der, err := x509.MarshalPKCS8PrivateKey(secret)
+		return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+	}
+	typ := []byte{checkpoint.TypeEd25519}
+	if k.algorithm == checkpoint.MLDSA44 {
+		typ = []byte{checkpoint.TypeMLDSA44}
+	}
+	id := checkpoint.KeyID(origin, append(typ, k.public...))
+	return fmt.Appendf(nil, "PRIVATE+KEY+%s+%x+%s\n", origin, id, base64.StdEncoding.EncodeToString(append(typ, seed...))), nil
 }

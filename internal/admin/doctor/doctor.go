@@ -5,15 +5,17 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"iter"
+	"strings"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
 // checkTimeout bounds each check. It is above the time that a write may wait.
@@ -32,9 +34,11 @@ const (
 
 // A Finding is the outcome of one check. Its text may quote the log's server.
 type Finding struct {
-	Check  string `json:"check"`
-	Result Result `json:"result"`
-	Detail string `json:"detail"`
+	// Subject is a log's URL, a stack's name or a data folder.
+	Subject string `json:"subject"`
+	Check   string `json:"check"`
+	Result  Result `json:"result"`
+	Detail  string `json:"detail"`
 	// Fix is set for a warning or a failure.
 	Fix string `json:"fix,omitempty"`
 }
@@ -87,64 +91,79 @@ type exam struct {
 	unanswered error
 }
 
-// AboutCheck comes first. Without log.json, every other check would only repeat
-// the same cause.
-const AboutCheck = "log.json"
-
-type check struct {
-	name string
-	run  func(context.Context) Finding
+// A Report gathers the findings of some checks.
+type Report struct {
+	Failed   int64     `json:"failed"`
+	Findings []Finding `json:"findings"`
+	// Show, if it is set, is given each finding as it is made.
+	Show func(Finding) `json:"-"`
 }
 
-// Examine checks a log through its URL, and yields each finding as it is made.
-func Examine(ctx context.Context, log Log) iter.Seq[Finding] {
-	e := &exam{Log: log}
-	return perform(ctx, []check{
-		{AboutCheck, e.checkAbout},
-		{"signature", e.checkSignature},
-		{"tiles", e.checkTiles},
-		{"state", e.checkState},
-		{"freshness", e.checkFreshness},
-		{"cache headers", e.probing(e.checkCaching)},
-		{"cached 404s", e.probing(e.checkMissing)},
-		{"read CORS", e.probing(e.checkReadCORS)},
-		{"write CORS", e.probing(e.checkWriteCORS)},
-		{"privacy", e.probing(e.checkPrivacy)},
-		{"round trip", e.checkRoundTrip},
-	})
-}
+// A check may name itself in its finding.
+type check func(context.Context) Finding
 
-// A Backend is what a log runs on.
-type Backend struct {
-	Store store.Store
-	// Concurrency returns how many Lambda instances the account may run at once in
-	// the region, and how many of those the functions without a reservation share.
-	// It is nil for a backend that doesn't run on Lambda.
-	Concurrency func(context.Context) (limit, unreserved int, err error)
-}
-
-// ExamineBackend checks storage and the account. It touches no log's data.
-func ExamineBackend(ctx context.Context, b Backend) iter.Seq[Finding] {
-	checks := []check{{"object writes", b.checkObjects}, {"state writes", b.checkState}}
-	if b.Concurrency != nil {
-		checks = append(checks, check{"concurrency", b.checkConcurrency})
+// run makes one check, and reports its finding.
+func (r *Report) run(ctx context.Context, subject, name string, c check) Finding {
+	limited, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	f := c(limited)
+	// An interrupted check says nothing about the log.
+	if f == notApplicable || ctx.Err() != nil {
+		return f
 	}
-	return perform(ctx, checks)
+	f.Subject, f.Check = subject, cmp.Or(f.Check, name)
+	r.Findings = append(r.Findings, f)
+	if f.Result == Failed {
+		r.Failed++
+	}
+	if r.Show != nil {
+		r.Show(f)
+	}
+	return f
 }
 
-func perform(ctx context.Context, checks []check) iter.Seq[Finding] {
-	return func(yield func(Finding) bool) {
-		for _, c := range checks {
-			ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-			found := c.run(ctx)
-			cancel()
-			if found == notApplicable {
-				continue
-			}
-			found.Check = c.name
-			if !yield(found) || c.name == AboutCheck && found.Result == Failed {
-				return
-			}
+// CheckLog checks a log through its URL, or the witness that is there in its place.
+func (r *Report) CheckLog(ctx context.Context, log Log) {
+	e := &exam{Log: log}
+	run := func(name string, c check) Finding { return r.run(ctx, log.Source.URL, name, e.probing(c)) }
+	// Without log.json, every other check would only repeat the same cause.
+	if f := run("log.json", e.checkAboutOrWitness); f.Result == Failed || f.Check == witnessCheck {
+		return
+	}
+	run("signature", e.checkSignature)
+	run("tiles", e.checkTiles)
+	run("state", e.checkState)
+	run("freshness", e.checkFreshness)
+	run("cache headers", e.checkCaching)
+	run("cached 404s", e.checkMissing)
+	run("read CORS", e.checkReadCORS)
+	run("write CORS", e.checkWriteCORS)
+	run("privacy", e.checkPrivacy)
+	run("round trip", e.checkRoundTrip)
+}
+
+const witnessCheck = "witness"
+
+// checkAboutOrWitness reads log.json. If there is none, the URL may be a witness's, or
+// that of a site which has only a witness to show.
+func (e *exam) checkAboutOrWitness(ctx context.Context) Finding {
+	found := e.checkAbout(ctx)
+	site, isPrefix := strings.CutSuffix(e.Source.URL, cosigner.Path)
+	// Keys and a round trip are for a log, so no witness's answer passes for them.
+	if found.Result != Failed || e.Policy != nil || e.RoundTrip || !admin.IsSiteURL(site) {
+		return found
+	}
+	if !isPrefix {
+		if logs, err := admin.LogURLs(ctx, site); err != nil || len(logs) > 0 {
+			return found
 		}
 	}
+	switch about, err := admin.WitnessAt(ctx, site); {
+	case err == nil:
+		return Finding{Check: witnessCheck, Result: OK, Detail: about.Name + " answers with its keys; no log was checked"}
+	case isPrefix:
+		const fix = "check that the site runs, and that its config has `witness:`; on AWS, read the witness function's log lines"
+		return Finding{Check: witnessCheck, Result: Failed, Detail: err.Error(), Fix: fix}
+	}
+	return found
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"iter"
 	"maps"
 	"net/http"
 	"regexp"
@@ -69,7 +68,7 @@ func behind(t *testing.T, stack *logtest.Stack, pattern string, spoil func(*logt
 	return proxyURL + "/logs/demo"
 }
 
-func examine(t *testing.T, url string, log doctor.Log) iter.Seq[doctor.Finding] {
+func examine(t *testing.T, url string, log doctor.Log) []doctor.Finding {
 	var err error
 	log.Source, err = client.Open(url, func(error) {})
 	must.OK(t, err)
@@ -77,17 +76,19 @@ func examine(t *testing.T, url string, log doctor.Log) iter.Seq[doctor.Finding] 
 	if log.Now == nil {
 		log.Now = time.Now
 	}
-	return doctor.Examine(t.Context(), log)
+	var report doctor.Report
+	report.CheckLog(t.Context(), log)
+	return report.Findings
 }
 
 // expect checks that the findings hold one complaint, which starts as want does
 // up to its colon and mentions the rest, or none if want is empty. It returns
 // each check's result.
-func expect(t *testing.T, findings iter.Seq[doctor.Finding], want string) map[string]doctor.Result {
+func expect(t *testing.T, findings []doctor.Finding, want string) map[string]doctor.Result {
 	t.Helper()
 	results := map[string]doctor.Result{}
 	var complaints []string
-	for f := range findings {
+	for _, f := range findings {
 		if results[f.Check] = f.Result; f.Result == doctor.Failed || f.Result == doctor.Warning {
 			complaints = append(complaints, fmt.Sprintf("%s %s: %s", f.Check, f.Result, f.Detail))
 			if f.Fix == "" {

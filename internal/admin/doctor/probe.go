@@ -63,7 +63,7 @@ func (e *exam) probe(ctx context.Context, send sender, method, url string, heade
 
 // probing returns a check that fails if one of its probes gets no answer,
 // whatever it made of the empty one.
-func (e *exam) probing(run func(context.Context) Finding) func(context.Context) Finding {
+func (e *exam) probing(run check) check {
 	return func(ctx context.Context) Finding {
 		e.unanswered = nil
 		if found := run(ctx); e.unanswered == nil {

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -85,24 +86,12 @@ type run struct {
 	result Result
 }
 
-// CheckToken fails if the load has a token that may not be sent to its URL.
-func (l Load) CheckToken(ctx context.Context) error {
-	target, err := url.Parse(l.URL)
-	if err != nil || l.Token == "" {
-		return err
-	}
-	return client.CheckTokenURL(ctx, target)
-}
-
 // Run sends the load. It fails if the log refuses a request as wrong, since it
 // would refuse them all. Other failures are counted.
 func Run(ctx context.Context, load Load) (*Result, error) {
 	target, err := url.Parse(load.URL + "/" + load.Workload.Route)
 	if err != nil || (target.Scheme != "http" && target.Scheme != "https") {
 		return nil, errors.New("a load needs a log's http or https URL")
-	}
-	if err := load.CheckToken(ctx); err != nil {
-		return nil, err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -113,6 +102,9 @@ func Run(ctx context.Context, load Load) (*Result, error) {
 	}
 	header := http.Header{"Content-Type": {load.Workload.ContentType}}
 	if load.Token != "" {
+		if err := client.CheckTokenURL(ctx, target); err != nil {
+			return nil, err
+		}
 		header.Set("Authorization", "Bearer "+load.Token)
 	}
 	if r.Connect == nil {
@@ -120,7 +112,7 @@ func Run(ctx context.Context, load Load) (*Result, error) {
 	}
 	var clients sync.WaitGroup
 	for range load.Clients {
-		clients.Go(func() { r.client(ctx, r.Connect(target, header)) })
+		clients.Go(func() { r.client(ctx, r.Connect(ctx, target, header)) })
 	}
 	clients.Wait()
 	if err := context.Cause(ctx); err != nil {
@@ -134,8 +126,7 @@ func Run(ctx context.Context, load Load) (*Result, error) {
 	return &r.result, nil
 }
 
-func (r *run) client(ctx context.Context, c Conn) {
-	defer c.Close()
+func (r *run) client(ctx context.Context, post Post) {
 	var answers []answer
 	var body []byte
 	for ctx.Err() == nil {
@@ -156,7 +147,7 @@ func (r *run) client(ctx context.Context, c Conn) {
 		} else {
 			due = time.Since(r.start)
 		}
-		status, text, err := c.Post(ctx, body)
+		status, text, err := post(body)
 		if at := time.Since(r.start); err == nil && status == http.StatusOK {
 			answers = append(answers, answer{n, at, at - due, bytes.Clone(text)})
 		} else {
@@ -185,4 +176,43 @@ func (r *run) fail(status int, text []byte, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.result.Errors[cause]++
+}
+
+const (
+	// Patience is how long a request may take, which is more than a log takes to answer 504.
+	Patience = 35 * time.Second
+	// MaxAnswer holds the indexes of the largest batch many times over.
+	MaxAnswer = 1 << 20
+)
+
+// A Post sends one request at a time. It returns the answer's status and body, which
+// is valid until the next call.
+type Post func(body []byte) (status int, answer []byte, err error)
+
+// A Connect returns a Post to a URL with some headers. It dials when it must, and
+// closes its connection when ctx ends.
+type Connect func(ctx context.Context, target *url.URL, header http.Header) Post
+
+func connectHTTP(ctx context.Context, target *url.URL, header http.Header) Post {
+	c := client.NewHTTPClient()
+	c.Timeout = Patience
+	context.AfterFunc(ctx, c.CloseIdleConnections)
+	return func(body []byte) (int, []byte, error) {
+		// The transport may still be reading a body after the answer has come.
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(bytes.Clone(body)))
+		if err != nil {
+			return 0, nil, err
+		}
+		request.Header = header
+		response, err := c.Do(request)
+		if err != nil {
+			return 0, nil, errors.Unwrap(err) // It is a *url.Error, which repeats the URL.
+		}
+		defer response.Body.Close()
+		answer, err := io.ReadAll(io.LimitReader(response.Body, MaxAnswer+1))
+		if len(answer) > MaxAnswer {
+			err = errors.New("the answer is over 1 MiB")
+		}
+		return response.StatusCode, answer, err
+	}
 }

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"time"
 
@@ -12,10 +10,9 @@ import (
 
 	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/format/policy"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/store/local"
-	"github.com/kiln-log/kiln/internal/witness"
 )
 
 // anyWitness is what a bare --without-witness of kiln adopt stands for.
@@ -48,17 +45,17 @@ The folder's own witness resumes only with --moved.`,
 		if err != nil {
 			return err
 		}
-		if !isDataFolder(*data) {
+		if !home.IsFolder(*data) {
 			return fmt.Errorf("%s is not a data folder; name one with --data", *data)
 		}
-		home, err := server.ReadHome(*data)
+		marker, err := server.ReadHome(*data)
 		if err != nil {
 			return err
 		}
-		copied := home.LogsHalt() != ""
-		if !copied && (!*moved || home.WitnessHalt() == "") {
+		copied := marker.LogsHalt() != ""
+		if !copied && (!*moved || marker.WitnessHalt() == "") {
 			fmt.Fprintln(out, "This folder is the home of its logs already, so there is nothing to adopt.")
-			printWitnessHalt(out, c, home)
+			printWitnessHalt(out, c, marker)
 			return nil
 		}
 		if copied {
@@ -74,11 +71,11 @@ The folder's own witness resumes only with --moved.`,
 			fmt.Fprintln(out, runWithYes)
 			return nil
 		}
-		if err := home.Adopt(*moved); err != nil {
+		if err := marker.Adopt(*moved); err != nil {
 			return err
 		}
 		fmt.Fprintln(out, "Adopted. A running kiln serve resumes within seconds.")
-		printWitnessHalt(out, c, home)
+		printWitnessHalt(out, c, marker)
 		return nil
 	}
 	return cmd
@@ -86,34 +83,16 @@ The folder's own witness resumes only with --moved.`,
 
 // examineAdoption prints how far each log has come, and fails for any that can't go on.
 func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without []string) error {
-	stored, err := local.Peek(data, warningsTo(cmd.ErrOrStderr()))
+	stored, err := local.Peek(data, warnings(cmd))
 	if err != nil {
 		return err
 	}
-	if err := admin.CheckAllConfigured(cmd.Context(), c, stored); err != nil {
-		return err
-	}
+	logs, err := admin.ExamineCopy(cmd.Context(), c, stored, func(witness string) bool {
+		return slices.Contains(without, anyWitness) || slices.Contains(without, witness)
+	})
 	out := cmd.OutOrStdout()
-	var errs []error
-	for _, settings := range c.Logs {
-		log := admin.Log{Config: settings, Store: stored, HTTP: &http.Client{}}
-		var witnesses []policy.Witness
-		if settings.Witnesses != nil {
-			witnesses = settings.Witnesses.Witnesses
-		}
-		for _, w := range witnesses {
-			if slices.Contains(without, anyWitness) || slices.Contains(without, w.Name) {
-				log.Excused = append(log.Excused, w.Name)
-			}
-		}
-		a, err := admin.ExamineAdoption(cmd.Context(), log)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("log %q: %w", settings.Name, err))
-			continue
-		} else if a == nil {
-			continue
-		}
-		fmt.Fprintf(out, "Log %s\n", settings.Name)
+	for _, a := range logs {
+		fmt.Fprintf(out, "Log %s\n", a.Name)
 		printField(out, "tree size", a.Size)
 		switch {
 		case a.Sealed:
@@ -125,21 +104,11 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without 
 		}
 		printSightings(out, a.Witnesses)
 	}
-	return errors.Join(errs...)
+	return err
 }
 
-func printSightings(out io.Writer, seen []witness.Sighting) {
-	for _, w := range seen {
-		if w.Err != nil {
-			printField(out, "witness", w.Name+" didn't answer, and is excused")
-		} else {
-			printField(out, "witness", fmt.Sprintf("%s has seen size %d", w.Name, w.Size))
-		}
-	}
-}
-
-func printWitnessHalt(out io.Writer, c *config.Config, home *server.Home) {
-	if reason := home.WitnessHalt(); c.Witness != nil && reason != "" {
+func printWitnessHalt(out io.Writer, c *config.Config, marker *server.Home) {
+	if reason := marker.WitnessHalt(); c.Witness != nil && reason != "" {
 		fmt.Fprintf(out, "The witness stays halted: %s.\n", reason)
 	}
 }

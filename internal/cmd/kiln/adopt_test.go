@@ -359,7 +359,7 @@ func TestServeCreatesACTLogOnlyAtItsURL(t *testing.T) {
 func serveUntilListening(t *testing.T, args ...string) string {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	var stderr strings.Builder
+	var stderr lockedBuffer
 	run(ctx, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...), nil, stopAtListening(stop), &stderr)
 	return stderr.String()
 }

@@ -81,9 +81,6 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 			return usagef("a folder can only be read; give the log's URL")
 		}
 		// A wrong URL or key should show before the load, not after it.
-		if err := plan.CheckToken(ctx); err != nil {
-			return err
-		}
 		if _, err := log.Checkpoint(ctx, trust, 0); err != nil {
 			return err
 		}

@@ -3,10 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +12,7 @@ import (
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/host/bill"
-	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/host/stack"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -39,7 +37,7 @@ the worst day's bill on AWS.`,
 			err = checkDomain(c, *domain)
 		}
 		if err == nil && *pack != "" {
-			err = packConfig(c, *path, *pack)
+			err = stack.Pack(c, *path, *pack)
 		}
 		if err != nil {
 			return err
@@ -96,20 +94,6 @@ the worst day's bill on AWS.`,
 	return cmd
 }
 
-// loadConfig reads a config file, with every kind. Each mistake starts a line of
-// the error, where an editor can find it.
-func loadConfig(path string) (*config.Config, error) {
-	c, err := config.Load(path, kinds.All())
-	var mistakes config.Mistakes
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%w; `kiln init` writes a config file, and --config names another", err)
-	case errors.As(err, &mistakes):
-		return nil, fmt.Errorf("%s has %s:\n%w", path, count(int64(len(mistakes)), "mistake", "mistakes"), err)
-	}
-	return c, err
-}
-
 func checkDomain(c *config.Config, domain string) error {
 	if strings.ContainsAny(domain, "/ ") {
 		return usagef("--domain takes a host name alone, such as logs.example.com")
@@ -121,43 +105,25 @@ func checkDomain(c *config.Config, domain string) error {
 	return errors.Join(errs...)
 }
 
-// packConfig copies a config and its files into a function's folder, or nothing
-// if any of them can't go there.
-func packConfig(c *config.Config, path, dir string) error {
-	var errs []error
+// A witnessSummary is what kiln check says of a witness.
+type witnessSummary struct {
+	Name string `json:"name"`
+	Logs int    `json:"logs"`
+}
+
+// summarizeWitness warns about a witness that would give a private log away.
+func summarizeWitness(c *config.Config, warnings io.Writer) *witnessSummary {
+	if c.Witness == nil {
+		return nil
+	}
 	for _, log := range c.Logs {
-		for _, key := range log.Keys {
-			if key.File != "" {
-				errs = append(errs, fmt.Errorf("log %q keeps a private key in a file, which must never be packed into a function; put it in Secrets Manager, and name it with `secret:`", log.Name))
-			}
+		if _, listed := c.Witness.Logs[log.Origin]; listed && log.Private() {
+			fmt.Fprintf(warnings, "warning: log %q is private, and the witness will publish its origin, size and root\n", log.Name)
 		}
 	}
-	from := map[string]string{"logs.yaml": path}
-	for _, name := range c.Files {
-		switch clean := filepath.Clean(name); {
-		case !filepath.IsLocal(name):
-			errs = append(errs, fmt.Errorf("%s names %s, which is outside its folder and so can't be packed; move the file beside it, and give a relative path", path, name))
-		case clean == "logs.yaml" || clean == "bootstrap":
-			errs = append(errs, fmt.Errorf("%s names %s, and a function has a file of that name already; rename it", path, name))
-		default:
-			from[clean] = filepath.Join(filepath.Dir(path), name)
-		}
-	}
-	if len(errs) > 0 {
-		return errors.Join(errs...)
-	}
-	for name, source := range from {
-		data, err := os.ReadFile(source)
-		if err != nil {
-			return err
-		}
-		target := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-			return err
-		}
-		if err := saveFile(target, data); err != nil {
-			return err
-		}
-	}
-	return nil
+	return &witnessSummary{c.Witness.Name, len(c.Witness.Logs)}
+}
+
+func (w witnessSummary) String() string {
+	return fmt.Sprintf("%s, for %s", w.Name, count(int64(w.Logs), "log", "logs"))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client/copier"
+	"github.com/kiln-log/kiln/internal/client/monitor"
 	"github.com/kiln-log/kiln/internal/host/server"
 )
 
@@ -52,7 +53,7 @@ server is stopped.`,
 		})
 		bar.clear()
 		if err != nil {
-			return quoteEvidence(err)
+			return monitor.KeepEvidence("", err)
 		}
 		out, copied := cmd.OutOrStdout(), r.Tree.N-r.From
 		if *asJSON {

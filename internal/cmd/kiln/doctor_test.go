@@ -25,7 +25,7 @@ func TestDoctorPassesAHealthyLogAndFailsAnotherKey(t *testing.T) {
 	r := kiln(t, "doctor", url, "--key", stack.Keys("b")[0]).says(1, "1 check failed")
 	r.expect(1, r.stdout, []string{"FAILED   signature", "fix: compare the key"})
 
-	var report doctorReport
+	var report doctor.Report
 	r = kiln(t, "doctor", stack.LogURL("typo"), "--json").says(1)
 	if err := json.Unmarshal([]byte(r.stdout), &report); err != nil || report.Failed != 1 || report.Findings[0].Check != "log.json" {
 		t.Errorf("the report is %s (%v)", r.stdout, err)
@@ -64,7 +64,7 @@ func TestDoctorChecksAStackAndEachOfItsLogs(t *testing.T) {
 	})
 	awstest.UseEndpoint(t, backend.URL)
 
-	var report doctorReport
+	var report doctor.Report
 	kiln(t, "doctor", "--stack", "kiln", "--json").decode(&report)
 	var got []string
 	for _, f := range report.Findings {

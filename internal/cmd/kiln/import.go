@@ -1,22 +1,17 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
-	"github.com/kiln-log/kiln/internal/host/server"
-	"github.com/kiln-log/kiln/internal/host/stack"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
-	"github.com/kiln-log/kiln/internal/store/local"
 )
 
 func newImportCommand() *cobra.Command {
@@ -39,8 +34,7 @@ and can be run again.`,
   kiln import demo --from copy --size 1200 --stack kiln --yes`,
 		Args: takes(1, "NAME"),
 	}
-	configPath := configFlag(cmd)
-	data, stackName := backendFlags(cmd, ".kiln")
+	configPath, at := configFlag(cmd), homeFlags(cmd, ".kiln")
 	from := cmd.Flags().String("from", "", "the `LOG_URL_OR_DIR` that holds the log's checkpoint and tiles")
 	size := cmd.Flags().String("size", "", "the last size, `N`, that the log ever signed")
 	without := cmd.Flags().StringArray("without-witness", nil, "go on though the witness with this `NAME` doesn't answer; may repeat")
@@ -52,8 +46,8 @@ and can be run again.`,
 		if *from == "" || *size == "" {
 			return usagef("give the log's URL or folder with --from, and with --size the last size that it ever signed, as `kiln seal` prints it")
 		}
-		source := admin.Source{HTTP: &http.Client{}, Without: *without, OldHomeLost: *lost}
-		if source.Size, err = parseIndex("--size", *size); err != nil {
+		last, err := parseIndex("--size", *size)
+		if err != nil {
 			return err
 		}
 		c, err := loadConfig(*configPath)
@@ -70,18 +64,20 @@ and can be run again.`,
 		if err != nil {
 			return err
 		}
-		source.Fetch, source.Folder, source.Private = old.Fetch, old.URL == "", old.AskedForToken()
-		source.Status, source.Kind = old.HomeStatus, clients.All()[settings.KindName]
-		if old.About.Origin == "" {
-			source.TraceOfKiln = old.TraceOfKiln(ctx)
-		}
+		source := admin.NewSource(ctx, old, clients.All()[settings.KindName])
+		source.Size, source.OldHomeLost = last, *lost
 
-		h := &newHome{Log: admin.Log{Config: settings, Now: time.Now, Progress: bar.set}, data: *data, stderr: cmd.ErrOrStderr()}
-		defer func() { err = errors.Join(err, h.close()) }()
-		if err := h.open(ctx, *stackName); err != nil {
+		h, err := home.Find(ctx, *at, warnings(cmd))
+		if err != nil {
 			return err
 		}
-		plan, err := admin.ExamineImport(ctx, h.Log, source)
+		defer func() { err = errors.Join(err, h.Close()) }()
+		log, err := h.PrepareImport(ctx, settings)
+		if err != nil {
+			return err
+		}
+		log.Progress, log.Excused = bar.set, *without
+		plan, err := admin.ExamineImport(ctx, log, source)
 		bar.clear()
 		if err != nil {
 			return err
@@ -91,10 +87,8 @@ and can be run again.`,
 			fmt.Fprintln(out, runWithYes)
 			return nil
 		}
-		if *stackName == "" && h.db == nil {
-			if err := h.createFolder(ctx); err != nil {
-				return err
-			}
+		if err := h.Create(ctx); err != nil {
+			return err
 		}
 		err = plan.Apply(ctx, h.Store)
 		bar.clear()
@@ -104,50 +98,6 @@ and can be run again.`,
 		return err
 	}
 	return cmd
-}
-
-// A newHome is the stack or the data folder that a log moves into.
-type newHome struct {
-	admin.Log
-	data   string
-	stderr io.Writer
-	// db is nil for a stack, and for a data folder until it exists.
-	db *local.DB
-}
-
-// open makes no data folder, as the import may yet be refused.
-func (h *newHome) open(ctx context.Context, stackName string) (err error) {
-	if stackName != "" {
-		s, err := stack.Find(ctx, stackName)
-		if err == nil {
-			h.Store, h.Keys = s.Store, s.Keys()
-		}
-		return err
-	}
-	if !isDataFolder(h.data) {
-		h.Keys, err = server.ImportKeys(ctx, h.Config, h.data)
-		return err
-	}
-	if err := h.createFolder(ctx); err != nil {
-		return err
-	}
-	h.Keys, err = server.Keys(ctx, &config.Config{Logs: []*config.Log{h.Config}}, h.data)
-	return err
-}
-
-// createFolder opens the data folder, and makes it if need be.
-func (h *newHome) createFolder(ctx context.Context) (err error) {
-	if h.db, err = server.CreateFolder(ctx, h.data, warningsTo(h.stderr)); err == nil {
-		h.Store = h.db.Store()
-	}
-	return err
-}
-
-func (h *newHome) close() error {
-	if h.db == nil {
-		return nil
-	}
-	return h.db.Close()
 }
 
 func printImport(out io.Writer, plan *admin.Import, settings *config.Log) {
@@ -174,7 +124,7 @@ func printImport(out io.Writer, plan *admin.Import, settings *config.Log) {
 		step("store the log's files, for anyone to read")
 	}
 	if settings.Dedup {
-		step("write an index record for each entry; of equal entries, the first index wins")
+		step("write a dedup record for each entry; of equal entries, the first index wins")
 	}
 	for _, key := range plan.Keys {
 		step("keep signing with %s", checkpoint.ShortKey(key))

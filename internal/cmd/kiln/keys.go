@@ -1,143 +1,119 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/sequencer"
-	"github.com/kiln-log/kiln/internal/format/policy"
-	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
 // retiredLabel starts the line of a retired key in a file of keys. It is a comment to
 // other programs, which would take the key for a current one.
 const retiredLabel = "# retired, for old proofs: "
 
-// A keysReport is one log's keys, and what a witness's operator asks for.
-type keysReport struct {
-	// Log is the log's name, or its URL.
-	Log         string   `json:"log"`
-	Origin      string   `json:"origin"`
-	Keys        []string `json:"keys"`
-	RetiredKeys []string `json:"retired_keys"`
-	// WitnessKeys are the Ed25519 keys, the only ones that the witness network takes.
-	WitnessKeys []string `json:"witness_keys"`
-	// RequestsPerDay is zero unless the config gives the log's interval.
-	RequestsPerDay int64 `json:"requests_per_day,omitempty"`
-}
-
 func newKeysCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "keys [LOG | LOG_URL]",
 		Short: "Print logs' verifier keys, and what a witness needs",
-		Long: `Print the verifier keys of one log or of all, and what a witness's operator needs
-to add each log. All but the current keys is in comments, so one log's output is a file
-for --key. Its retired keys pass old proofs, exports and state files, and no live log.
+		Long: `Print the verifier keys of one log or of all. For a witnessed log, or with
+--for-witness, also print what a witness's operator needs to add it. All but the current
+keys is in comments, so one log's output is a file for --key. Its retired keys pass old
+proofs, exports and state files, and no live log.
 
 A name, or no argument, means the logs of kiln serve, which may be running. For a
 deployed log, give its URL, and --config if you want its rate. Keys from a URL
 come from log.json, which isn't signed.`,
 		Example: `  kiln keys
   kiln keys demo > demo.vkey
+  kiln keys demo --for-witness
   kiln keys --witness
-  kiln keys https://example.com/logs/demo --config logs.yaml`,
+  kiln keys https://example.com/logs/demo --config logs.yaml
+  kiln keys demo --export demo.key`,
 		Args: takes(1),
 	}
-	configPath, asJSON := configFlag(cmd), jsonFlag(cmd)
-	data := cmd.Flags().String("data", ".kiln", "the data `DIR` of kiln serve")
-	witness := cmd.Flags().Bool("witness", false, "print the keys of the config's witness, or of the one at a URL")
+	configPath, at, asJSON, flags := configFlag(cmd), homeFlags(cmd, ".kiln"), jsonFlag(cmd), cmd.Flags()
+	flags.Lookup("data").Usage = "the data `DIR` of kiln serve"
+	flags.Lookup("stack").Usage = "with --export, the `NAME` of the deployed stack that has the log"
+	witness := flags.Bool("witness", false, "print the keys of the config's witness, or of the one at a URL")
+	forWitness := flags.Bool("for-witness", false, "print what a witness's operator needs, though the log has no witness yet")
+	file := flags.String("export", "", "write the log's private key to a new `FILE`, with mode 0600, to move the log")
+	cmd.MarkFlagsMutuallyExclusive("export", "json")
+	cmd.MarkFlagsMutuallyExclusive("export", "witness", "for-witness")
 	readTokenFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if *witness {
-			return printWitnessKeys(cmd, args, *configPath, *data, *asJSON)
-		}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		remote := len(args) == 1 && strings.Contains(args[0], "://")
-		// Like kiln serve, this needs no config file.
-		var c *config.Config
-		_, missing := os.Stat(*configPath)
-		byDefault := missing == nil && !remote
-		if byDefault || cmd.Flags().Changed("config") {
-			if c, err = loadConfig(*configPath); err != nil {
-				return err
+		switch {
+		case *file == "" && at.Stack != "":
+			return usagef("--stack goes with --export; for a deployed log's verifier keys, give its URL")
+		case *file == stdinName:
+			return usagef("--export needs a file's name: a private key is never printed")
+		case *file != "" && (len(args) == 0 || remote):
+			return usagef("--export needs the log's name in the config file; for a deployed log, add --stack")
+		case *witness && len(args) == 1 && !remote:
+			return usagef("--witness takes no log's name; give nothing for the witness of kiln serve, or a URL such as https://example.com/witness")
+		}
+		h, err := home.Find(cmd.Context(), *at, warnings(cmd))
+		switch {
+		case err != nil:
+		case *file != "":
+			err = exportKeys(cmd, h, *configPath, args[0], *file)
+		case *witness:
+			err = printWitnessKeys(cmd, h, *configPath, args, *asJSON)
+		default:
+			var reports []admin.KeysReport
+			if reports, err = reportKeys(cmd, h, *configPath, args, remote); err == nil {
+				return printKeys(cmd.OutOrStdout(), reports, *forWitness, *asJSON)
 			}
 		}
-		if len(args) == 0 {
-			if args, err = keysLogNames(c, *data); err != nil {
-				return err
-			}
+		if errors.Is(err, home.ErrNotRun) {
+			return fmt.Errorf("%w, or name its folder with --data, or give the URL of one that is deployed", err)
 		}
-		var reports []keysReport
-		var texts []string
-		for _, name := range args {
-			var about kind.About
-			if remote {
-				about, err = keysAtURL(cmd, name)
-			} else {
-				about, err = keysInFolder(cmd.Context(), c, *data, name)
-			}
-			if err != nil {
-				return err
-			}
-			report, err := newKeysReport(name, about, c)
-			if err != nil {
-				return err
-			}
-			reports, texts = append(reports, report), append(texts, report.text())
-		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]any{"logs": reports})
-		}
-		_, err = io.WriteString(cmd.OutOrStdout(), strings.Join(texts, "\n"))
 		return err
 	}
 	return cmd
 }
 
-// keysLogNames lists the config's logs, or with no config the data folder's.
-func keysLogNames(c *config.Config, data string) (names []string, err error) {
-	if c != nil {
-		for _, log := range c.Logs {
-			names = append(names, log.Name)
-		}
-		if names == nil {
-			return nil, errors.New("the config has no logs; `kiln keys --witness` prints its witness's keys")
-		}
-		return names, nil
-	}
-	for _, private := range []bool{false, true} {
-		folders, err := os.ReadDir(filepath.Join(data, store.FileKey("", private, "")))
-		// Whoever may read only the public logs still gets their keys.
-		notOurs := private && errors.Is(err, fs.ErrPermission)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !notOurs {
+// reportKeys describes the logs that are named, or else the config's, or else the folder's.
+func reportKeys(cmd *cobra.Command, h *home.Home, configPath string, names []string, remote bool) (reports []admin.KeysReport, err error) {
+	// Like kiln serve, this needs no config file.
+	var c *config.Config
+	if cmd.Flags().Changed("config") || !remote && !lacksConfig(cmd, configPath) {
+		if c, err = loadConfig(configPath); err != nil {
 			return nil, err
-		}
-		for _, folder := range folders {
-			if folder.IsDir() {
-				names = append(names, folder.Name())
-			}
 		}
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("%s holds no log; %s", data, keysAdvice)
+		if names, err = h.LogNames(c); err != nil {
+			return nil, err
+		}
 	}
-	return names, nil
+	for _, name := range names {
+		var about kind.About
+		if remote {
+			about, err = keysAtURL(cmd, name)
+		} else {
+			about, err = h.VerifierKeys(cmd.Context(), c, name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		report, err := admin.ReportKeys(name, about, c)
+		if err != nil {
+			return nil, err
+		}
+		reports = append(reports, report)
+	}
+	return reports, nil
 }
-
-const keysAdvice = "run `kiln serve` once, name its folder with --data, or give a deployed log's URL"
 
 func keysAtURL(cmd *cobra.Command, url string) (kind.About, error) {
 	log, err := openLog(cmd, url, nil, new(progress))
@@ -150,91 +126,100 @@ func keysAtURL(cmd *cobra.Command, url string) (kind.About, error) {
 	return log.About, nil
 }
 
-// keysInFolder prefers the keys that a log has published: a config may name one
-// that the log would halt on. A log that is yet to start gets the config's.
-func keysInFolder(ctx context.Context, c *config.Config, data, name string) (about kind.About, err error) {
-	var log *config.Log
-	if c != nil {
-		if log, err = c.Log(name); err != nil {
-			return about, err
-		}
-	} else if names, err := keysLogNames(nil, data); err != nil {
-		return about, err
-	} else if !slices.Contains(names, name) {
-		return about, fmt.Errorf("%s holds no log named %.64q; %s", data, name, keysAdvice)
+func printKeys(w io.Writer, reports []admin.KeysReport, forWitness, asJSON bool) error {
+	if asJSON {
+		return printJSON(w, map[string]any{"logs": reports})
 	}
-	for _, private := range []bool{false, true} {
-		if source, err := client.Open(filepath.Join(data, store.FileKey(name, private, "")), nil); err == nil {
-			if about, err = source.About(ctx); err != nil || len(about.Keys) > 0 {
-				return about, err
-			}
+	var lines []string
+	for _, r := range reports {
+		lines = append(append(lines, "", "# "+r.Log), r.Keys...)
+		for _, key := range r.RetiredKeys {
+			lines = append(lines, retiredLabel+key)
+		}
+		if r.Witnessed || forWitness {
+			lines = append(lines, witnessLines(r)...)
 		}
 	}
-	if log == nil {
-		return about, fmt.Errorf("log %q has published no keys; %s", name, keysAdvice)
-	}
-	signers, err := sequencer.Signers(ctx, log, server.FolderKeys(data))
-	if err != nil {
-		return about, fmt.Errorf("log %q hasn't run in %s; %s (%w)", name, data, keysAdvice, err)
-	}
-	about.Origin = log.Origin
-	for _, s := range signers {
-		about.Keys = append(about.Keys, s.VerifierKey())
-	}
-	return about, nil
+	return printLines(w, lines[1:])
 }
 
-func newKeysReport(name string, about kind.About, c *config.Config) (keysReport, error) {
-	r := keysReport{Log: name, Origin: about.Origin, RetiredKeys: append([]string{}, about.RetiredKeys...), WitnessKeys: []string{}}
-	p, err := policy.ForKeys(about.Keys...)
-	if err == nil {
-		p, err = p.WithRetired(about.RetiredKeys...)
-	}
-	if err != nil {
-		return r, fmt.Errorf("the log.json of %s is damaged: %w", name, err)
-	}
-	for _, origin := range p.Origins() {
-		// Saved in a file of keys, it would speak for another log.
-		if origin != about.Origin {
-			return r, fmt.Errorf("the log.json of %s has the origin %.255q, and a key named %q; don't trust it", name, about.Origin, origin)
-		}
-	}
-	for _, key := range p.Logs {
-		r.Keys = append(r.Keys, key.VerifierKey)
-		if key.Ed25519() {
-			r.WitnessKeys = append(r.WitnessKeys, key.VerifierKey)
-		}
-	}
-	if c != nil {
-		for _, log := range c.Logs {
-			if log.Origin == r.Origin && log.Interval > 0 {
-				r.RequestsPerDay = int64((24*time.Hour + log.Interval - 1) / log.Interval)
-			}
-		}
-	}
-	return r, nil
-}
-
-func (r keysReport) text() string {
-	lines := append([]string{"# " + r.Log}, r.Keys...)
-	for _, key := range r.RetiredKeys {
-		lines = append(lines, retiredLabel+key)
-	}
+// witnessLines are the fields of a log's entry in a witness's list, as comments.
+func witnessLines(r admin.KeysReport) []string {
 	if len(r.WitnessKeys) == 0 {
-		lines = append(lines, "# Witnesses need an Ed25519 key. To add one: keys: [{algorithm: ed25519, derived: 1}]")
-	} else {
-		lines = append(lines, "# For a witness's operator, with your contact address:")
-		for _, key := range r.WitnessKeys {
-			lines = append(lines, "#   vkey "+key)
-		}
-		rate := "86400 / the log's `interval` in seconds"
-		if r.RequestsPerDay > 0 {
-			rate = fmt.Sprint(r.RequestsPerDay)
-		}
-		lines = append(lines, "#   origin "+r.Origin, "#   qpd "+rate)
+		return []string{"# Witnesses need an Ed25519 key. To add one: keys: [{algorithm: ed25519, derived: 1}]"}
 	}
-	for i, line := range lines {
-		lines[i] = escape(line) + "\n"
+	lines := []string{"# For a witness's operator, with your contact address:"}
+	for _, key := range r.WitnessKeys {
+		lines = append(lines, "#   vkey "+key)
 	}
-	return strings.Join(lines, "")
+	rate := "86400 / the log's `interval` in seconds"
+	if r.RequestsPerDay > 0 {
+		rate = fmt.Sprint(r.RequestsPerDay)
+	}
+	return append(lines, "#   origin "+r.Origin, "#   qpd "+rate)
 }
+
+func printLines(w io.Writer, lines []string) error {
+	for _, line := range lines {
+		if _, err := fmt.Fprintln(w, escape(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printWitnessKeys(cmd *cobra.Command, h *home.Home, configPath string, urls []string, asJSON bool) (err error) {
+	var about cosigner.About
+	var c *config.Config
+	if len(urls) == 1 {
+		about, err = admin.WitnessAt(cmd.Context(), urls[0])
+	} else if c, err = loadConfig(configPath); err == nil {
+		about, err = h.Witness(cmd.Context(), c)
+	}
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), map[string]any{"witness": about})
+	}
+	title := fmt.Sprintf("# The witness %s: its Ed25519 key, and then its ML-DSA-44 key.", about.Name)
+	return printLines(cmd.OutOrStdout(), append([]string{title}, about.Keys...))
+}
+
+// exportKeys writes each key that signs to a file of its own, or writes none. The key
+// that identifies the log gets the name that was asked for.
+func exportKeys(cmd *cobra.Command, h *home.Home, configPath, name, first string) error {
+	log, err := loadLogOrDemo(cmd, configPath, name)
+	if err != nil {
+		return err
+	}
+	exported, err := h.ExportKeys(cmd.Context(), log)
+	if err != nil {
+		return err
+	}
+	var written, lines []string
+	for _, key := range exported {
+		if key.KMS != "" {
+			lines = append(lines, fmt.Sprintf("      - {algorithm: %s, kms: %q}", key.Algorithm, key.KMS))
+			continue
+		}
+		path := first
+		if len(written) > 0 {
+			path = fmt.Sprintf("%s.%d", first, len(written)+1)
+		}
+		if err := createFile(path, key.Private, 0o600); err != nil {
+			for _, path := range written {
+				err = errors.Join(err, os.Remove(path))
+			}
+			return err
+		}
+		written, lines = append(written, path), append(lines, fmt.Sprintf("      - {algorithm: %s, file: %q}", key.Algorithm, path))
+	}
+	out := cmd.OutOrStdout()
+	fmt.Fprintf(out, "# Wrote %s. Whoever reads one can sign as the log.\n", count(int64(len(written)), "private key", "private keys"))
+	fmt.Fprintln(out, "# For the log in its new home. A stack takes each file's content as a `secret`.\n    imported: true\n    keys:")
+	return printLines(out, lines)
+}
+
+// withKeyExport is the identity.
+func withKeyExport(cmd *cobra.Command) *cobra.Command { return cmd }

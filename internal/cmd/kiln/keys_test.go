@@ -10,11 +10,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/test/backends"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/witnesstest"
 )
 
 const keysConfig = `logs:
@@ -29,9 +32,9 @@ func keysOutput(t *testing.T, args ...string) string {
 	return r.stdout + r.stderr
 }
 
-func keysReports(t *testing.T, args ...string) []keysReport {
+func keysReports(t *testing.T, args ...string) []admin.KeysReport {
 	t.Helper()
-	return must.Decode[struct{ Logs []keysReport }](t, []byte(keysOutput(t, append(args, "--json")...))).Logs
+	return must.Decode[struct{ Logs []admin.KeysReport }](t, []byte(keysOutput(t, append(args, "--json")...))).Logs
 }
 
 func TestKeysOfARunningFolderVerifyItsLogs(t *testing.T) {
@@ -40,10 +43,10 @@ func TestKeysOfARunningFolderVerifyItsLogs(t *testing.T) {
 	source := keys.Source{Seed: func(context.Context) ([]byte, error) { return keys.ReadSeed(filepath.Join(data, local.SeedPath)) }}
 	must.OK(t, keys.WriteSeed(filepath.Join(data, local.SeedPath), keys.NewSeed()))
 	configPath := scratchFile(t, "file", keysConfig)
-	before := keysOutput(t, "--config", configPath, "--data", data)
+	before := keysOutput(t, "--for-witness", "--config", configPath, "--data", data)
 
 	stack := logtest.Start(t, logtest.Options{Config: keysConfig, Store: db.Store(), Keys: source})
-	if after := keysOutput(t, "--config", configPath, "--data", data); after != before {
+	if after := keysOutput(t, "--for-witness", "--config", configPath, "--data", data); after != before {
 		t.Errorf("before the logs ran:\n%s\nand after:\n%s", before, after)
 	}
 	one := stack.Keys("one")
@@ -89,5 +92,23 @@ func TestKeysLetsNoServerSlipInAKey(t *testing.T) {
 		serve(`<html>`): "no log.json",
 	} {
 		kiln(t, "keys", url).says(1, want)
+	}
+}
+
+func TestKeysPrintsWhatAWitnessNeedsOnlyIfWitnessedOrAsked(t *testing.T) {
+	w := witnesstest.New("witness.example", checkpoint.Ed25519)
+	policy := fmt.Appendf(nil, "witness w %s %s\nquorum none\n", w.VerifierKey(), must.Serve(t, w.ServeHTTP))
+	config := strings.Replace(keysConfig, "post_quantum: true", "witnesses: policy", 1)
+	stack := logtest.Start(t, logtest.Options{Config: config, Files: map[string][]byte{"policy": policy}})
+	plain := stack.LogURL("two")
+	kiln(t, "keys", plain).printsExactly("# " + plain + "\n" + stack.Keys("two")[0] + "\n")
+	kiln(t, "keys", plain, "--for-witness").prints("#   vkey " + stack.Keys("two")[0])
+	kiln(t, "keys", stack.LogURL("one")).prints("#   vkey " + stack.Keys("one")[0])
+
+	// A log that is yet to start is witnessed if its config says so.
+	dir := must.Dir(t, map[string][]byte{"logs.yaml": []byte(config), "policy": policy})
+	must.OK(t, keys.WriteSeed(filepath.Join(dir, local.SeedPath), keys.NewSeed()))
+	if got := keysOutput(t, "--config", filepath.Join(dir, "logs.yaml"), "--data", dir); strings.Count(got, "#   origin") != 1 || !strings.Contains(got, "#   origin example.com/one") {
+		t.Errorf("want a witness's fields for the first log alone, and got\n%s", got)
 	}
 }

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"net"
-	"net/url"
 	"os"
 	"os/signal"
 	"runtime"
@@ -18,18 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
-
-// demoConfig stands in for a missing logs.yaml.
-const demoConfig = `logs:
-  demo:
-    origin: example.com/demo
-    writers: anyone
-`
 
 // serveThreads is the fewest threads that kiln serve runs Go code on. A round is
 // a chain of syncs, and with one thread for each of a few cores it would queue
@@ -122,43 +113,10 @@ func checkServeFlags(listen, base string) error {
 		return usagef("--listen takes a host and a port, such as 127.0.0.1:8080, or :8080 for every address; got %.100q", listen)
 	}
 	// The API's redirects and Location headers start at the root, so a path can't work.
-	if base != "" && !isSiteURL(base) {
+	if base != "" && !admin.IsSiteURL(base) {
 		return usagef("--url takes a scheme and a host with no path, such as https://logs.example.com")
 	}
 	return nil
-}
-
-// isSiteURL reports whether a URL is an http or https host, and nothing more.
-func isSiteURL(base string) bool {
-	u, err := url.Parse(base)
-	if err != nil || u.Hostname() == "" {
-		return false
-	}
-	isWeb := u.Scheme == "http" || u.Scheme == "https"
-	return isWeb && strings.EqualFold(strings.TrimSuffix(base, "/"), u.Scheme+"://"+u.Host)
-}
-
-// lacksConfig reports whether nobody named a file, and there is nothing at the default
-// path, not even a broken link.
-func lacksConfig(cmd *cobra.Command, path string) bool {
-	_, err := os.Lstat(path)
-	return !cmd.Flags().Changed("config") && errors.Is(err, fs.ErrNotExist)
-}
-
-// loadConfigOrDemo is for a command with --data. The demo's config has no tokens and no
-// witnesses, so it stands in only where no other has been used.
-func loadConfigOrDemo(cmd *cobra.Command, path string) (*config.Config, error) {
-	if !lacksConfig(cmd, path) || cmd.Flags().Changed("stack") {
-		return loadConfig(path)
-	}
-	data := cmd.Flags().Lookup("data")
-	if home, err := server.ReadHome(data.Value.String()); err != nil {
-		return nil, err
-	} else if !home.AllowsDemo(!data.Changed) {
-		return nil, fmt.Errorf("there is no %s here, and the logs in %s may have one; the demo would open them to anyone, so name their config with --config, or write one with `kiln init`", path, data.Value)
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "There is no %s here, so the log is the demo. `kiln init` writes a config file.\n", path)
-	return config.Parse(path, []byte(demoConfig), kinds.All())
 }
 
 func printServedLog(w io.Writer, log *config.Log, site server.Site) {
@@ -181,5 +139,21 @@ func printServedLog(w io.Writer, log *config.Log, site server.Site) {
 	} else {
 		printField(w, "try", "curl "+readToken+logURL+"/checkpoint")
 	}
+	fmt.Fprintln(w)
+}
+
+// printServedWitness describes a site's witness, if it is new or its list has changed size.
+func printServedWitness(w io.Writer, site, since server.Site) {
+	now := summarizeWitness(site.Config, io.Discard)
+	if now == nil {
+		return
+	}
+	if slices.Equal(site.WitnessKeys, since.WitnessKeys) && *now == *summarizeWitness(since.Config, io.Discard) {
+		return
+	}
+	fmt.Fprintf(w, "Witness %s\n", now)
+	printField(w, "prefix", site.URL+cosigner.Path)
+	// The ML-DSA-44 key would fill the screen.
+	printField(w, "cosigns", site.WitnessKeys[0])
 	fmt.Fprintln(w)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -33,7 +32,7 @@ func startServe(t *testing.T, args ...string) served {
 	t.Helper()
 	ctx, signal := context.WithCancel(context.Background())
 	stdout, pipe := io.Pipe()
-	var stderr bytes.Buffer
+	var stderr lockedBuffer
 	status := make(chan int, 1)
 	go func() {
 		defer pipe.Close()
@@ -166,4 +165,22 @@ func TestServeRefusesBadSettingsBeforeItWritesAnything(t *testing.T) {
 		t.Errorf("the folder now holds %v", names)
 	}
 	serve("--data", scratchFile(t, "file", "")).says(1, "data folder", "choose a folder")
+}
+
+// A lockedBuffer takes the writes of a server's goroutines.
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }

@@ -2,11 +2,12 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -58,30 +59,18 @@ func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
 		puts := g.putsOf(log.Name)
 		puts.Lock()
 		defer puts.Unlock()
-		switch queued, err := hasQueued(ctx, logstore.Of(g.storage, log)); {
-		case err != nil:
-			return fmt.Errorf("log %q can't be removed, as its queue can't be read: %w", log.Name, err)
-		case queued:
-			return fmt.Errorf("log %q has queued tickets, so it can't be removed; keep it with `frozen: true` until they are logged", log.Name)
+		err := admin.ScanQueue(ctx, logstore.Of(g.storage, log), func(_ store.Item, logged bool) error {
+			if !logged {
+				return errors.New("it has queued tickets; keep it with `frozen: true` until they are logged")
+			}
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("log %q can't be removed: %w", log.Name, err)
 		}
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.config = c
 	return nil
-}
-
-// hasQueued looks in every shard, as the log may once have had more.
-func hasQueued(ctx context.Context, log logstore.Log) (bool, error) {
-	for shard := range uint8(store.MaxShards) {
-		for items, err := range log.Pages(ctx, shard) {
-			if err != nil {
-				return false, err
-			}
-			if logged, err := log.Logged(ctx, items); err != nil || slices.Contains(logged, false) {
-				return true, err
-			}
-		}
-	}
-	return false, nil
 }

@@ -35,10 +35,11 @@ type conn struct {
 }
 
 // connect is a [load.Connect].
-func connect(target *url.URL, header http.Header) load.Conn {
+func connect(ctx context.Context, target *url.URL, header http.Header) load.Post {
 	head := bytes.NewBufferString("POST " + target.RequestURI() + " HTTP/1.1\r\nHost: " + target.Host + "\r\n")
 	_ = header.Write(head) // A buffer takes every write.
-	return &conn{target: target, head: append(head.Bytes(), "Content-Length: "...)}
+	c := &conn{target: target, head: append(head.Bytes(), "Content-Length: "...)}
+	return func(body []byte) (int, []byte, error) { return c.Post(ctx, body) }
 }
 
 func (c *conn) dial(ctx context.Context) (err error) {

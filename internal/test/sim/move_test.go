@@ -171,7 +171,7 @@ func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
 			w.startSequencer(w.fork(), between(w.r, 0, 2*time.Second), w.r.IntN(2) == 0)
 		}
 		err := w.operate(w.fork(), imported, func(ctx context.Context, log admin.Log) error {
-			source.HTTP = &http.Client{Transport: log.Store.Objects.(objects).process}
+			log.HTTP = &http.Client{Transport: log.Store.Objects.(objects).process}
 			plan, err := admin.ExamineImport(ctx, log, source)
 			if err != nil {
 				return err

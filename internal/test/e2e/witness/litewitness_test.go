@@ -93,7 +93,7 @@ func TestLitewitnessCosignsAGrowingLog(t *testing.T) {
 	}
 	// printed returns the newest key that `kiln keys` gives for a witness's operator.
 	printed := func() string {
-		found := regexp.MustCompile(`vkey (\S+)`).FindAllStringSubmatch(command(t, "", in("kiln"), "keys", stack.LogURL("log")), -1)
+		found := regexp.MustCompile(`vkey (\S+)`).FindAllStringSubmatch(command(t, "", in("kiln"), "keys", "--for-witness", stack.LogURL("log")), -1)
 		return found[len(found)-1][1]
 	}
 	var size int

@@ -57,7 +57,9 @@ func racy() lapse {
 
 func examineStore(t *testing.T, s store.Store, want string) {
 	t.Helper()
-	expect(t, doctor.ExamineBackend(t.Context(), doctor.Backend{Store: s}), want)
+	var report doctor.Report
+	report.CheckStorage(t.Context(), "store", s)
+	expect(t, report.Findings, want)
 }
 
 func TestSoundStoragePassesAndKeepsNoObject(t *testing.T) {
@@ -118,6 +120,8 @@ func TestASmallAccountDrawsAWarning(t *testing.T) {
 		{0, 0, errors.New("access denied"), "concurrency failed: access denied"},
 	} {
 		account := func(context.Context) (int, int, error) { return c.limit, c.unreserved, c.err }
-		expect(t, doctor.ExamineBackend(t.Context(), doctor.Backend{Store: memory.New(), Concurrency: account}), c.want)
+		var report doctor.Report
+		report.CheckConcurrency(t.Context(), "stack", account)
+		expect(t, report.Findings, c.want)
 	}
 }

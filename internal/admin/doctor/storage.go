@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -32,18 +34,26 @@ type cell struct {
 	swap func(old, value string) error
 }
 
-func (b Backend) checkObjects(ctx context.Context) Finding {
+// CheckStorage checks that storage honours conditional writes. It touches no log's data.
+func (r *Report) CheckStorage(ctx context.Context, subject string, s store.Store) {
+	r.run(ctx, subject, "object writes", storage(s).checkObjects)
+	r.run(ctx, subject, "state writes", storage(s).checkState)
+}
+
+type storage store.Store
+
+func (s storage) checkObjects(ctx context.Context) Finding {
 	key := scratchPrefix + rand.Text()
 	c := cell{
 		get: func() (string, string, error) {
-			data, etag, err := b.Store.Objects.Get(ctx, key)
+			data, etag, err := s.Objects.Get(ctx, key)
 			if errors.Is(err, store.ErrNotFound) {
 				err = nil
 			}
 			return string(data), etag, err
 		},
 		swap: func(old, value string) error {
-			_, err := b.Store.Objects.Put(ctx, key, store.Object{Data: []byte(value), ContentType: "text/plain"}, old)
+			_, err := s.Objects.Put(ctx, key, store.Object{Data: []byte(value), ContentType: "text/plain"}, old)
 			return err
 		},
 	}
@@ -54,20 +64,20 @@ func (b Backend) checkObjects(ctx context.Context) Finding {
 	}
 	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if leftErr := b.Store.Objects.Delete(cleanup, []string{key}); leftErr != nil && err == nil {
+	if leftErr := s.Objects.Delete(cleanup, []string{key}); leftErr != nil && err == nil {
 		return warning("delete "+key, "conditions hold, but the scratch object is left: %v", leftErr)
 	}
 	return storageFinding(err)
 }
 
-func (b Backend) checkState(ctx context.Context) Finding {
+func (s storage) checkState(ctx context.Context) Finding {
 	return storageFinding(cell{
 		get: func() (string, string, error) {
-			value, version, err := b.Store.State.Get(ctx, scratchLog, store.Status)
+			value, version, err := s.State.Get(ctx, scratchLog, store.Status)
 			return string(value), version, err
 		},
 		swap: func(old, value string) error {
-			return b.Store.State.Swap(ctx, scratchLog, store.Status, old, rand.Text(), []byte(value))
+			return s.State.Swap(ctx, scratchLog, store.Status, old, rand.Text(), []byte(value))
 		},
 	}.exercise())
 }
@@ -145,14 +155,42 @@ func (c cell) refuses(old, what string) error {
 // also refuses any reservation that would leave less than this unreserved.
 const minConcurrency = 100
 
-func (b Backend) checkConcurrency(ctx context.Context) Finding {
-	limit, unreserved, err := b.Concurrency(ctx)
+// CheckConcurrency checks a stack's account. read returns how many Lambda instances it
+// may run at once, and how many of those the functions without a reservation share.
+func (r *Report) CheckConcurrency(ctx context.Context, subject string, read func(context.Context) (limit, unreserved int, err error)) {
+	r.run(ctx, subject, "concurrency", func(ctx context.Context) Finding {
+		limit, unreserved, err := read(ctx)
+		if err != nil {
+			return failed("allow lambda:GetAccountSettings to whoever runs the doctor", "%v", err)
+		}
+		if unreserved < minConcurrency {
+			return warning(`raise Lambda's "Concurrent executions" in Service Quotas, and then set the stack's SequencerConcurrency`,
+				"the account may run %d instances, %d of them unreserved; each waiting writer holds one, so a burst can starve the sequencer", limit, unreserved)
+		}
+		return ok("the account may run %d instances, %d of them unreserved", limit, unreserved)
+	})
+}
+
+// ListLogs returns the URLs of a stack's public logs. Each private log in its bucket
+// takes a token of its own, so those are reported as skipped.
+func (r *Report) ListLogs(ctx context.Context, site string, bucket store.Objects) []string {
+	report := func(name string, f Finding) { r.run(ctx, site, name, func(context.Context) Finding { return f }) }
+	urls, err := admin.LogURLs(ctx, site)
 	if err != nil {
-		return failed("allow lambda:GetAccountSettings to whoever runs the doctor", "%v", err)
+		report("logs", failed("read the add-entry function's log lines; with a custom domain, check its DNS record", "%v", err))
 	}
-	if unreserved < minConcurrency {
-		return warning(`raise Lambda's "Concurrent executions" in Service Quotas, and then set the stack's SequencerConcurrency`,
-			"the account may run %d instances, %d of them unreserved; each waiting writer holds one, so a burst can starve the sequencer", limit, unreserved)
+	root := store.RestrictedPrefix + store.RestrictedPath("")
+	for after := ""; ; {
+		listed, err := bucket.List(ctx, root, after, 1)
+		if err != nil {
+			report("private logs", failed("allow s3:ListBucket to whoever runs the doctor", "%v", err))
+		}
+		if err != nil || len(listed) == 0 {
+			return urls
+		}
+		name, _, _ := strings.Cut(strings.TrimPrefix(listed[0].Key, root), "/")
+		report("private log", skipped(fmt.Sprintf("to check it, run kiln doctor %s/logs/%s --read-token-file FILE", site, name)))
+		// No file's name sorts after a tilde.
+		after = max(root+name+"/~", listed[0].Key)
 	}
-	return ok("the account may run %d instances, %d of them unreserved", limit, unreserved)
 }

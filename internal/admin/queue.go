@@ -6,11 +6,39 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/store"
 )
+
+// ScanQueue shows each item in a log's queue, and whether its ticket has a receipt. It
+// looks in every shard, as the log may once have had more, and stops at visit's error.
+func ScanQueue(ctx context.Context, log logstore.Log, visit func(item store.Item, logged bool) error) error {
+	for shard := range uint8(store.MaxShards) {
+		if err := scanShard(ctx, log, shard, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func scanShard(ctx context.Context, log logstore.Log, shard uint8, visit func(item store.Item, logged bool) error) error {
+	for items, err := range log.Pages(ctx, shard) {
+		if err != nil {
+			return err
+		}
+		logged, err := log.Logged(ctx, items)
+		for i := 0; i < len(items) && err == nil; i++ {
+			err = visit(items[i], logged[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // A Parked describes a parked queue item.
 type Parked struct {
@@ -24,28 +52,44 @@ type Parked struct {
 }
 
 // ListParked returns the log's parked items, oldest first.
-func (l Log) ListParked(ctx context.Context) ([]Parked, error) {
-	var all []Parked
-	for items, err := range l.stored().Pages(ctx, store.Parked) {
-		if err != nil {
-			return nil, err
+func (l Log) ListParked(ctx context.Context) (all []Parked, err error) {
+	err = scanShard(ctx, l.stored(), store.Parked, func(stored store.Item, logged bool) error {
+		item, _, err := l.openParked(ctx, stored)
+		p := Parked{Key: stored.Key, Entries: item.Count, Logged: logged}
+		if errors.Is(err, logstore.ErrDamaged) {
+			p.Damage, err = err.Error(), nil
 		}
-		logged, err := l.stored().Logged(ctx, items)
-		if err != nil {
-			return nil, err
-		}
-		for i, stored := range items {
-			item, _, err := l.openParked(ctx, stored)
-			p := Parked{Key: stored.Key, Entries: item.Count, Logged: logged[i]}
-			if errors.Is(err, logstore.ErrDamaged) {
-				p.Damage = err.Error()
-			} else if err != nil {
-				return nil, err
-			}
-			all = append(all, p)
+		all = append(all, p)
+		return err
+	})
+	return all, err
+}
+
+// ChooseParked returns the parked tickets that have some keys, or all of them, oldest
+// first. To requeue, it refuses a damaged ticket that is named, and leaves out any other.
+func (l Log) ChooseParked(ctx context.Context, keys []store.QueueKey, all, requeue bool) ([]Parked, error) {
+	parked, err := l.ListParked(ctx)
+	if err == nil && requeue {
+		err = l.CheckUnsealed(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range keys {
+		switch i := slices.IndexFunc(parked, func(p Parked) bool { return p.Key == key }); {
+		case i < 0:
+			return nil, notParked(key)
+		case requeue && parked[i].Damage != "":
+			return nil, fmt.Errorf("%s can't be queued: %s", key, parked[i].Damage)
 		}
 	}
-	return all, nil
+	return slices.DeleteFunc(parked, func(p Parked) bool {
+		return !all && !slices.Contains(keys, p.Key) || requeue && p.Damage != ""
+	}), nil
+}
+
+func notParked(key store.QueueKey) error {
+	return fmt.Errorf("no ticket is parked as %s; `kiln recover --parked` lists them", key)
 }
 
 // enqueuedAs returns the key under which a parked item's body was spilled. With
@@ -77,7 +121,7 @@ func (l Log) getParked(ctx context.Context, key store.QueueKey) (store.Item, err
 		return store.Item{}, err
 	}
 	if key.Shard != store.Parked || values[0] == nil {
-		return store.Item{}, fmt.Errorf("no ticket is parked as %s; --parked lists them", key)
+		return store.Item{}, notParked(key)
 	}
 	return store.Item{Key: key, Value: values[0]}, nil
 }

@@ -1,12 +1,4 @@
-package main
-
-import (
-	"fmt"
-
-	"github.com/spf13/cobra"
-)
-
-const exampleConfig = `# The logs that this Kiln serves. Run ` + "`kiln check`" + ` after each change.
+# The logs that this Kiln serves. Run `kiln check` after each change.
 logs:
   # The name is the end of the log's URL, /logs/demo. It can never change.
   demo:
@@ -15,7 +7,7 @@ logs:
     origin: example.com/demo
 
     # Entries are public, and can never be removed. To limit who adds them,
-    # replace "anyone" with a list of the lines that ` + "`kiln token`" + ` prints.
+    # replace "anyone" with a list of the lines that `kiln token` prints.
     writers: anyone
 
     # These cap the bill. The first bounds a request, and the second a UTC day.
@@ -52,26 +44,3 @@ logs:
   #     roots: roots.pem
   #     not_after_start: 2027-01-01T00:00:00Z
   #     not_after_limit: 2027-07-01T00:00:00Z
-`
-
-func newInitCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "init",
-		Short:   "Write a commented logs.yaml",
-		Long:    "Write a config file with one log, and comments on its settings. An existing\nfile is never replaced.",
-		Example: "  kiln init\n  kiln init --config staging.yaml",
-		Args:    cobra.NoArgs,
-	}
-	path, asJSON := configFlag(cmd), jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := createFile(*path, []byte(exampleConfig), 0o644); err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]string{"config": *path})
-		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Put your own domain in its origin, and then run `kiln serve`.\n", escape(*path))
-		return err
-	}
-	return cmd
-}

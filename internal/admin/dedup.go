@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// indexChunk is how many index records are read or written at once.
-	indexChunk = 16384
+	// recordChunk is how many dedup records are read or written at once.
+	recordChunk = 16384
 	// maxRepeatSearch is how many of a log's first entries are searched for a repeat.
 	maxRepeatSearch = 1 << 22
 	// maxRepeatLookups is how many of an imported log's repeats are looked up. It may
@@ -21,14 +21,14 @@ const (
 	maxRepeatLookups = 100
 )
 
-// An entry is what an index record holds.
+// An entry is what a dedup record holds.
 type entry struct {
 	key tlog.Hash
 	logstore.Position
 }
 
 // A recordPass is shown a tree's leaves in order, and hands on their entries in chunks,
-// with the index records that are stored for them.
+// with the dedup records that are stored for them.
 type recordPass struct {
 	stored logstore.Log
 	use    func(ctx context.Context, chunk []entry, found map[tlog.Hash]logstore.Position) error
@@ -39,7 +39,7 @@ func (x *recordPass) see(ctx context.Context, first int64, leaves []kind.Leaf) e
 	for i, leaf := range leaves {
 		x.chunk = append(x.chunk, entry{leaf.Key, logstore.Position{Index: first + int64(i), Timestamp: leaf.Timestamp}})
 	}
-	if len(x.chunk) < indexChunk {
+	if len(x.chunk) < recordChunk {
 		return nil
 	}
 	return x.flush(ctx)
@@ -69,9 +69,9 @@ func (x *recordPass) over(ctx context.Context, l Log, tree tlog.Tree) error {
 	return x.flush(ctx)
 }
 
-// indexWriter writes each index record that is missing or damaged. Of two equal
+// dedupWriter writes each dedup record that is missing or damaged. Of two equal
 // entries, the first keeps the record.
-func (l Log) indexWriter() *recordPass {
+func (l Log) dedupWriter() *recordPass {
 	return &recordPass{stored: l.stored(), use: func(ctx context.Context, chunk []entry, found map[tlog.Hash]logstore.Position) error {
 		var missing []store.Record
 		for _, e := range chunk {
@@ -83,10 +83,10 @@ func (l Log) indexWriter() *recordPass {
 	}}
 }
 
-// checkIndex refuses index records that the tree contradicts. With dedup unknown, as
+// checkDedupRecords refuses dedup records that the tree contradicts. With dedup unknown, as
 // its head is lost, it also takes a repeat to mean that the log had dedup off. An
 // imported log may hold repeats either way.
-func (l Log) checkIndex(ctx context.Context, tree tlog.Tree, dedupUnknown bool) error {
+func (l Log) checkDedupRecords(ctx context.Context, tree tlog.Tree, dedupUnknown bool) error {
 	var seen map[[16]byte]int32
 	var repeats int
 	if dedupUnknown && !l.Config.Imported {
@@ -124,7 +124,7 @@ func (l Log) checkRepeat(ctx context.Context, tree tlog.Tree, e entry, recorded 
 	if recorded < e.Index {
 		first, err := l.reader().Leaf(ctx, tree, recorded)
 		if err != nil {
-			return fmt.Errorf("checking the index record of entry %d: %w", e.Index, err)
+			return fmt.Errorf("checking the dedup record of entry %d: %w", e.Index, err)
 		}
 		if first.Key == e.key {
 			return nil

@@ -1,0 +1,196 @@
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/format/checkpoint"
+	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/witness/cosigner"
+)
+
+// ErrNotRun means that a data folder has no keys to show, as a log hasn't run there.
+var ErrNotRun = errors.New("run `kiln serve` once")
+
+// Keys returns the source of a log's keys.
+func (h *Home) Keys(ctx context.Context, log *config.Log) (keys.Source, error) {
+	if h.Stack != nil {
+		return h.Stack.Keys(), nil
+	}
+	return server.Keys(ctx, &config.Config{Logs: []*config.Log{log}}, h.data)
+}
+
+// PrepareImport returns a log that is to be imported, with its keys. It opens a data
+// folder only if that exists, as the import may yet be refused.
+func (h *Home) PrepareImport(ctx context.Context, settings *config.Log) (log admin.Log, err error) {
+	if h.Stack == nil && !IsFolder(h.data) {
+		log = h.Log(settings)
+		log.Keys, err = server.ImportKeys(ctx, settings, h.data)
+	} else if err = h.Create(ctx); err == nil {
+		log = h.Log(settings)
+		log.Keys, err = h.Keys(ctx, settings)
+	}
+	return log, err
+}
+
+// LogNames lists a config's logs, or if that is nil, those that have files in a data folder.
+func (h *Home) LogNames(c *config.Config) (names []string, err error) {
+	if c != nil {
+		for _, log := range c.Logs {
+			names = append(names, log.Name)
+		}
+		if names == nil {
+			return nil, errors.New("the config has no logs; `kiln keys --witness` prints its witness's keys")
+		}
+		return names, nil
+	}
+	for _, private := range []bool{false, true} {
+		folders, err := os.ReadDir(filepath.Join(h.data, store.FileKey("", private, "")))
+		// Whoever may read only the public logs still gets their keys.
+		notOurs := private && errors.Is(err, fs.ErrPermission)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !notOurs {
+			return nil, err
+		}
+		for _, folder := range folders {
+			if folder.IsDir() {
+				names = append(names, folder.Name())
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%s holds no log; %w", h.data, ErrNotRun)
+	}
+	return names, nil
+}
+
+// aboutInFolder returns a log's log.json. If that lists no keys, the error is [ErrNotRun].
+func (h *Home) aboutInFolder(ctx context.Context, name string) (kind.About, error) {
+	for _, private := range []bool{false, true} {
+		if folder, err := client.Open(filepath.Join(h.data, store.FileKey(name, private, "")), nil); err == nil {
+			if about, err := folder.About(ctx); err != nil || len(about.Keys) > 0 {
+				return about, err
+			}
+		}
+	}
+	return kind.About{}, fmt.Errorf("log %.64q has published no keys in %s; %w", name, h.data, ErrNotRun)
+}
+
+// published returns the keys that a log's log.json lists.
+func (h *Home) published(ctx context.Context, log *config.Log) ([]string, error) {
+	if h.Stack == nil {
+		about, err := h.aboutInFolder(ctx, log.Name)
+		return about.Keys, err
+	}
+	about, _, err := logstore.Of(h.Store, log).ReadAbout(ctx)
+	if err == nil && len(about.Keys) == 0 {
+		err = fmt.Errorf("log %q has published no keys in that stack; check both names", log.Name)
+	}
+	return about.Keys, err
+}
+
+// VerifierKeys returns a log's origin and keys. It prefers those that the log has
+// published, as a config may name one that it would halt on. A log that is yet to start
+// in a data folder gets those of the config, which may otherwise be nil.
+func (h *Home) VerifierKeys(ctx context.Context, c *config.Config, name string) (about kind.About, err error) {
+	if c == nil {
+		if names, err := h.LogNames(nil); err != nil {
+			return about, err
+		} else if !slices.Contains(names, name) {
+			return about, fmt.Errorf("%s holds no log named %.64q; %w", h.data, name, ErrNotRun)
+		}
+		return h.aboutInFolder(ctx, name)
+	}
+	log, err := c.Log(name)
+	if err != nil {
+		return about, err
+	}
+	if about, err = h.aboutInFolder(ctx, name); !errors.Is(err, ErrNotRun) {
+		return about, err
+	}
+	signers, err := sequencer.Signers(ctx, log, server.FolderKeys(h.data))
+	if err != nil {
+		return about, fmt.Errorf("log %q hasn't run in %s (%w); %w", name, h.data, err, ErrNotRun)
+	}
+	about.Origin = log.Origin
+	for _, s := range signers {
+		about.Keys = append(about.Keys, s.VerifierKey())
+	}
+	return about, nil
+}
+
+// Witness returns the name and verifier keys of a data folder's witness.
+func (h *Home) Witness(ctx context.Context, c *config.Config) (cosigner.About, error) {
+	if c.Witness == nil {
+		return cosigner.About{}, errors.New("the config has no `witness:`; add one as docs/guides/run-a-witness.md shows, or give a deployed witness's URL")
+	}
+	w, err := cosigner.New(ctx, cosigner.Options{Config: c.Witness, Keys: server.FolderKeys(h.data)})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s has no seed; %w", h.data, ErrNotRun)
+	}
+	if err != nil {
+		return cosigner.About{}, err
+	}
+	return w.About(), nil
+}
+
+// An ExportedKey is one of a log's keys, for its next home.
+type ExportedKey struct {
+	config.Key
+	// Private is the key as a file holds it, or nil if the key stays in KMS.
+	Private []byte
+}
+
+// ExportKeys returns each key that a log signs with, starting with the one that identifies it.
+func (h *Home) ExportKeys(ctx context.Context, log *config.Log) ([]ExportedKey, error) {
+	var exported []ExportedKey
+	for _, spec := range log.Keys {
+		if !spec.Retired {
+			exported = append(exported, ExportedKey{Key: spec})
+		}
+	}
+	own := slices.IndexFunc(exported, func(k ExportedKey) bool { return k.Algorithm == log.Kind.Traits().Algorithm })
+	exported[0], exported[own] = exported[own], exported[0]
+	published, err := h.published(ctx, log)
+	if err != nil {
+		return nil, err
+	}
+	source, err := h.Keys(ctx, log)
+	for i := 0; i < len(exported) && err == nil; i++ {
+		if exported[i].KMS == "" {
+			exported[i].Private, err = exportKey(ctx, *log, exported[i].Key, source, published)
+		}
+	}
+	if err == nil && !slices.ContainsFunc(exported, func(k ExportedKey) bool { return k.KMS == "" }) {
+		err = errors.New("the log's key is in KMS, which never gives it out; it needs no moving, so name the same ARN in the new home's config")
+	}
+	return exported, err
+}
+
+func exportKey(ctx context.Context, log config.Log, spec config.Key, source keys.Source, published []string) ([]byte, error) {
+	log.Keys = []config.Key{spec}
+	signers, err := sequencer.Signers(ctx, &log, source)
+	if err != nil {
+		return nil, err
+	}
+	if verifierKey := signers[0].VerifierKey(); !slices.Contains(published, verifierKey) {
+		return nil, fmt.Errorf("the config gives the key %s, which the log doesn't sign with; use the config and the seed that it runs with", checkpoint.ShortKey(verifierKey))
+	}
+	key, err := source.Open(ctx, log.Origin, spec)
+	if err != nil {
+		return nil, err
+	}
+	return keys.Export(key, log.Origin)
+}
