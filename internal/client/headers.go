@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -43,15 +42,6 @@ func (l Log) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, 
 	return proof, err
 }
 
-// headerAt returns the header of the leaf at an index, if the log has headers.
-func (l Log) headerAt(ctx context.Context, tree tlog.Tree, index int64) ([]byte, error) {
-	if !l.Attributes() {
-		return nil, nil
-	}
-	leaf, err := l.Leaf(ctx, tree, index)
-	return bytes.Clone(leaf.Header), err
-}
-
 // InOrderOfTime returns a Visit that fails on a leaf that is dated before the last
 // one, and otherwise calls visit. If an earlier audit has checked some entries, it
 // starts from the last of those, unless that is pruned.
@@ -62,7 +52,7 @@ func (l Log) InOrderOfTime(ctx context.Context, tree tlog.Tree, checked int64, v
 	var latest int64
 	if 0 < checked && checked < tree.N {
 		leaf, err := l.Leaf(ctx, tree, checked-1)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.As(err, new(*Pruned)) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		latest = leaf.Timestamp

@@ -11,6 +11,7 @@ import (
 	"context"
 	"iter"
 	"runtime/debug"
+	"slices"
 	"sync"
 )
 
@@ -33,25 +34,19 @@ const (
 // is counted until finish has returned.
 func InOrder[Job, Result any](ctx context.Context, jobs iter.Seq[Job], work func(context.Context, Job) (Result, error), finish func(Result) error) error {
 	type task struct {
-		done    sync.WaitGroup
-		result  Result
-		err     error
-		release func()
+		result           Result
+		err              error
+		worked, finished chan struct{}
 	}
 	var queue []*task
-	var memory Budget
+	var working sync.WaitGroup
+	defer working.Wait()
 	ctx, cancel := context.WithCancel(ctx)
-	defer func() {
-		cancel()
-		for _, t := range queue {
-			t.done.Wait()
-		}
-	}()
+	defer cancel()
 	finishDownTo := func(length int) error {
-		for len(queue) > length {
+		for ; len(queue) > length; queue = slices.Delete(queue, 0, 1) {
 			t := queue[0]
-			queue[0], queue = nil, queue[1:]
-			t.done.Wait()
+			<-t.worked
 			if err := cmp.Or(t.err, ctx.Err()); err != nil {
 				return err
 			}
@@ -59,27 +54,26 @@ func InOrder[Job, Result any](ctx context.Context, jobs iter.Seq[Job], work func
 				return err
 			}
 			t.result = *new(Result)
-			t.release()
+			close(t.finished)
 		}
 		return nil
 	}
+	// finished has the channels of the last few jobs, the newest first.
+	var finished [nearJobs + 1]chan struct{}
 	for job := range jobs {
-		share, release := memory.Share(ctx)
-		t := &task{release: release}
-		t.done.Go(func() { t.result, t.err = work(share, job) })
-		queue = append(queue, t)
+		t := &task{worked: make(chan struct{}), finished: make(chan struct{})}
+		ctx := context.WithValue(ctx, shareKey{}, &share{near: finished[nearJobs], oldest: finished[0]})
+		copy(finished[1:], finished[:])
+		finished[0], queue = t.finished, append(queue, t)
+		working.Go(func() {
+			t.result, t.err = work(ctx, job)
+			close(t.worked)
+		})
 		if err := finishDownTo(Window - 1); err != nil {
 			return err
 		}
 	}
 	return finishDownTo(0)
-}
-
-// A Budget gives out shares, which must be released in the same order. It is ready for
-// use as it is.
-type Budget struct {
-	// released has a channel for each of the last few shares, the newest first.
-	released [nearJobs + 1]chan struct{}
 }
 
 // A share is what one job holds. It is for one goroutine at a time.
@@ -91,14 +85,6 @@ type share struct {
 }
 
 type shareKey struct{}
-
-// Share returns the context of the next job, and what to call once nothing refers to its buffers.
-func (b *Budget) Share(ctx context.Context) (_ context.Context, release func()) {
-	s, released := &share{near: b.released[nearJobs], oldest: b.released[0]}, make(chan struct{})
-	copy(b.released[1:], b.released[:])
-	b.released[0] = released
-	return context.WithValue(ctx, shareKey{}, s), func() { close(released) }
-}
 
 // Take waits until the context's job may hold n more bytes. Outside a job it doesn't wait.
 // If the context ends the wait, the error is its cause.

@@ -267,9 +267,6 @@ func (r *run) wholeUpTo(ctx context.Context) (int64, error) {
 // copyTree goes first by what the folder holds already, which it checks as it would the
 // source's. A power cut may have torn such a file, so after a fault the source decides.
 func (r *run) copyTree(ctx context.Context, from int64) error {
-	if r.isNew {
-		return r.copyFrom(ctx, r.reader, from)
-	}
 	var reused atomic.Bool
 	thrifty := r.reader
 	thrifty.Fetch = func(ctx context.Context, path string, buf []byte) ([]byte, error) {

@@ -30,8 +30,6 @@ type folder struct {
 	lock  io.Closer
 	// private keeps the files from the machine's other users, a web server among them.
 	private bool
-	// isNew means that the folder held nothing.
-	isNew bool
 
 	temps atomic.Uint64
 	// made holds the folders that are known to exist.
@@ -50,8 +48,8 @@ func openFolder(root string, private bool) (*folder, error) {
 		return nil, err
 	}
 	found = slices.DeleteFunc(found, func(e fs.DirEntry) bool { return e.Name() == "lost+found" })
-	f := &folder{root: root, private: private, isNew: len(found) == 0}
-	if !f.isNew && !slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == logstore.Checkpoint || e.Name() == workDir() }) {
+	f := &folder{root: root, private: private}
+	if len(found) > 0 && !slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == logstore.Checkpoint || e.Name() == workDir() }) {
 		return nil, fmt.Errorf("%s holds other files, and no log; name a new folder, or that of an earlier copy", root)
 	}
 	if err := os.MkdirAll(f.path(workDir()), f.mode(0o777)); err != nil {
@@ -90,9 +88,6 @@ func (f *folder) remove(name string) error { return os.RemoveAll(f.path(name)) }
 
 // keep is a [client.Keep].
 func (f *folder) keep(ctx context.Context, file kind.File) error {
-	if f.isNew {
-		return f.write(file, false)
-	}
 	held, err := f.read(ctx, file.Path)
 	if err == nil && bytes.Equal(held, file.Data) {
 		return f.mkdir(path.Dir(file.Path))
