@@ -163,9 +163,6 @@ func (t *Target) resembles(leaf kind.Leaf) string {
 	return ""
 }
 
-// Rival returns [Target.OtherKind].
-func (t *Target) Rival(Checkpoint, ...string) func(kind.Leaf) string { return t.OtherKind }
-
 // NoticingSkippedChecks returns a Visit that warns, once, if a log that is read as plain
 // bytes has an entry that another kind would check further. That is no fault, as such a
 // log may hold anything. Only the user's word silences it, and not the log's.

@@ -130,7 +130,7 @@ func TestALyingServerIsCaughtOrChangesNothing(t *testing.T) {
 	empty.Origin = "example.com/other"
 	l.publish(empty)
 	l.run("search", "user=u5").shows(0, 5).says(0, "Reading every entry", "isn't signed")
-	l.run("audit").says(1, "bad search index", "--no-index")
+	l.run("audit").says(1, "bad index", "--no-index")
 	theirKey := must.Get(checkpoint.NewSigner(empty.Origin, l.signer)).VerifierKey()
 	l.run("export", "user=ann", "--key", theirKey, "--origin", folderlog.Origin).shows(1).says(1, "isn't signed")
 }
