@@ -47,8 +47,7 @@ type Journal struct {
 	// InDoubt is the user's answer to [ErrInDoubt], or empty.
 	InDoubt string
 
-	name  string
-	save  func([]byte) error
+	file  *StateFile
 	state journalState
 	// size is one that the log has reached.
 	size int64
@@ -104,18 +103,17 @@ type pendingBatch struct {
 	LogSize int64     `json:"log_size"`
 }
 
-// OpenJournal takes up what an earlier run saved in a [StateFile], or starts afresh if
-// that is empty.
-func OpenJournal(ctx context.Context, name string, saved []byte, save func([]byte) error, log *Target, w *Writer) (*Journal, error) {
-	j := &Journal{name: name, save: save}
-	s, fresh := &j.state, len(bytes.TrimSpace(saved)) == 0
+// OpenJournal takes up what an earlier run saved in a file, or starts afresh if that is empty.
+func OpenJournal(ctx context.Context, file *StateFile, log *Target, w *Writer) (*Journal, error) {
+	j := &Journal{file: file}
+	s, fresh := &j.state, len(bytes.TrimSpace(file.Text)) == 0
 	if !fresh {
-		err := json.Unmarshal(saved, s)
+		err := json.Unmarshal(file.Text, s)
 		switch {
 		case s.Format > journalFormat:
-			return nil, fmt.Errorf("%s has format %d, and this kiln reads formats up to %d; run a newer kiln", name, s.Format, journalFormat)
+			return nil, fmt.Errorf("%s has format %d, and this kiln reads formats up to %d; run a newer kiln", file.Path, s.Format, journalFormat)
 		case err != nil || !s.valid():
-			return nil, fmt.Errorf("%s is not a state that `kiln add` wrote, or is damaged; name another file", name)
+			return nil, fmt.Errorf("%s is not a state that `kiln add` wrote, or is damaged; name another file", file.Path)
 		}
 	}
 	if s.Last != nil {
@@ -159,7 +157,7 @@ func (s journalState) valid() bool {
 // checkLog refuses another log than the journal's, even one of the same origin.
 func (j *Journal) checkLog(ctx context.Context, log *Target, c Checkpoint) error {
 	other := func(format string, args ...any) error {
-		return fmt.Errorf("%s is the state of another log: %s; give each log its own file", j.name, fmt.Sprintf(format, args...))
+		return fmt.Errorf("%s is the state of another log: %s; give each log its own file", j.file.Path, fmt.Sprintf(format, args...))
 	}
 	s, keys := j.state, slices.Concat(log.About.Keys, log.About.RetiredKeys)
 	sharesKey := slices.ContainsFunc(s.Keys, func(key string) bool { return slices.Contains(keys, key) })
@@ -200,7 +198,7 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 		}
 		switch {
 		case next.err == io.EOF:
-			return b, cmp.Or(ctx.Err(), fmt.Errorf("%s is the state of another input: that one had %d entries or more, and this one has %d; %s", j.name, end.Entries, at.Entries, fix))
+			return b, cmp.Or(ctx.Err(), fmt.Errorf("%s is the state of another input: that one had %d entries or more, and this one has %d; %s", j.file.Path, end.Entries, at.Entries, fix))
 		case next.err != nil:
 			return b, next.err
 		case next.blank:
@@ -210,7 +208,7 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 		}
 		at = at.after(next.Entry)
 		if at.Entries == done.Entries && at != done || at.Entries == end.Entries && at != end {
-			return b, fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.name, next.Place(), fix)
+			return b, fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.file.Path, next.Place(), fix)
 		}
 	}
 	return b, nil
@@ -231,7 +229,7 @@ func (j *Journal) setPending(b *batch) error {
 	if err != nil {
 		return err
 	}
-	return j.save(append(text, '\n'))
+	return j.file.Save(append(text, '\n'))
 }
 
 // advance moves past the pending batch.

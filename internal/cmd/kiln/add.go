@@ -22,7 +22,6 @@ import (
 // An adding is one run of `kiln add`.
 type adding struct {
 	*writing
-	files          []string
 	input          client.Input
 	options        client.AddOptions
 	digest, proof  bool
@@ -74,8 +73,8 @@ prints it.`,
 	flags.StringVar(&a.state, "state", "", "keep progress in `FILE`, so that a second run resumes and logs nothing twice")
 	flags.StringVar(&a.inDoubt, "in-doubt", "", "with --state, `skip|resend` an unanswered batch that the log can no longer be asked about")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if a.files = args[1:]; len(args) == 1 {
-			a.files = []string{stdinName}
+		if a.input.Files = args[1:]; len(args) == 1 {
+			a.input.Files = []string{stdinName}
 		}
 		a.bar = newProgress(cmd.ErrOrStderr(), "entries")
 		defer a.bar.clear()
@@ -86,7 +85,6 @@ prints it.`,
 
 func (a *adding) run(location string) error {
 	in := &a.input
-	in.Files = a.files
 	switch {
 	case in.Lines && (a.digest || a.proof):
 		return usagef("--digest and --proof work on whole files, so they don't go with --lines; `kiln prove --index` proves a line")
@@ -138,8 +136,6 @@ func (a *adding) advise(err error) error {
 	wait, full := client.FullFor(err)
 	bad := errors.As(err, new(client.BadEntry))
 	switch {
-	case errors.Is(err, client.ErrNotPlainFile):
-		return usageError{err}
 	case full && a.state != "":
 		return fmt.Errorf("%w\nThe log takes more in %s; run this again then, and it carries on", err, wait)
 	case full:
@@ -170,12 +166,12 @@ func (a *adding) addBatches() (err error) {
 	}
 	a.options.MaxHeader, a.options.Proofs, a.options.Report = a.log.Kind.MaxHeader, a.proof && private, a.report
 	if a.state != "" {
-		file, err := client.OpenState(a.state)
+		file, err := openStateFile(a.state)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		if a.options.Journal, err = client.OpenJournal(ctx, file.Path, file.Text, file.Save, a.log, a.writer); err != nil {
+		if a.options.Journal, err = client.OpenJournal(ctx, file, a.log, a.writer); err != nil {
 			return err
 		}
 		a.options.Journal.InDoubt = a.inDoubt
