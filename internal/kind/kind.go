@@ -8,11 +8,17 @@ package kind
 
 import (
 	"context"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
+	"github.com/kiln-log/kiln/internal/format/digest"
 	"github.com/kiln-log/kiln/internal/metrics"
 )
 
@@ -177,3 +183,94 @@ type About struct {
 
 // SealedAt reports whether the log is sealed, and at that size.
 func (a About) SealedAt(size int64) bool { return a.SealedSize != nil && *a.SealedSize == size }
+
+// QuoteIfOdd is for [Format.Describe]. It quotes a writer's text if that has an escape
+// or a separator, so that it can't pass for another field or line of the description.
+func QuoteIfOdd(text, separators string) string {
+	if quoted := strconv.Quote(text); quoted[1:len(quoted)-1] != text || strings.ContainsAny(text, separators) {
+		return quoted
+	}
+	return text
+}
+
+// A Stamper is a Kind whose leaf is a header of the log's own, and then the bytes
+// that were sent. The header goes into the receipt, so that a writer who can't read
+// the log can still rebuild its leaves.
+type Stamper interface {
+	// Header returns that of a queued entry: UTF-8 text of a few kilobytes at most.
+	// It is pure, and the same for all the entries of a ticket.
+	Header(entry []byte, timestamp int64) []byte
+}
+
+// An Attributor is the Format of a [Stamper] whose headers say who and when. Any
+// log can hold such text, so a reader uses it only where [Traits.SignsKind] shows.
+// The times never go back as the index grows.
+type Attributor interface {
+	// CutHeader reads the header at the start of a leaf, and returns what follows.
+	CutHeader(leaf []byte) (a Attribution, rest []byte, ok bool)
+}
+
+// An Attribution is a log's word on who sent an entry, and when.
+type Attribution struct {
+	Time time.Time
+	Sender
+}
+
+// TimeLayout is how an attribution's time is written, in UTC.
+const TimeLayout = "2006-01-02T15:04:05.000Z"
+
+// FormatTime writes a time in that layout.
+func FormatTime(t time.Time) string { return t.UTC().Format(TimeLayout) }
+
+// Identity returns the issuer, a space and the subject, or "" if there is no issuer.
+func (s Sender) Identity() string {
+	if s.Issuer == "" {
+		return ""
+	}
+	return s.Issuer + " " + s.Subject
+}
+
+// ProofExtra returns what the proof of a leaf with a header carries, so that the
+// leaf can be rebuilt from a file: the header, and the entry too if that is a
+// file's digest. It is nil for a leaf with no header.
+func ProofExtra(header, entry []byte) []byte {
+	if _, _, isDigest := digest.Parse(entry); isDigest && header != nil {
+		return slices.Concat(header, entry)
+	}
+	return header
+}
+
+// A Searchable is a Format whose leaves have terms, so that its logs can be searched.
+type Searchable interface {
+	// SearchFields returns the kind's own fields, and whether a log may list more.
+	SearchFields() (own []SearchField, listable bool)
+	// Terms returns a leaf's terms, for the kind's own fields and those listed, in any
+	// order and perhaps with repeats. unread names the fields that may have values
+	// which couldn't be read. It reads only bytes that the tree hashes, is pure, and
+	// gives the same in every release: a log signs what follows from it.
+	Terms(leaf Leaf, listed []string) (terms []Term, unread []string)
+}
+
+// A Term is one value of one field. The value is any bytes, and is untrusted.
+type Term struct{ Field, Value string }
+
+func (t Term) String() string { return t.Field + "=" + t.Value }
+
+// A SearchField is one that a kind gives its leaves.
+type SearchField struct {
+	Name string
+	// Means tells a person what the field holds.
+	Means string
+	// Spell, if set, turns a value as a person typed it into the form that leaves
+	// give, or says why none can have it.
+	Spell func(typed string) (string, error)
+}
+
+// SpellSHA256 is the Spell of a field that holds a SHA-256 in lower-case hex.
+func SpellSHA256(typed string) (string, error) {
+	digits := strings.TrimPrefix(strings.ToLower(typed), "sha256:")
+	if sum, err := hex.DecodeString(digits); err != nil || len(sum) != 32 {
+		return "", errors.New("a SHA-256 is 64 hex digits; give all of them")
+	}
+	return digits, nil
+}

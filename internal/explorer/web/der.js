@@ -1,21 +1,39 @@
 // The little of ASN.1 DER that certificates and ECDSA signatures need.
-import { readItems } from "./bytes.js";
 /** @import { Bytes } from "./bytes.js" */
 
-/** @typedef {{tag: number, body: Bytes, encoded: Bytes}} Value */
+/**
+ * A value is strict if its length is in the shortest form. CAs have signed others.
+ * @typedef {{tag: number, body: Bytes, encoded: Bytes, strict: boolean}} Value
+ */
 
 /**
- * Splits bytes into the values that stand one after another in them.
+ * Returns the values at the start of some bytes, and whether those are all of them.
  * @param {Bytes} bytes
- * @returns {Value[]}
  */
-export const derValues = (bytes) => readItems(bytes, (reader) => {
-  const start = reader.at;
-  const tag = reader.uint(1);
-  const length = reader.uint(1);
-  const body = reader.take(length < 0x80 ? length : reader.uint(length - 0x80));
-  return { tag, body, encoded: bytes.subarray(start, reader.at) };
-});
+export function splitDER(bytes) {
+  /** @type {Value[]} */
+  const all = [];
+  let at = 0;
+  while (at + 2 <= bytes.length) {
+    const tag = bytes[at], first = bytes[at + 1], width = Math.max(first - 0x80, 0), start = at + 2 + width;
+    const length = width ? bytes.subarray(at + 2, start).reduce((n, byte) => n * 256 + byte, 0) : first;
+    if ((tag & 0x1f) === 0x1f || first === 0x80 || width > 4 || start + length > bytes.length) break;
+    const strict = !width || (length >= 0x80 && bytes[at + 2] !== 0);
+    all.push({ tag, strict, body: bytes.subarray(start, start + length), encoded: bytes.subarray(at, start + length) });
+    at = start + length;
+  }
+  return { all, whole: at === bytes.length };
+}
+
+/**
+ * Returns the values that stand one after another in some bytes, or throws.
+ * @param {Bytes} bytes
+ */
+export function derValues(bytes) {
+  const { all, whole } = splitDER(bytes);
+  if (!whole) throw new RangeError("it is not ASN.1");
+  return all;
+}
 
 /**
  * Returns the values inside the one that the bytes hold.

@@ -1,6 +1,7 @@
 // Sigstore logs, whose leaves are those of Rekor v2 (docs/guides/cosign.md). A leaf is read
 // by the same rules as in the commands, so that both show the same.
 import { asText, canVerify, equal, fromBase64, hex, latin1, sha256, utf8 } from "./bytes.js";
+import { splitDER } from "./der.js";
 import { bytesKind } from "./kind-bytes.js";
 import { tileWidth } from "./merkle.js";
 import { bundledLeaves } from "./sigstore-bundle.js";
@@ -38,15 +39,8 @@ const claimTags = { version: 0xa0, extensions: 0xa3, critical: 0x01, otherName: 
  * @param {Bytes} bytes
  */
 function strictValues(bytes) {
-  const all = [];
-  for (let at = 0; at + 2 <= bytes.length; ) {
-    const tag = bytes[at], first = bytes[at + 1], width = Math.max(first - 0x80, 0), start = at + 2 + width;
-    const length = first < 0x80 ? first : bytes.subarray(at + 2, start).reduce((n, byte) => n * 256 + byte, 0);
-    const padded = first >= 0x80 && (length < 0x80 || bytes[at + 2] === 0);
-    if ((tag & 0x1f) === 0x1f || padded || start + length > bytes.length) break;
-    all.push({ tag, body: bytes.subarray(start, start + length), encoded: bytes.subarray(at, (at = start + length)) });
-  }
-  return all;
+  const { all } = splitDER(bytes), lax = all.findIndex(({ strict }) => !strict);
+  return lax < 0 ? all : all.slice(0, lax);
 }
 
 /** @type {(bytes: Bytes) => Bytes} */

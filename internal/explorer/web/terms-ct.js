@@ -1,49 +1,31 @@
 // The terms of a certificate (docs/reference/search-format.md). x509.js shows what it can of an
 // odd one. This must also tell when a name may have been missed, by the index's own rules.
 import { hex, latin1, sha256 } from "./bytes.js";
+import { splitDER } from "./der.js";
 import { spellSHA256, termBytes } from "./terms.js";
 /** @import { Bytes } from "./bytes.js" */
+/** @import { Value } from "./der.js" */
 /** @import { Field, Terms } from "./terms.js" */
-
-/** @typedef {{tag: number, body: Bytes}} Element */
 
 const maxNameBytes = 255;
 const asn1 = { boolean: 1, integer: 2, octets: 4, oid: 6, universal: 28, bmp: 30, constructed: 0x20, sequence: 0x30, dns: 0x82, version: 0xa0, extensions: 0xa3 };
 const commonNameID = "550403", altNamesID = "551d11";
 
 /**
- * Returns the elements at the start of some bytes, and whether those are all of them.
- * @param {Bytes} bytes
- */
-function splitElements(bytes) {
-  /** @type {Element[]} */
-  const all = [];
-  let at = 0;
-  while (at + 2 <= bytes.length) {
-    const tag = bytes[at], first = bytes[at + 1], width = Math.max(first - 0x80, 0), start = at + 2 + width;
-    const end = start + (width ? bytes.subarray(at + 2, start).reduce((n, byte) => n * 256 + byte, 0) : first);
-    if ((tag & 0x1f) === 0x1f || first === 0x80 || width > 4 || end > bytes.length) break;
-    all.push({ tag, body: bytes.subarray(start, end) });
-    at = end;
-  }
-  return { all, whole: at === bytes.length };
-}
-
-/**
  * Returns the contents of the SEQUENCE that some bytes start with, or null.
  * @param {Bytes | null} bytes
  */
 export function enterSequence(bytes) {
-  const first = bytes && splitElements(bytes).all.at(0);
+  const first = bytes && splitDER(bytes).all.at(0);
   return first?.tag === asn1.sequence ? first.body : null;
 }
 
 /**
  * Returns an extension's ID in hex and its value. Each is empty if it can't be read.
- * @param {Element} extension
+ * @param {Value} extension
  */
 function splitExtension({ tag, body }) {
-  const [id, ...rest] = splitElements(body).all, value = rest.at(rest[0]?.tag === asn1.boolean ? 1 : 0);
+  const [id, ...rest] = splitDER(body).all, value = rest.at(rest[0]?.tag === asn1.boolean ? 1 : 0);
   return { id: tag === asn1.sequence && id?.tag === asn1.oid ? hex(id.body) : "", value: value?.tag === asn1.octets ? value.body : new Uint8Array() };
 }
 
@@ -52,12 +34,12 @@ function splitExtension({ tag, body }) {
  * @param {Bytes | null} tbs
  */
 function splitTBS(tbs) {
-  const { all, whole } = splitElements(enterSequence(tbs) ?? new Uint8Array());
+  const { all, whole } = splitDER(enterSequence(tbs) ?? new Uint8Array());
   const fields = all.slice(all[0]?.tag === asn1.version ? 1 : 0);
   if (fields.length < 6 || fields.slice(0, 6).some(({ tag }, i) => tag !== (i === 0 ? asn1.integer : asn1.sequence))) return null;
   const subject = fields[4].body, field = fields.find(({ tag }) => tag === asn1.extensions);
   if (!field) return whole ? { subject, extensions: [] } : null;
-  const contents = enterSequence(field.body), list = contents && splitElements(contents);
+  const contents = enterSequence(field.body), list = contents && splitDER(contents);
   return list?.whole ? { subject, extensions: list.all.map(splitExtension) } : null;
 }
 
@@ -72,7 +54,7 @@ function certificateNames(tbs) {
   if (!parts) return { names, whole: false };
   let whole = true;
   const members = (/** @type {Bytes} */ bytes) => {
-    const split = splitElements(bytes);
+    const split = splitDER(bytes);
     whole &&= split.whole;
     return split.all;
   };

@@ -10,18 +10,20 @@ import (
 
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/kiln-log/kiln/internal/format/der"
 )
 
 var (
-	oidKeyUsage         = newOID(2, 5, 29, 15)
-	oidAltNames         = newOID(2, 5, 29, 17)
-	oidBasicConstraints = newOID(2, 5, 29, 19)
-	oidAuthorityKeyID   = newOID(2, 5, 29, 35)
-	oidExtKeyUsage      = newOID(2, 5, 29, 37)
-	oidServerAuth       = newOID(1, 3, 6, 1, 5, 5, 7, 3, 1)
-	oidSCTList          = newOID(1, 3, 6, 1, 4, 1, 11129, 2, 4, 2)
-	oidPoison           = newOID(1, 3, 6, 1, 4, 1, 11129, 2, 4, 3)
-	oidPrecertSigning   = newOID(1, 3, 6, 1, 4, 1, 11129, 2, 4, 4)
+	oidKeyUsage         = der.NewOID(2, 5, 29, 15)
+	oidAltNames         = der.NewOID(2, 5, 29, 17)
+	oidBasicConstraints = der.NewOID(2, 5, 29, 19)
+	oidAuthorityKeyID   = der.NewOID(2, 5, 29, 35)
+	oidExtKeyUsage      = der.NewOID(2, 5, 29, 37)
+	oidServerAuth       = der.NewOID(1, 3, 6, 1, 5, 5, 7, 3, 1)
+	oidSCTList          = der.NewOID(1, 3, 6, 1, 4, 1, 11129, 2, 4, 2)
+	oidPoison           = der.NewOID(1, 3, 6, 1, 4, 1, 11129, 2, 4, 3)
+	oidPrecertSigning   = der.NewOID(1, 3, 6, 1, 4, 1, 11129, 2, 4, 4)
 )
 
 // A certificate is split into its fields, and none is decoded until a check asks
@@ -50,7 +52,7 @@ type tbsCertificate struct {
 // An extension has no id, or no value, if that can't be read.
 type extension struct {
 	raw      []byte
-	id       oid
+	id       der.OID
 	critical bool
 	// beforeValue is the encoding of id and critical.
 	beforeValue, value []byte
@@ -66,45 +68,45 @@ func parseCertificate(der []byte) (*certificate, error) {
 }
 
 // readCertificate reads the certificate at the start of r.
-func readCertificate(r reader) (*certificate, error) {
-	var whole, tbs, algorithm element
-	if !r.read(tags.SEQUENCE, &whole) {
+func readCertificate(r der.Reader) (*certificate, error) {
+	var whole, tbs, algorithm der.Element
+	if !r.Read(tags.SEQUENCE, &whole) {
 		return nil, errors.New("it is cut short, or isn't DER")
 	}
-	c := &certificate{der: whole.raw}
-	r = whole.body
-	if !r.read(tags.SEQUENCE, &tbs) || !r.read(tags.SEQUENCE, &algorithm) || !r.readBits(&c.signature) {
+	c := &certificate{der: whole.Raw}
+	r = whole.Body
+	if !r.Read(tags.SEQUENCE, &tbs) || !r.Read(tags.SEQUENCE, &algorithm) || !r.ReadBits(&c.signature) {
 		return nil, errors.New("it isn't a TBSCertificate, an algorithm and a signature")
 	}
-	c.outerAlgorithm = algorithm.raw
+	c.outerAlgorithm = algorithm.Raw
 	var err error
-	if c.tbsCertificate, err = parseTBS(tbs.raw); err != nil {
+	if c.tbsCertificate, err = parseTBS(tbs.Raw); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
 func parseTBS(tbs []byte) (tbsCertificate, error) {
-	r := reader(tbs)
-	if !r.enter(tags.SEQUENCE) {
+	r := der.Reader(tbs)
+	if !r.Enter(tags.SEQUENCE) {
 		return tbsCertificate{}, errors.New("its TBSCertificate is cut short, or isn't DER")
 	}
 	contents := r
-	var unused, algorithm, issuer, validity, subject, keyInfo element
-	r.read(explicit(0), &unused) // the version, if there is one
-	ok := r.read(tags.INTEGER, &unused) && r.read(tags.SEQUENCE, &algorithm)
-	t := tbsCertificate{tbs: tbs, algorithm: algorithm.raw, beforeIssuer: contents[:len(contents)-len(r)]}
-	ok = ok && r.read(tags.SEQUENCE, &issuer)
+	var unused, algorithm, issuer, validity, subject, keyInfo der.Element
+	r.Read(der.Explicit(0), &unused) // the version, if there is one
+	ok := r.Read(tags.INTEGER, &unused) && r.Read(tags.SEQUENCE, &algorithm)
+	t := tbsCertificate{tbs: tbs, algorithm: algorithm.Raw, beforeIssuer: contents[:len(contents)-len(r)]}
+	ok = ok && r.Read(tags.SEQUENCE, &issuer)
 	contents = r
-	if !ok || !r.read(tags.SEQUENCE, &validity) || !r.read(tags.SEQUENCE, &subject) || !r.read(tags.SEQUENCE, &keyInfo) {
+	if !ok || !r.Read(tags.SEQUENCE, &validity) || !r.Read(tags.SEQUENCE, &subject) || !r.Read(tags.SEQUENCE, &keyInfo) {
 		return t, errors.New("its TBSCertificate lacks a field, or isn't DER")
 	}
-	t.issuer, t.validity, t.subject, t.keyInfo = issuer.raw, validity.raw, subject.raw, keyInfo.raw
+	t.issuer, t.validity, t.subject, t.keyInfo = issuer.Raw, validity.Raw, subject.Raw, keyInfo.Raw
 
 	// An extension that can't be found may be the poison.
 	errExtensions := errors.New("its extensions can't be told apart")
-	for len(r) > 0 && tags.Tag(r[0]) != explicit(3) {
-		if !r.next(&unused) {
+	for len(r) > 0 && tags.Tag(r[0]) != der.Explicit(3) {
+		if !r.Next(&unused) {
 			return t, errExtensions
 		}
 	}
@@ -112,11 +114,11 @@ func parseTBS(tbs []byte) (tbsCertificate, error) {
 	if len(r) == 0 {
 		return t, nil
 	}
-	var field, list, one element
-	ok = r.next(&field)
-	t.afterExtensions, r = r, field.body
-	ok = ok && r.read(tags.SEQUENCE, &list)
-	for t.afterList, r = r, list.body; r.next(&one); {
+	var field, list, one der.Element
+	ok = r.Next(&field)
+	t.afterExtensions, r = r, field.Body
+	ok = ok && r.Read(tags.SEQUENCE, &list)
+	for t.afterList, r = r, list.Body; r.Next(&one); {
 		t.extensions = append(t.extensions, readExtension(one))
 	}
 	if !ok || len(r) > 0 {
@@ -125,28 +127,28 @@ func parseTBS(tbs []byte) (tbsCertificate, error) {
 	return t, nil
 }
 
-func readExtension(whole element) extension {
-	e, r := extension{raw: whole.raw}, reader(whole.body)
-	var id, value element
-	if whole.tag != tags.SEQUENCE || !r.read(tags.OBJECT_IDENTIFIER, &id) {
+func readExtension(whole der.Element) extension {
+	e, r := extension{raw: whole.Raw}, der.Reader(whole.Body)
+	var id, value der.Element
+	if whole.Tag != tags.SEQUENCE || !r.Read(tags.OBJECT_IDENTIFIER, &id) {
 		return e
 	}
-	e.id, e.critical = oid(id.body), readFlag(&r)
-	e.beforeValue = whole.body[:len(whole.body)-len(r)]
-	if r.read(tags.OCTET_STRING, &value) {
-		e.value = value.body
+	e.id, e.critical = der.OID(id.Body), readFlag(&r)
+	e.beforeValue = whole.Body[:len(whole.Body)-len(r)]
+	if r.Read(tags.OCTET_STRING, &value) {
+		e.value = value.Body
 	}
 	return e
 }
 
 // readFlag reads a BOOLEAN that is false by default.
-func readFlag(r *reader) bool {
-	var flag element
-	return r.read(tags.BOOLEAN, &flag) && len(flag.body) == 1 && flag.body[0] != 0
+func readFlag(r *der.Reader) bool {
+	var flag der.Element
+	return r.Read(tags.BOOLEAN, &flag) && len(flag.Body) == 1 && flag.Body[0] != 0
 }
 
 // extension returns the value of the last extension with an id.
-func (t *tbsCertificate) extension(id oid) (value reader, found bool) {
+func (t *tbsCertificate) extension(id der.OID) (value der.Reader, found bool) {
 	for _, e := range slices.Backward(t.extensions) {
 		if e.id == id {
 			return e.value, true
@@ -155,16 +157,16 @@ func (t *tbsCertificate) extension(id oid) (value reader, found bool) {
 	return nil, false
 }
 
-func (t *tbsCertificate) has(id oid) bool {
+func (t *tbsCertificate) has(id der.OID) bool {
 	_, found := t.extension(id)
 	return found
 }
 
 // hasUsage reports whether the extended key usages name a purpose.
-func (t *tbsCertificate) hasUsage(purpose oid) bool {
+func (t *tbsCertificate) hasUsage(purpose der.OID) bool {
 	usages, _ := t.extension(oidExtKeyUsage)
-	for usage := range members(usages) {
-		if usage.tag == tags.OBJECT_IDENTIFIER && oid(usage.body) == purpose {
+	for _, usage := range der.Members(usages) {
+		if usage.Tag == tags.OBJECT_IDENTIFIER && der.OID(usage.Body) == purpose {
 			return true
 		}
 	}
@@ -173,22 +175,22 @@ func (t *tbsCertificate) hasUsage(purpose oid) bool {
 
 // dates returns notBefore and notAfter. One that can't be read is nil.
 func (t *tbsCertificate) dates() (notBefore, notAfter *time.Time) {
-	var first, second element
-	if r := reader(t.validity); r.enter(tags.SEQUENCE) && r.next(&first) {
-		r.next(&second)
+	var first, second der.Element
+	if r := der.Reader(t.validity); r.Enter(tags.SEQUENCE) && r.Next(&first) {
+		r.Next(&second)
 	}
 	return readDate(first), readDate(second)
 }
 
 // readDate takes the forms of X.680 that name an instant, not only RFC 5280's.
-func readDate(e element) *time.Time {
-	text := string(e.body)
+func readDate(e der.Element) *time.Time {
+	text := string(e.Body)
 	switch {
-	case e.tag == tags.UTCTime && text < "50":
+	case e.Tag == tags.UTCTime && text < "50":
 		text = "20" + text
-	case e.tag == tags.UTCTime:
+	case e.Tag == tags.UTCTime:
 		text = "19" + text
-	case e.tag != tags.GeneralizedTime:
+	case e.Tag != tags.GeneralizedTime:
 		return nil
 	}
 	for _, layout := range []string{"20060102150405Z0700", "200601021504Z0700"} {

@@ -8,6 +8,8 @@ import (
 	"net"
 
 	tags "golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/kiln-log/kiln/internal/format/der"
 )
 
 var commonNameType = asn1.ObjectIdentifier{2, 5, 4, 3}
@@ -16,16 +18,16 @@ var commonNameType = asn1.ObjectIdentifier{2, 5, 4, 3}
 // 5280, section 7.1, it ignores string types, letter case and runs of spaces.
 func nameKey(name []byte) string {
 	var key []byte
-	r := reader(name)
-	ok := r.enter(tags.SEQUENCE)
+	r := der.Reader(name)
+	ok := r.Enter(tags.SEQUENCE)
 	for ok && len(r) > 0 {
-		var set, attribute, id, value element
-		ok = r.read(tags.SET, &set)
-		for attributes := reader(set.body); ok && len(attributes) > 0; {
-			ok = attributes.read(tags.SEQUENCE, &attribute)
-			parts := reader(attribute.body)
-			ok = ok && parts.read(tags.OBJECT_IDENTIFIER, &id) && parts.next(&value)
-			key = appendVector(appendVector(key, id.body), bytes.Join(bytes.Fields(bytes.ToLower(value.body)), []byte(" ")))
+		var set, attribute, id, value der.Element
+		ok = r.Read(tags.SET, &set)
+		for attributes := der.Reader(set.Body); ok && len(attributes) > 0; {
+			ok = attributes.Read(tags.SEQUENCE, &attribute)
+			parts := der.Reader(attribute.Body)
+			ok = ok && parts.Read(tags.OBJECT_IDENTIFIER, &id) && parts.Next(&value)
+			key = appendVector(appendVector(key, id.Body), bytes.Join(bytes.Fields(bytes.ToLower(value.Body)), []byte(" ")))
 		}
 	}
 	if !ok {
@@ -36,18 +38,19 @@ func nameKey(name []byte) string {
 
 // readName returns the attributes of a distinguished name that can be read.
 func readName(name []byte) (rdns pkix.RDNSequence) {
-	for set := range members(name) {
+	for _, set := range der.Members(name) {
 		var rdn pkix.RelativeDistinguishedNameSET
-		for attribute := range reader(set.body).all() {
-			var id, value element
-			if r := reader(attribute.body); !r.read(tags.OBJECT_IDENTIFIER, &id) || !r.next(&value) {
+		attributes, _ := der.Split(set.Body)
+		for _, attribute := range attributes {
+			var id, value der.Element
+			if r := der.Reader(attribute.Body); !r.Read(tags.OBJECT_IDENTIFIER, &id) || !r.Next(&value) {
 				continue
 			}
 			var text string
-			if _, err := asn1.Unmarshal(value.raw, &text); err != nil {
-				text = string(value.body) // It breaks the rules of its type, and is shown as it is.
+			if _, err := asn1.Unmarshal(value.Raw, &text); err != nil {
+				text = string(value.Body) // It breaks the rules of its type, and is shown as it is.
 			}
-			if arcs := oid(id.body).arcs(); arcs != nil {
+			if arcs := der.OID(id.Body).Arcs(); arcs != nil {
 				rdn = append(rdn, pkix.AttributeTypeAndValue{Type: arcs, Value: text})
 			}
 		}
@@ -83,13 +86,13 @@ func (t *tbsCertificate) altNames() (names []string) {
 	const mail, dns, uri, ip = 1, 2, 6, 7
 	value, _ := t.extension(oidAltNames)
 	for _, choice := range []tags.Tag{dns, mail, ip, uri} {
-		for name := range members(value) {
+		for _, name := range der.Members(value) {
 			switch {
-			case name.tag != choice.ContextSpecific():
+			case name.Tag != choice.ContextSpecific():
 			case choice == ip:
-				names = append(names, net.IP(name.body).String())
+				names = append(names, net.IP(name.Body).String())
 			default:
-				names = append(names, string(name.body))
+				names = append(names, string(name.Body))
 			}
 		}
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/certificate-transparency-go/x509"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/kiln-log/kiln/internal/format/der"
 )
 
 // hasPoison reports whether c is a precertificate (RFC 6962, section 3.1).
@@ -55,7 +57,7 @@ func (t tbsCertificate) asIssuedAbove(signer *certificate) tbsCertificate {
 	t.issuer, t.extensions = signer.issuer, slices.Clone(t.extensions)
 	keyID, signerHasOne := signer.extension(oidAuthorityKeyID)
 	withKeyID := func(before []byte) extension {
-		return extension{id: oidAuthorityKeyID, raw: wrap(tags.SEQUENCE, before, wrap(tags.OCTET_STRING, keyID))}
+		return extension{id: oidAuthorityKeyID, raw: der.Wrap(tags.SEQUENCE, before, der.Wrap(tags.OCTET_STRING, keyID))}
 	}
 	switch i := slices.IndexFunc(t.extensions, func(e extension) bool { return e.id == oidAuthorityKeyID }); {
 	case i >= 0 && signerHasOne:
@@ -63,7 +65,7 @@ func (t tbsCertificate) asIssuedAbove(signer *certificate) tbsCertificate {
 	case i >= 0:
 		t.extensions = slices.Delete(t.extensions, i, i+1)
 	case signerHasOne:
-		t.extensions = append(t.extensions, withKeyID(wrap(tags.OBJECT_IDENTIFIER, []byte(oidAuthorityKeyID))))
+		t.extensions = append(t.extensions, withKeyID(der.Wrap(tags.OBJECT_IDENTIFIER, []byte(oidAuthorityKeyID))))
 	}
 	return t
 }
@@ -76,8 +78,8 @@ func (p precertificate) joined(extensions []extension) []byte {
 	for _, e := range extensions {
 		list = append(list, e.raw...)
 	}
-	field := wrap(explicit(3), wrap(tags.SEQUENCE, list), p.afterList)
-	return wrap(tags.SEQUENCE, p.beforeIssuer, p.issuer, p.afterIssuer, field, p.afterExtensions)
+	field := der.Wrap(der.Explicit(3), der.Wrap(tags.SEQUENCE, list), p.afterList)
+	return der.Wrap(tags.SEQUENCE, p.beforeIssuer, p.issuer, p.afterIssuer, field, p.afterExtensions)
 }
 
 // signed returns what an SCT must sign: all but the poison.
@@ -90,11 +92,11 @@ func (p precertificate) signed() signedEntry {
 // was the only extension, RFC 6962 doesn't say whether the empty list stays.
 func (p precertificate) accepts(tbs []byte) bool {
 	return bytes.Equal(tbs, p.signed().body()) ||
-		len(p.extensions) == 1 && bytes.Equal(tbs, wrap(tags.SEQUENCE, p.beforeIssuer, p.issuer, p.afterIssuer, p.afterExtensions))
+		len(p.extensions) == 1 && bytes.Equal(tbs, der.Wrap(tags.SEQUENCE, p.beforeIssuer, p.issuer, p.afterIssuer, p.afterExtensions))
 }
 
 // encodedAgain returns what logs sign that decode the TBSCertificate and encode it
-// again, as Kiln's first release did. Their leaves are there for good, so readers
+// again. Their leaves are there for good, so readers
 // must know them. It returns nil if such a log can't have taken p.
 func (p precertificate) encodedAgain() signedEntry {
 	tbs, err := x509.BuildPrecertTBS(p.joined(p.extensions), nil)

@@ -13,8 +13,9 @@ import (
 	"math/big"
 
 	"filippo.io/mldsa"
-	"github.com/google/certificate-transparency-go/x509"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/kiln-log/kiln/internal/format/der"
 )
 
 const (
@@ -42,16 +43,16 @@ func checkSignature(c, issuer *certificate) error {
 	signedWith := readAlgorithm(c.algorithm)
 	s, known := schemes[signedWith.id]
 	if !known {
-		return limit(fmt.Sprintf("Kiln doesn't have its algorithm, %.60s", signedWith.id.arcs()))
+		return limit(fmt.Sprintf("Kiln doesn't have its algorithm, %.60s", signedWith.id.Arcs()))
 	}
-	var keyAlgorithm element
+	var keyAlgorithm der.Element
 	var bits asn1.BitString
-	if r := reader(issuer.keyInfo); !r.enter(tags.SEQUENCE) || !r.next(&keyAlgorithm) || !r.readBits(&bits) {
+	if r := der.Reader(issuer.keyInfo); !r.Enter(tags.SEQUENCE) || !r.Next(&keyAlgorithm) || !r.ReadBits(&bits) {
 		return errUnreadableKey
 	}
-	keyType, key, signature := readAlgorithm(keyAlgorithm.raw), bits.RightAlign(), c.signature.RightAlign()
+	keyType, key, signature := readAlgorithm(keyAlgorithm.Raw), bits.RightAlign(), c.signature.RightAlign()
 	if family, known := keyFamilies[keyType.id]; !known {
-		return limit(fmt.Sprintf("Kiln doesn't have the issuer's type of key, %.60s", keyType.id.arcs()))
+		return limit(fmt.Sprintf("Kiln doesn't have the issuer's type of key, %.60s", keyType.id.Arcs()))
 	} else if family != s.family {
 		return fmt.Errorf("the signature is %s, and the key %s", s.family, family)
 	}
@@ -61,7 +62,7 @@ func checkSignature(c, issuer *certificate) error {
 	case familyDSA:
 		return checkDSA(keyType.parameters, key, digest(s.hash, c.tbs), signature)
 	case familyECDSA:
-		public, err := readECDSAKey(issuer.keyInfo, keyType.parameters, key)
+		public, err := readECDSAKey(keyType.parameters, key)
 		if err != nil {
 			return err
 		}
@@ -89,11 +90,11 @@ func digest(hash crypto.Hash, message []byte) []byte {
 
 // readIntegers returns the first n INTEGERs of a SEQUENCE. None of them can be
 // negative, so one that lacks its leading zero is read as it was meant.
-func readIntegers(r reader, n int) (integers []*big.Int, ok bool) {
-	var e element
-	for ok = r.enter(tags.SEQUENCE); ok && len(integers) < n; {
-		ok = r.read(tags.INTEGER, &e)
-		integers = append(integers, new(big.Int).SetBytes(e.body))
+func readIntegers(r der.Reader, n int) (integers []*big.Int, ok bool) {
+	var e der.Element
+	for ok = r.Enter(tags.SEQUENCE); ok && len(integers) < n; {
+		ok = r.Read(tags.INTEGER, &e)
+		integers = append(integers, new(big.Int).SetBytes(e.Body))
 	}
 	return integers, ok
 }
@@ -118,15 +119,15 @@ func checkRSA(key []byte, signedWith algorithm, message, signature []byte) error
 }
 
 // pssHash reads RSASSA-PSS-params (RFC 4055, section 3.1).
-func pssHash(parameters reader) (crypto.Hash, error) {
+func pssHash(parameters der.Reader) (crypto.Hash, error) {
 	hash, maskHash := crypto.SHA1, crypto.SHA1
-	for field := range members(parameters) {
-		switch named := readAlgorithm(field.body); {
-		case field.tag == explicit(0):
+	for _, field := range der.Members(parameters) {
+		switch named := readAlgorithm(field.Body); {
+		case field.Tag == der.Explicit(0):
 			hash = hashes[named.id]
-		case field.tag == explicit(1) && named.id == oidMGF1:
+		case field.Tag == der.Explicit(1) && named.id == oidMGF1:
 			maskHash = hashes[readAlgorithm(named.parameters).id]
-		case field.tag == explicit(1):
+		case field.Tag == der.Explicit(1):
 			maskHash = 0
 		}
 	}
@@ -136,9 +137,9 @@ func pssHash(parameters reader) (crypto.Hash, error) {
 	return hash, nil
 }
 
-func checkDSA(parameters, key reader, digest, signature []byte) error {
+func checkDSA(parameters, key der.Reader, digest, signature []byte) error {
 	group, ok := readIntegers(parameters, 3)
-	if !ok || !key.enter(tags.INTEGER) {
+	if !ok || !key.Enter(tags.INTEGER) {
 		return errUnreadableKey
 	}
 	public := &dsa.PublicKey{Parameters: dsa.Parameters{P: group[0], Q: group[1], G: group[2]}, Y: new(big.Int).SetBytes(key)}
@@ -151,17 +152,20 @@ func checkDSA(parameters, key reader, digest, signature []byte) error {
 	return verdict(ok && dsa.Verify(public, digest[:min(len(digest), order/8)], pair[0], pair[1]))
 }
 
-func readECDSAKey(keyInfo []byte, parameters reader, point []byte) (*ecdsa.PublicKey, error) {
-	if !parameters.enter(tags.OBJECT_IDENTIFIER) {
+func readECDSAKey(parameters der.Reader, point []byte) (*ecdsa.PublicKey, error) {
+	if !parameters.Enter(tags.OBJECT_IDENTIFIER) {
 		return nil, limit("Kiln checks only keys that name their curve")
 	}
-	name := oid(parameters)
-	if name == oidP192 {
-		return readP192Key(keyInfo)
+	name := der.OID(parameters)
+	if size := p192.BitSize / 8; name == oidP192 && len(point) == 1+2*size && point[0] == 4 {
+		x, y := new(big.Int).SetBytes(point[1:1+size]), new(big.Int).SetBytes(point[1+size:])
+		if p192.IsOnCurve(x, y) { //nolint:staticcheck // Go has no other form of this curve.
+			return &ecdsa.PublicKey{Curve: p192, X: x, Y: y}, nil
+		}
 	}
 	newCurve, known := curves[name]
 	if !known {
-		return nil, limit(fmt.Sprintf("Kiln doesn't have the issuer's curve, %.60s", name.arcs()))
+		return nil, limit(fmt.Sprintf("Kiln doesn't have the issuer's curve, %.60s", name.Arcs()))
 	}
 	curve := newCurve()
 	if x, y := elliptic.UnmarshalCompressed(curve, point); x != nil {
@@ -174,18 +178,4 @@ func readECDSAKey(keyInfo []byte, parameters reader, point []byte) (*ecdsa.Publi
 		return nil, errUnreadableKey
 	}
 	return public, nil
-}
-
-// readP192Key gets at the one curve that only certificate-transparency-go has. It
-// hands that out only with a certificate, so the key is put in an empty one.
-func readP192Key(keyInfo []byte) (*ecdsa.PublicKey, error) {
-	name, date := wrap(tags.SEQUENCE), wrap(tags.UTCTime, []byte("500101000000Z"))
-	c, _ := x509.ParseTBSCertificate(wrap(tags.SEQUENCE, wrap(tags.INTEGER, []byte{1}),
-		wrap(tags.SEQUENCE, wrap(tags.OBJECT_IDENTIFIER, []byte(oidP192))), name, wrap(tags.SEQUENCE, date, date), name, keyInfo))
-	if c != nil {
-		if public, ok := c.PublicKey.(*ecdsa.PublicKey); ok {
-			return public, nil
-		}
-	}
-	return nil, errUnreadableKey
 }

@@ -97,9 +97,7 @@ func (c *Chain) VerifySCT(answer []byte, verifierKey string, fetch func(path str
 		if err != nil {
 			return SCT{}, err
 		}
-		if signed = p.signed(); !r.signs(key, signed) && r.signs(key, p.encodedAgain()) {
-			return SCT{}, errors.New("the SCT is invalid: the log encoded the TBSCertificate again, and signed other bytes than the CA did; don't use it, and tell the log's operator")
-		}
+		signed = p.signed()
 	}
 	if !r.signs(key, signed) {
 		return SCT{}, errors.New("the SCT's signature doesn't verify for this certificate; don't use it")

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
 
+	"github.com/kiln-log/kiln/internal/format/der"
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
@@ -21,7 +22,7 @@ const (
 
 var (
 	_             kind.Searchable = Format{}
-	oidCommonName                 = newOID(commonNameType...)
+	oidCommonName                 = der.NewOID(commonNameType...)
 )
 
 // SearchFields implements [kind.Searchable].
@@ -86,8 +87,8 @@ func foldName(raw []byte) string {
 // names returns the common names and DNS names. whole is false if a part that could
 // hold another can't be read.
 func (e signedEntry) names() (names [][]byte, whole bool) {
-	tbs := reader(e.body())
-	if !e.isPrecert() && !tbs.enter(tags.SEQUENCE) {
+	tbs := der.Reader(e.body())
+	if !e.isPrecert() && !tbs.Enter(tags.SEQUENCE) {
 		return nil, false
 	}
 	t, err := parseTBS(tbs)
@@ -111,45 +112,43 @@ type nameReader struct {
 }
 
 // split returns the elements that can be read from the start of some bytes.
-func (n *nameReader) split(r reader) (all []element) {
-	for e := (element{}); r.next(&e); {
-		all = append(all, e)
-	}
-	n.whole = n.whole && len(r) == 0
+func (n *nameReader) split(r der.Reader) []der.Element {
+	all, whole := der.Split(r)
+	n.whole = n.whole && whole
 	return all
 }
 
-func (n *nameReader) readSubject(subject reader) {
+func (n *nameReader) readSubject(subject der.Reader) {
 	const universalString, bmpString, constructed = 28, 30, 0x20
-	subject.enter(tags.SEQUENCE)
+	subject.Enter(tags.SEQUENCE)
 	for _, set := range n.split(subject) {
-		for _, attribute := range n.split(set.body) {
-			switch parts := n.split(attribute.body); {
-			case len(parts) != 2 || parts[0].tag != tags.OBJECT_IDENTIFIER:
+		for _, attribute := range n.split(set.Body) {
+			switch parts := n.split(attribute.Body); {
+			case len(parts) != 2 || parts[0].Tag != tags.OBJECT_IDENTIFIER:
 				n.whole = false
-			case oid(parts[0].body) != oidCommonName:
-			case parts[1].tag&constructed != 0:
+			case der.OID(parts[0].Body) != oidCommonName:
+			case parts[1].Tag&constructed != 0:
 				n.whole = false
-			case parts[1].tag == universalString || parts[1].tag == bmpString:
-				n.names = append(n.names, bytes.ReplaceAll(parts[1].body, []byte{0}, nil))
+			case parts[1].Tag == universalString || parts[1].Tag == bmpString:
+				n.names = append(n.names, bytes.ReplaceAll(parts[1].Body, []byte{0}, nil))
 			default:
-				n.names = append(n.names, parts[1].body)
+				n.names = append(n.names, parts[1].Body)
 			}
 		}
 	}
 }
 
-func (n *nameReader) readAltNames(value reader) {
+func (n *nameReader) readAltNames(value der.Reader) {
 	dns := tags.Tag(2).ContextSpecific()
 	outer := n.split(value)
-	if len(outer) != 1 || outer[0].tag != tags.SEQUENCE {
+	if len(outer) != 1 || outer[0].Tag != tags.SEQUENCE {
 		n.whole = false
 		return
 	}
-	for _, name := range n.split(outer[0].body) {
-		n.whole = n.whole && name.tag != dns.Constructed()
-		if name.tag == dns {
-			n.names = append(n.names, name.body)
+	for _, name := range n.split(outer[0].Body) {
+		n.whole = n.whole && name.Tag != dns.Constructed()
+		if name.Tag == dns {
+			n.names = append(n.names, name.Body)
 		}
 	}
 }

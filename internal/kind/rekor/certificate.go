@@ -2,11 +2,13 @@ package rekor
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/crypto/cryptobyte"
 	"golang.org/x/crypto/cryptobyte/asn1"
+
+	"github.com/kiln-log/kiln/internal/format/der"
 )
 
 // These are the contents of object identifiers. Fulcio's are below 1.3.6.1.4.1.57264.1.
@@ -31,34 +33,28 @@ const (
 	tagIP        asn1.Tag = 0x87
 )
 
-type element struct {
-	tag       asn1.Tag
-	raw, body cryptobyte.String
-}
-
-// elements returns the DER values in some bytes, up to the first that can't be read.
-func elements(der cryptobyte.String) (all []element) {
-	for {
-		var e element
-		if !der.ReadAnyASN1Element(&e.raw, &e.tag) {
-			return all
-		}
-		whole := e.raw
-		whole.ReadAnyASN1(&e.body, &e.tag)
-		all = append(all, e)
+// elements returns the values in some bytes, up to the first that isn't strict DER, which
+// is where a verifier stops too.
+func elements(encoded []byte) []der.Element {
+	all, _ := der.Split(encoded)
+	if i := slices.IndexFunc(all, func(e der.Element) bool { return !e.Strict() }); i >= 0 {
+		return all[:i]
 	}
+	return all
 }
 
 // inside returns the body of the first value in some bytes.
-func inside(der cryptobyte.String) (body cryptobyte.String) {
-	der.ReadAnyASN1(&body, new(asn1.Tag))
-	return body
+func inside(encoded []byte) []byte {
+	if all := elements(encoded); len(all) > 0 {
+		return all[0].Body
+	}
+	return nil
 }
 
 // takeCertificate sets what a certificate says of the signer, and reports whether it has a key.
-func (s *Signature) takeCertificate(der []byte) bool {
-	fields := elements(inside(inside(der)))
-	if len(fields) > 0 && fields[0].tag == tagVersion {
+func (s *Signature) takeCertificate(certificate []byte) bool {
+	fields := elements(inside(inside(certificate)))
+	if len(fields) > 0 && fields[0].Tag == tagVersion {
 		fields = fields[1:]
 	}
 	// The serial number, algorithm, issuer, validity and subject come first.
@@ -66,27 +62,27 @@ func (s *Signature) takeCertificate(der []byte) bool {
 	if len(fields) <= keyField {
 		return false
 	}
-	s.Certificate, s.Key = der, fields[keyField].raw
+	s.Certificate, s.Key = certificate, fields[keyField].Raw
 	for _, field := range fields[keyField+1:] {
-		if field.tag == tagExtensions {
-			s.takeExtensions(elements(inside(field.body)))
+		if field.Tag == tagExtensions {
+			s.takeExtensions(elements(inside(field.Body)))
 		}
 	}
 	return true
 }
 
-func (s *Signature) takeExtensions(extensions []element) {
+func (s *Signature) takeExtensions(extensions []der.Element) {
 	for _, extension := range extensions {
-		parts := elements(extension.body)
+		parts := elements(extension.Body)
 		// Verifiers pass over what follows the value, so it must hide nothing here.
 		at := 1
-		if len(parts) > at && parts[at].tag == asn1.BOOLEAN {
+		if len(parts) > at && parts[at].Tag == asn1.BOOLEAN {
 			at++
 		}
 		if len(parts) <= at {
 			continue
 		}
-		switch id, value := string(parts[0].body), parts[at].body; {
+		switch id, value := string(parts[0].Body), parts[at].Body; {
 		case id == oidAltNames:
 			for _, name := range elements(inside(value)) {
 				if identity := readName(name); identity != "" {
@@ -102,17 +98,17 @@ func (s *Signature) takeExtensions(extensions []element) {
 }
 
 // readName returns a GeneralName of a type that cosign can require, or "".
-func readName(name element) string {
-	switch name.tag {
+func readName(name der.Element) string {
+	switch name.Tag {
 	case tagMail, tagDNS, tagURI:
-		return text(name.body)
+		return text(name.Body)
 	case tagIP:
-		if address, ok := netip.AddrFromSlice(name.body); ok {
+		if address, ok := netip.AddrFromSlice(name.Body); ok {
 			return address.Unmap().String()
 		}
 	case tagOtherName:
-		if parts := elements(name.body); len(parts) >= 2 && string(parts[0].body) == oidUserName {
-			return text(inside(parts[1].body))
+		if parts := elements(name.Body); len(parts) >= 2 && string(parts[0].Body) == oidUserName {
+			return text(inside(parts[1].Body))
 		}
 	}
 	return ""
