@@ -9,9 +9,11 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/ct"
 	"github.com/kiln-log/kiln/internal/kind/events"
 	"github.com/kiln-log/kiln/internal/kind/rekor"
+	"github.com/kiln-log/kiln/internal/search/settings"
 )
 
-// All returns what builds each kind from a config file.
+// All returns what builds each kind from a config file, with the followers that any log may have.
 func All() config.Kinds {
-	return config.Kinds{kind.Default: bytes.New, "ct": ct.New, "events": events.New, "rekor": rekor.New}
+	all := config.Kinds{kind.Default: bytes.New, "ct": ct.New, "events": events.New, "rekor": rekor.New}
+	return all.WithFollower(settings.Key, settings.Read)
 }
