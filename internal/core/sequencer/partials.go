@@ -46,10 +46,6 @@ func newPartial(t tiles.Tile, size int64) partial {
 // end is how many hashes or entries a row has up to the tile's end.
 func (p partial) end() int64 { return p.Index*tiles.Width + int64(p.Width) }
 
-func (p partial) SupersededAt(size int64) bool {
-	return tiles.At(p.Level, p.Index, size).Width > p.Width
-}
-
 // removeSuperseded deletes those of some partials that a finished tree supersedes.
 func removeSuperseded(ctx context.Context, stored logstore.Log, partials []partial, finished int64) error {
 	var superseded []tiles.Tile

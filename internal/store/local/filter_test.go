@@ -3,6 +3,7 @@ package local
 import (
 	"crypto/sha256"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -61,7 +62,7 @@ func TestAFailedReadIsNeverAMiss(t *testing.T) {
 
 	failing.Store(true)
 	defer failing.Store(false)
-	r.filter = newFilter()
+	r.filter = &filter{seed: maphash.MakeSeed()}
 	r.filter.fill(r.kv)
 	if values, err := r.Get(t.Context(), "demo", keys[:1]); err == nil {
 		t.Errorf("got %q and no error", values)

@@ -23,7 +23,7 @@ func newest(t *testing.T, fsys vfs.FS, dir, word string) (string, []byte) {
 	t.Helper()
 	names := slices.DeleteFunc(must.Get(fsys.List(dir)), func(name string) bool { return !strings.Contains(name, word) || strings.HasPrefix(name, "marker") })
 	name := dir + slices.Max(names)
-	return name, must.Get(readAll(fsys, name))
+	return name, must.Get(readFile(fsys, name))
 }
 
 func overwrite(t *testing.T, fsys vfs.FS, name string, data []byte) {

@@ -1,10 +1,13 @@
 package local
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -29,8 +32,8 @@ type kv struct {
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	next   *group // the writes that wait for the next commit, or nil
-	closed bool
+	next   *group      // the writes that wait for the next commit, or nil
+	closed atomic.Bool // set under mu
 	// failed is why a commit dropped a write that nobody waited for. A later one may
 	// count on that write, so none is made. Only the committer uses it.
 	failed error
@@ -66,13 +69,9 @@ func openKV(d *disk, files *folders, name string, o *pebble.Options) (*kv, error
 		return nil, err
 	}
 	scheduler.opened.Store(true)
-	return &kv{db: db, name: name, options: o, disk: d, arrived: make(chan struct{}, 1), view: db.NewSnapshot()}, nil
-}
-
-func (k *kv) isClosed() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.closed
+	k := &kv{db: db, name: name, options: o, disk: d, arrived: make(chan struct{}, 1), view: db.NewSnapshot()}
+	k.running.Go(k.commitAll)
+	return k, nil
 }
 
 // read calls f with an iterator over what has been committed, in the range from
@@ -95,6 +94,25 @@ func (k *kv) read(lower, upper []byte, f func(*pebble.Iterator) error) error {
 	return k.disk.classify(k.name, err)
 }
 
+// get fills in the values at some indexes, given a function that appends the key for
+// an index. An absent one stays nil.
+func (k *kv) get(values [][]byte, wanted []int, key func(b []byte, i int) []byte) error {
+	if len(wanted) == 0 {
+		return nil
+	}
+	return k.read(nil, nil, func(it *pebble.Iterator) error {
+		buf := make([]byte, 0, maxKey)
+		for _, i := range wanted {
+			value, err := find(it, key(buf, i))
+			if err != nil {
+				return err
+			}
+			values[i] = bytes.Clone(value)
+		}
+		return nil
+	})
+}
+
 // find returns a key's value, or nil. It is valid until the iterator moves.
 func find(it *pebble.Iterator, key []byte) ([]byte, error) {
 	if !it.SeekPrefixGE(key) {
@@ -103,14 +121,14 @@ func find(it *pebble.Iterator, key []byte) ([]byte, error) {
 	return it.ValueAndErr()
 }
 
-// each calls f for the keys that start with the table's byte, in order, without
-// that byte. Both slices are valid only during the call.
+// each calls f for the keys that start with the table's byte, in order. Both
+// slices are valid only during the call.
 func (k *kv) each(table byte, f func(key, value []byte) error) error {
 	return k.read([]byte{table}, []byte{table + 1}, func(it *pebble.Iterator) error {
 		for it.First(); it.Valid(); it.Next() {
 			value, err := it.ValueAndErr()
 			if err == nil {
-				err = f(it.Key()[1:], value)
+				err = f(it.Key(), value)
 			}
 			if err != nil {
 				return err
@@ -122,7 +140,7 @@ func (k *kv) each(table byte, f func(key, value []byte) error) error {
 
 func (k *kv) Close() error {
 	k.mu.Lock()
-	k.closed = true
+	k.closed.Store(true)
 	k.nudge()
 	k.mu.Unlock()
 	done := make(chan error, 1)
@@ -139,13 +157,7 @@ func (k *kv) Close() error {
 		select {
 		case err := <-done:
 			return err
-		case <-k.disk.stall():
-		}
-		// Room may have come back since the stalled write was last tried.
-		select {
-		case err := <-done:
-			return err
-		case <-time.After(10 * diskPoll):
+		case <-time.After(10 * diskPoll): // A stalled write is tried again several times first.
 		}
 		if k.disk.isStalled() {
 			return fmt.Errorf("closing the data folder: %w", store.ErrFull)
@@ -167,4 +179,189 @@ const maxKey = 128
 
 func appendPrefix(b []byte, table byte, log string) []byte {
 	return append(append(append(b, table), log...), 0)
+}
+
+// A write is one caller's part of a commit. Its functions run in the committer,
+// in the order of arrival, whether or not the caller is still waiting.
+type write struct {
+	fill func(*pebble.Batch) error
+	// finish, unless it is nil, runs once, with the outcome, even if the write was never accepted.
+	finish func(error)
+	// lazy means that the write needs no sync of its own.
+	lazy bool
+	// shown, unless it is nil, lets reads see the write during its sync, and runs
+	// as soon as they do.
+	shown func()
+	// held, unless it is 0, is the size of a write that nobody waits for. It starts
+	// no commit, and goes with the next that another write does.
+	held int
+}
+
+func (w write) end(err error) {
+	if w.finish != nil {
+		w.finish(err)
+	}
+}
+
+// maxHeld is how many bytes of held writes do start a commit.
+const maxHeld = 1 << 20
+
+type group struct {
+	writes []write
+	held   int
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+// commitAll makes all the database's writes, until it closes. Between them it removes
+// expired records, which is safe only while nothing else writes.
+func (k *kv) commitAll() {
+	due := time.NewTimer(0)
+	defer due.Stop()
+	for closed := false; !closed; {
+		select {
+		case <-k.arrived:
+			k.mu.Lock()
+			g := k.next
+			k.next, closed = nil, k.closed.Load()
+			k.mu.Unlock()
+			if g != nil {
+				g.err, g.writes = k.commit(g.writes...), nil
+				close(g.done)
+			}
+		case <-due.C:
+			if k.name == recordsPath {
+				due.Reset(k.expire())
+			}
+		}
+	}
+}
+
+// expire removes some expired records, and returns the time until it is due again.
+func (k *kv) expire() time.Duration {
+	var more bool
+	err := k.commit(write{lazy: true, fill: func(b *pebble.Batch) (err error) {
+		more, err = cleanUpExpired(k.db, b, time.Now())
+		return k.disk.classify(k.name, err)
+	}})
+	if err != nil {
+		k.disk.logger.Error("removing expired records failed", "error", err)
+	} else if more {
+		return 20 * time.Millisecond
+	}
+	return time.Minute
+}
+
+func (k *kv) commit(writes ...write) error {
+	err := k.failed
+	if err == nil {
+		err = k.apply(writes)
+	}
+	for _, w := range writes {
+		if w.end(err); err != nil && w.held > 0 {
+			k.failed = err
+		}
+	}
+	return err
+}
+
+func (k *kv) apply(writes []write) error {
+	// By default a commit of maxHeld bytes would grow a new buffer each time.
+	b := k.db.NewBatch(pebble.WithMaxRetainedSizeBytes(4 * maxHeld))
+	defer b.Close()
+	synced, early := false, true
+	for _, w := range writes {
+		if err := w.fill(b); err != nil {
+			return err
+		}
+		synced, early = synced || !w.lazy, early && (w.lazy || w.shown != nil)
+	}
+	if !synced || !early {
+		err := b.Commit(&pebble.WriteOptions{Sync: synced})
+		if err == nil {
+			k.show(writes)
+		}
+		return err
+	}
+	if err := k.db.ApplyNoSyncWait(b, pebble.Sync); err != nil {
+		return err
+	}
+	k.show(writes)
+	if err := b.SyncWait(); err != nil {
+		// Readers have seen the write, so they must end with it. Commit does the same.
+		k.options.Logger.Fatalf("syncing the journal: %v", err)
+	}
+	return nil
+}
+
+// show lets reads see all that has been applied.
+func (k *kv) show(writes []write) {
+	view := k.db.NewSnapshot()
+	k.viewMu.Lock()
+	view, k.view = k.view, view
+	k.viewMu.Unlock()
+	_ = view.Close() // it fails only if closed twice
+	for _, w := range writes {
+		if w.shown != nil {
+			w.shown()
+		}
+	}
+}
+
+// write joins the next commit and waits for it. A caller that stops waiting
+// leaves its write in the group, which goes on without it.
+func (k *kv) write(ctx context.Context, w write) error {
+	g, err := k.join(ctx, w)
+	if err != nil {
+		w.end(err)
+		return err
+	}
+	return k.await(ctx, g)
+}
+
+// await waits for a commit. It starts the commit if that has only held writes.
+func (k *kv) await(ctx context.Context, g *group) error {
+	select {
+	case <-g.done:
+		return g.err
+	default:
+		k.nudge()
+	}
+	select {
+	case <-g.done:
+		return g.err
+	case <-k.disk.stall():
+		return store.ErrFull
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (k *kv) join(ctx context.Context, w write) (*group, error) {
+	if k.disk.isStalled() {
+		return nil, store.ErrFull
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.closed.Load() {
+		return nil, errClosed
+	}
+	if k.next == nil {
+		k.next = &group{done: make(chan struct{})}
+	}
+	k.next.writes, k.next.held = append(k.next.writes, w), k.next.held+w.held
+	if k.next.held > maxHeld {
+		k.nudge()
+	}
+	return k.next, nil
+}
+
+func (k *kv) nudge() {
+	select {
+	case k.arrived <- struct{}{}:
+	default:
+	}
 }

@@ -26,6 +26,8 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +35,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/kiln-log/kiln/internal/store"
@@ -109,15 +112,16 @@ func open(fsys vfs.FS, dir string, logger *slog.Logger, hooks Hooks) (_ *DB, err
 
 	files := newFolders(fsys, dir)
 	disk := newDisk(fsys, dir, logger)
-	db := &DB{disk: disk, objects: &objects{folders: files, guard: disk.guard, rebuildable: hooks.Rebuildable}, close: sync.OnceValue(closeAll)}
+	db := &DB{disk: disk, objects: &objects{folders: files, disk: disk, rebuildable: hooks.Rebuildable}, close: sync.OnceValue(closeAll)}
 	lock, err := db.lockFolder()
 	if err != nil {
 		return nil, err
 	}
 	closers = append(closers, lock.Close)
-	if hooks.MakeRoom != nil {
-		closers = append(closers, disk.guard.watch(func(ctx context.Context) error { return hooks.MakeRoom(ctx, db.objects) }))
-	}
+	look := func(ctx context.Context) { disk.look(ctx, hooks.MakeRoom, db.objects) }
+	look(context.Background())
+	stopLooking := every(idlePoll, look)
+	closers = append(closers, func() error { stopLooking(); return nil })
 	items, err := openKV(disk, files, QueuePath, queueOptions())
 	if err != nil {
 		return nil, err
@@ -135,8 +139,6 @@ func open(fsys vfs.FS, dir string, logger *slog.Logger, hooks Hooks) (_ *DB, err
 		return nil, err
 	}
 	db.records = newRecords(records)
-	items.start(nil)
-	records.start(cleanUpExpired)
 	return db, nil
 }
 
@@ -146,21 +148,17 @@ func (db *DB) lockFolder() (io.Closer, error) {
 	files := db.objects.folders
 	text, err := db.objects.read(formatFile)
 	isNew := errors.Is(err, store.ErrNotFound)
-	if !isNew {
-		if err != nil {
-			return nil, err
-		}
-		if err := checkFormat(string(text)); err != nil {
-			return nil, err
-		}
+	if err == nil {
+		err = checkFormat(string(text))
+	}
+	if err != nil && !isNew {
+		return nil, err
 	}
 	if err := files.create(TempPath); err != nil {
 		return nil, cannotWrite(err, "choose a folder that this user can write to")
 	}
-	lock, err := lockFile(files.fs, files.root)
-	if errors.Is(err, errInUse) {
-		return nil, fmt.Errorf("%w; stop that one, or choose another folder", err)
-	} else if err != nil {
+	lock, err := lockFile(files.fs, files.root, "; stop that one, or choose another folder")
+	if err != nil {
 		return nil, err
 	}
 	leftovers, err := files.fs.List(files.path(TempPath))
@@ -176,14 +174,13 @@ func (db *DB) lockFolder() (io.Closer, error) {
 	return lock, nil
 }
 
-var errInUse = errors.New("another process is using it")
-
-func lockFile(fsys vfs.FS, dir string) (io.Closer, error) {
+// lockFile adds advice to its error if another process has the lock.
+func lockFile(fsys vfs.FS, dir, advice string) (io.Closer, error) {
 	lock, err := fsys.Lock(fsys.PathJoin(dir, DatabasesPath, "LOCK"))
 	if errors.As(err, new(*fs.PathError)) {
 		return nil, cannotWrite(err, "run kiln as the folder's owner")
 	} else if err != nil {
-		return nil, fmt.Errorf("%w (%w)", errInUse, err)
+		return nil, fmt.Errorf("another process is using it (%w)%s", err, advice)
 	}
 	return lock, nil
 }
@@ -214,7 +211,7 @@ func (db *DB) Store() store.Store {
 	return store.Store{
 		Objects: db.objects, Queue: db.queue, State: db.state, Records: db.records,
 		SpillOver: spillOver, Interval: interval,
-		Trouble: db.trouble, LowOnRoom: db.disk.guard.low, Sync: db.sync, Draft: db.objects.draft,
+		Trouble: db.trouble, LowOnRoom: db.disk.low, Sync: db.sync, Draft: db.objects.draft,
 	}
 }
 
@@ -224,25 +221,19 @@ func (db *DB) sync(ctx context.Context, log string, key store.QueueKey) error {
 	if queued, err := db.queue.sync(ctx, log, key); queued {
 		return err
 	}
-	return db.records.kv.sync(ctx)
+	// An empty write ends once every earlier one has had its sync.
+	return db.records.kv.write(ctx, write{lazy: true, fill: func(*pebble.Batch) error { return nil }})
 }
-
-// fullFor is how long a file that found no room counts as trouble. A round tries
-// again sooner than that.
-const fullFor = 5 * time.Second
 
 // trouble puts first what needs more than room to put it right.
 func (db *DB) trouble() error {
 	if err := cmp.Or(db.disk.damage.Load(), db.objects.failed.Load()); err != nil {
 		return *err
 	}
-	if err := db.disk.guard.refusal(); err != nil {
-		return err
-	}
-	if at := db.objects.fullAt.Load(); db.disk.isStalled() || at != nil && time.Since(*at) < fullFor {
+	if db.disk.isStalled() {
 		return fmt.Errorf("%w: writes wait until there is room", store.ErrFull)
 	}
-	return nil
+	return db.disk.refusal()
 }
 
 // Close finishes the writes under way and lets go of the folder. It gives up on those
@@ -256,3 +247,78 @@ func (db *DB) Close() error {
 	}
 	return err
 }
+
+// Locate returns the data folder whose public/ or private/ holds a path, and the path's
+// key in it. The path needn't exist yet. dir is empty if no data folder holds it.
+func Locate(path string) (dir, key string, err error) {
+	path = filepath.Clean(path)
+	if !filepath.IsAbs(path) {
+		// The system takes ".." from the real working folder, whatever link led there.
+		wd, err := os.Getwd()
+		if err != nil {
+			return "", "", err
+		}
+		path = filepath.Join(followLinks(wd), path)
+	}
+	// A link may lead into a data folder, and a data folder's own parts may be links.
+	for _, path := range []string{followLinks(path), path} {
+		for part := path; part != filepath.Dir(part); part = filepath.Dir(part) {
+			parent, name := filepath.Dir(part), strings.ToLower(filepath.Base(part))
+			if (name == "public" || name == "private") && isDataFolder(parent) {
+				return parent, name + filepath.ToSlash(path[len(part):]), nil
+			}
+		}
+	}
+	return "", "", nil
+}
+
+// followLinks resolves as much of an absolute path as exists.
+func followLinks(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	} else if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(followLinks(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// isDataFolder goes by any of the parts that only a data folder has, as some may be lost.
+func isDataFolder(dir string) bool {
+	return slices.ContainsFunc([]string{formatFile, DatabasesPath, SeedPath}, func(part string) bool {
+		_, err := os.Stat(filepath.Join(dir, filepath.FromSlash(part)))
+		return err == nil
+	})
+}
+
+// Lock keeps other processes out of a data folder, without opening it.
+func Lock(dir string) (io.Closer, error) {
+	lock, err := lockFile(vfs.Default, dir, "")
+	if errors.Is(err, fs.ErrNotExist) {
+		// The databases are lost, so the folder's logs halt if it is started.
+		return io.NopCloser(nil), nil
+	}
+	return lock, err
+}
+
+// Peek returns a data folder's Objects and State, for reading only. It takes no lock,
+// so it works beside a server, and the State is as it was at the call.
+func Peek(dir string, logger *slog.Logger) (store.Store, error) {
+	files := newFolders(unlocked{vfs.Default}, dir)
+	disk := newDisk(files.fs, dir, logger)
+	peeked := store.Store{Objects: &objects{folders: files, disk: disk}, State: new(state)}
+	options := &pebble.Options{ReadOnly: true}
+	setCommonOptions(options, disk, QueuePath)
+	db, err := pebble.Open(files.path(QueuePath), options)
+	if _, statErr := os.Stat(files.path(QueuePath)); err != nil && absent(statErr) || errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return peeked, nil
+	} else if err != nil {
+		return peeked, fmt.Errorf("reading %s: %w; try again, and if it is damaged, see kiln recover --help", files.path(QueuePath), err)
+	}
+	view := db.NewSnapshot()
+	peeked.State, err = loadState(&kv{name: QueuePath, disk: disk, view: view})
+	return peeked, errors.Join(err, view.Close(), db.Close())
+}
+
+type unlocked struct{ vfs.FS }
+
+func (unlocked) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }

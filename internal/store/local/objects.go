@@ -15,7 +15,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -26,28 +25,21 @@ import (
 // objects keeps each object as a plain file, named by its key.
 type objects struct {
 	*folders
-	guard       *guard
+	disk        *disk
 	rebuildable func(key string) bool // may be nil
-	// fullAt is when a write last found no room.
-	fullAt atomic.Pointer[time.Time]
-	temps  atomic.Uint64
+	temps       atomic.Uint64
 	// drafts maps a key to the *draft that its Put may use.
 	drafts sync.Map
 	// A key's lock is held from the check of a condition until the write is
 	// durable, so no reader here sees a file that a power cut could take back.
-	locks [1024]sync.RWMutex
-	// Derived data has locks of its own, so that no round waits for one of its syncs.
-	derivedLocks [256]sync.RWMutex
+	// There are enough that a round seldom waits for the sync of another's file.
+	locks [1 << 14]sync.RWMutex
 }
 
 func (o *objects) isDerived(key string) bool { return o.rebuildable != nil && o.rebuildable(key) }
 
 func (o *objects) lock(key string) *sync.RWMutex {
-	locks := o.locks[:]
-	if o.isDerived(key) {
-		locks = o.derivedLocks[:]
-	}
-	return &locks[xxhash.Sum64String(key)%uint64(len(locks))]
+	return &o.locks[xxhash.Sum64String(key)%uint64(len(o.locks))]
 }
 
 // isObject reports whether a name can be an object, or a folder of objects. It
@@ -80,23 +72,29 @@ func (o *objects) Get(_ context.Context, key string) ([]byte, string, error) {
 	return data, etagOf(data), nil
 }
 
+// read returns [store.ErrNotFound] unless there is a file with that key.
 func (o *objects) read(key string) ([]byte, error) {
-	f, err := o.fs.Open(o.path(key))
+	data, err := readFile(o.fs, o.path(key))
 	if absent(err) {
 		return nil, fmt.Errorf("%.200q: %w", key, store.ErrNotFound)
-	} else if err != nil {
+	}
+	return data, err
+}
+
+// readFile takes a folder for a file that doesn't exist.
+func readFile(fsys vfs.FS, name string) ([]byte, error) {
+	f, err := fsys.Open(name)
+	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
 	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	} else if info.IsDir() {
-		return nil, fmt.Errorf("%.200q: %w", key, store.ErrNotFound)
+	if err != nil || info.IsDir() {
+		return nil, cmp.Or(err, fs.ErrNotExist)
 	}
 	data := make([]byte, info.Size())
 	if _, err := io.ReadFull(f, data); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", key, err)
+		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
 	return data, nil
 }
@@ -110,17 +108,19 @@ func (o *objects) Put(ctx context.Context, key string, object store.Object, etag
 	// A spilled body comes before its item, so its ticket is admitted here.
 	if strings.HasPrefix(key, store.SpillsPrefix) {
 		needs := roomFor(1, len(object.Data)).plus(room{int64(len(object.Data)), 1})
-		if err := o.guard.admit(needs, 0); err != nil {
+		if err := o.disk.admit(needs, 0); err != nil {
 			return "", err
 		}
-		o.guard.count(needs)
-		defer o.guard.count(needs.times(-1))
+		o.disk.count(needs)
+		defer o.disk.count(needs.times(-1))
 	}
-	if err := o.swap(key, object.Data, etag); err != nil {
-		if IsFull(err) && !o.isDerived(key) {
-			o.fullAt.Store(new(time.Now()))
-			err = fmt.Errorf("%w: %w", store.ErrFull, err)
-		}
+	// Derived data stops growing well before new entries would be refused.
+	if o.isDerived(key) && o.disk.low() {
+		return "", fmt.Errorf("writing %s: %w: the room that is left is kept for entries", key, store.ErrFull)
+	}
+	if err := o.swap(key, object.Data, etag); IsFull(err) {
+		return "", fmt.Errorf("writing %s: %w: %w", key, store.ErrFull, err)
+	} else if err != nil {
 		return "", fmt.Errorf("writing %s: %w", key, err)
 	}
 	return etagOf(object.Data), nil
@@ -134,10 +134,6 @@ func (o *objects) swap(key string, data []byte, etag string) error {
 	old, err := o.read(key)
 	switch missing := errors.Is(err, store.ErrNotFound); {
 	case missing && etag == "", err == nil && etag == etagOf(old):
-		// Derived data stops growing well before new entries would be refused.
-		if o.isDerived(key) && o.guard.low() {
-			return fmt.Errorf("%w: the room that is left is kept for entries", store.ErrFull)
-		}
 		return o.write(key, data)
 	case missing:
 		return store.ErrConflict
@@ -152,14 +148,11 @@ func (o *objects) swap(key string, data []byte, etag string) error {
 // write puts a file in place whole. A crash leaves the old file or the new one,
 // and perhaps a temporary file, which the next Open removes.
 func (o *objects) write(key string, data []byte) error {
-	temp, drafted := o.takeDraft(key, data)
-	if !drafted {
-		var err error
-		if temp, err = o.writeTemp(key, data); err != nil {
-			return err
-		}
+	temp, err := o.takeDraft(key, data)
+	if err != nil {
+		return err
 	}
-	err := o.change(path.Dir(key), func() error { return o.fs.Rename(temp, o.path(key)) })
+	err = o.change(path.Dir(key), func() error { return o.fs.Rename(temp, o.path(key)) })
 	if err != nil {
 		_ = o.fs.Remove(temp)
 	}
@@ -184,60 +177,47 @@ func (o *objects) writeTemp(key string, data []byte) (string, error) {
 	return temp, err
 }
 
-func (o *objects) List(ctx context.Context, prefix, after string, limit int) ([]store.Listed, error) {
-	var listed []store.Listed
-	var walk func(dir string) error
-	walk = func(dir string) error {
-		names, err := o.fs.List(o.path(dir))
-		if absent(err) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		// A name sorts as itself if it is a file, and with a slash if a folder.
-		// Trying it in both places saves a Stat of the names that aren't reached.
-		var keys []string
-		for _, name := range names {
-			key := dir + name
-			if !strings.HasPrefix(key, prefix) || !isObject(key) {
-				continue
-			}
-			if key > after {
-				keys = append(keys, key)
-			}
-			if key += "/"; key > after || strings.HasPrefix(after, key) {
-				keys = append(keys, key)
-			}
-		}
-		slices.Sort(keys)
-		for _, key := range keys {
-			if len(listed) >= limit || ctx.Err() != nil {
-				return ctx.Err()
-			}
-			info, err := o.fs.Stat(o.path(key))
-			switch {
-			case absent(err):
-			case err != nil:
-				return err
-			case info.IsDir() != strings.HasSuffix(key, "/"):
-			case info.IsDir():
-				if err := walk(key); err != nil {
-					return err
-				}
-			default:
-				listed = append(listed, store.Listed{Key: key, Modified: info.ModTime(), Size: info.Size()})
-			}
-		}
-		return nil
-	}
+func (o *objects) List(ctx context.Context, prefix, after string, limit int) (listed []store.Listed, err error) {
 	dir, _ := path.Split(prefix)
 	if dir != "" && !isObject(dir[:len(dir)-1]) {
 		return nil, nil
 	}
-	if err := walk(dir); err != nil {
-		return nil, fmt.Errorf("listing %s: %w", prefix, err)
+	names, err := o.fs.List(o.path(dir))
+	if err != nil && !absent(err) {
+		return nil, fmt.Errorf("listing %s: %w", dir, err)
 	}
-	return listed, nil
+	// A name sorts as itself if it is a file, and with a slash if a folder.
+	// Trying it in both places saves a Stat of the names that aren't reached.
+	var keys []string
+	for _, name := range names {
+		if key := dir + name; strings.HasPrefix(key, prefix) && isObject(key) {
+			keys = append(keys, key, key+"/")
+		}
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		asFolder := strings.HasSuffix(key, "/")
+		if len(listed) >= limit || ctx.Err() != nil {
+			break
+		} else if key <= after && !(asFolder && strings.HasPrefix(after, key)) {
+			continue
+		}
+		switch info, err := o.fs.Stat(o.path(key)); {
+		case absent(err):
+		case err != nil:
+			return nil, fmt.Errorf("listing %s: %w", dir, err)
+		case info.IsDir() != asFolder:
+		case asFolder:
+			inside, err := o.List(ctx, key, after, limit-len(listed))
+			if err != nil {
+				return nil, err
+			}
+			listed = append(listed, inside...)
+		default:
+			listed = append(listed, store.Listed{Key: key, Modified: info.ModTime(), Size: info.Size()})
+		}
+	}
+	return listed, ctx.Err()
 }
 
 func (o *objects) Delete(ctx context.Context, keys []string) error {
@@ -277,7 +257,7 @@ type draft struct {
 // draft implements [store.Store.Draft]. Whatever fails here, the Put meets again.
 func (o *objects) draft(key string, data []byte) (discard func()) {
 	// On a disk that is low on room, only rounds that have committed may take any.
-	if !isObject(key) || o.guard.low() {
+	if !isObject(key) || o.disk.low() {
 		return func() {}
 	}
 	// A new folder takes a sync of its own. While it is empty, no reader can tell.
@@ -291,7 +271,7 @@ func (o *objects) draft(key string, data []byte) (discard func()) {
 	}
 	d := &draft{temp, data}
 	if _, taken := o.drafts.LoadOrStore(key, d); taken {
-		return func() { _ = o.fs.Remove(temp) }
+		_ = o.fs.Remove(temp)
 	}
 	return func() {
 		if o.drafts.CompareAndDelete(key, d) {
@@ -300,11 +280,11 @@ func (o *objects) draft(key string, data []byte) (discard func()) {
 	}
 }
 
-// takeDraft hands over the draft of a key, if there is one with those bytes.
-func (o *objects) takeDraft(key string, data []byte) (temp string, ok bool) {
+// takeDraft hands over the draft of a key. It writes one if none has those bytes.
+func (o *objects) takeDraft(key string, data []byte) (temp string, err error) {
 	found, _ := o.drafts.Load(key)
 	if d, ok := found.(*draft); ok && bytes.Equal(d.data, data) && o.drafts.CompareAndDelete(key, d) {
-		return d.temp, true
+		return d.temp, nil
 	}
-	return "", false
+	return o.writeTemp(key, data)
 }

@@ -1,10 +1,10 @@
 package local
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -74,24 +74,15 @@ func (l pebbleLogger) Fatalf(format string, args ...any) {
 type compactions struct {
 	opened, running atomic.Bool
 
-	stop     chan struct{}
-	granting sync.WaitGroup
+	stop func()
 }
 
 // Register starts the loop that grants the compactions which were turned away.
 func (c *compactions) Register(_ int, db pebble.DBForCompaction) {
-	c.stop = make(chan struct{})
-	c.granting.Go(func() {
-		for ticks := time.Tick(100 * time.Millisecond); ; {
-			select {
-			case <-c.stop:
-				return
-			case <-ticks:
-			}
-			if ok, grant := c.TrySchedule(); ok {
-				if waiting, _ := db.GetWaitingCompaction(); !waiting || !db.Schedule(grant) {
-					grant.Done()
-				}
+	c.stop = every(100*time.Millisecond, func(context.Context) {
+		if ok, grant := c.TrySchedule(); ok {
+			if waiting, _ := db.GetWaitingCompaction(); !waiting || !db.Schedule(grant) {
+				grant.Done()
 			}
 		}
 	})
@@ -99,9 +90,7 @@ func (c *compactions) Register(_ int, db pebble.DBForCompaction) {
 
 func (c *compactions) Unregister() {
 	if c.opened.Store(false); c.stop != nil {
-		close(c.stop)
-		c.granting.Wait()
-		c.stop = nil
+		c.stop()
 	}
 }
 

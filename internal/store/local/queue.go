@@ -69,7 +69,7 @@ func queueKey(b []byte, log string, key store.QueueKey) []byte {
 func loadQueue(k *kv, measure func([]byte) (int, int)) (*queue, error) {
 	q := &queue{kv: k, measure: measure, logs: map[string]*logQueue{}}
 	return q, k.each(queueTable, func(key, value []byte) error {
-		log, rest, _ := bytes.Cut(key, []byte{0})
+		log, rest, _ := bytes.Cut(key[1:], []byte{0})
 		if len(rest) != store.QueueKeySize {
 			return fmt.Errorf("a key is %w: %.100q", errMalformed, key)
 		}
@@ -99,7 +99,7 @@ func (q *queue) count(l *logQueue, shard uint8, entry queued, sign int) {
 		}
 		l.items += sign
 		l.bytes += sign * entry.size
-		q.kv.disk.guard.count(needs.times(int64(sign)))
+		q.kv.disk.count(needs.times(int64(sign)))
 	}
 }
 
@@ -154,7 +154,7 @@ func (q *queue) Put(ctx context.Context, log string, item store.Item) error {
 	}
 	// The item is in line before a scan can see it, so any head that lists it is
 	// behind it in the journal.
-	entry.commit, err = q.kv.join(ctx, write{fill: fill, held: len(item.Value)}, q.kv.disk.stall())
+	entry.commit, err = q.kv.join(ctx, write{fill: fill, held: len(item.Value)})
 	finish(err)
 	return err
 }
@@ -172,7 +172,7 @@ func (q *queue) sync(ctx context.Context, log string, key store.QueueKey) (found
 	if commit == nil {
 		return found, nil
 	}
-	return true, q.kv.hurry(ctx, commit)
+	return true, q.kv.await(ctx, commit)
 }
 
 // admit counts an item in, if the queue and the disk have room for it. It reports
@@ -181,7 +181,7 @@ func (q *queue) admit(log string, item store.Item, entry queued, spilled bool) (
 	counted := item.Key.Shard < store.MaxShards
 	// To refuse an item whose body was admitted would leave that on the disk for nothing.
 	if counted && !spilled {
-		if err := q.kv.disk.guard.admit(entry.needs, diskPoll); err != nil {
+		if err := q.kv.disk.admit(entry.needs, diskPoll); err != nil {
 			return nil, false, err
 		}
 	}
@@ -195,66 +195,43 @@ func (q *queue) admit(log string, item store.Item, entry queued, spilled bool) (
 	return l, q.canCache(item), nil
 }
 
-func (q *queue) Scan(_ context.Context, log string, after store.QueueKey, limit int) ([]store.Item, store.QueueKey, bool, error) {
+func (q *queue) Scan(ctx context.Context, log string, after store.QueueKey, limit int) ([]store.Item, store.QueueKey, bool, error) {
 	q.mu.Lock()
 	shard := q.of(log).shards[after.Shard]
 	i, found := search(shard, after.ID)
 	if found {
 		i++
 	}
-	items := make([]store.Item, 0, max(min(limit, len(shard)-i), 0))
-	for size := 0; i < len(shard) && len(items) < limit && size < pageBytes; i++ {
+	keys := make([]store.QueueKey, 0, max(min(limit, len(shard)-i), 0))
+	for size := 0; i < len(shard) && len(keys) < limit && size < pageBytes; i++ {
 		after.ID = shard[i].id
-		items = append(items, store.Item{Key: after, Value: shard[i].value})
-		size += shard[i].size
+		keys, size = append(keys, after), size+shard[i].size
 	}
 	q.mu.Unlock()
-	if err := q.fetch(log, items); err != nil {
-		return nil, store.QueueKey{}, false, err
+	values, err := q.Get(ctx, log, keys)
+	items := make([]store.Item, 0, len(values))
+	for j, value := range values {
+		if value != nil {
+			items = append(items, store.Item{Key: keys[j], Value: value})
+		}
 	}
-	return slices.DeleteFunc(items, lacksValue), after, i == len(shard), nil
+	return items, after, i == len(shard), err
 }
 
 func (q *queue) Get(_ context.Context, log string, keys []store.QueueKey) ([][]byte, error) {
-	items := make([]store.Item, len(keys))
+	values := make([][]byte, len(keys))
+	var uncached []int
 	q.mu.Lock()
 	l := q.of(log)
 	for i, key := range keys {
-		items[i].Key = key
-		if j, found := search(l.shards[key.Shard], key.ID); found {
-			items[i].Value = l.shards[key.Shard][j].value
+		if j, found := search(l.shards[key.Shard], key.ID); found && l.shards[key.Shard][j].value != nil {
+			values[i] = l.shards[key.Shard][j].value
+		} else {
+			uncached = append(uncached, i)
 		}
 	}
 	q.mu.Unlock()
-	if err := q.fetch(log, items); err != nil {
-		return nil, err
-	}
-	values := make([][]byte, len(keys))
-	for i, item := range items {
-		values[i] = item.Value
-	}
-	return values, nil
-}
-
-func lacksValue(item store.Item) bool { return item.Value == nil }
-
-// fetch reads from disk the values that items lack. An absent one stays nil.
-func (q *queue) fetch(log string, items []store.Item) error {
-	if !slices.ContainsFunc(items, lacksValue) {
-		return nil
-	}
-	return q.kv.read(nil, nil, func(it *pebble.Iterator) error {
-		for i, item := range items {
-			if lacksValue(item) {
-				value, err := find(it, queueKey(nil, log, item.Key))
-				if err != nil {
-					return err
-				}
-				items[i].Value = bytes.Clone(value)
-			}
-		}
-		return nil
-	})
+	return values, q.kv.get(values, uncached, func(b []byte, i int) []byte { return queueKey(b, log, keys[i]) })
 }
 
 func (q *queue) Delete(ctx context.Context, log string, keys []store.QueueKey) error {
@@ -264,10 +241,9 @@ func (q *queue) Delete(ctx context.Context, log string, keys []store.QueueKey) e
 	return q.kv.write(ctx, write{
 		lazy: true,
 		fill: func(b *pebble.Batch) error {
-			var buf []byte
+			var buf [maxKey]byte
 			for _, key := range keys {
-				buf = queueKey(buf[:0], log, key)
-				if err := b.Delete(buf, nil); err != nil {
+				if err := b.Delete(queueKey(buf[:0], log, key), nil); err != nil {
 					return err
 				}
 			}
@@ -285,7 +261,7 @@ func (q *queue) remove(log string, keys []store.QueueKey) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.of(log)
-	var touched [len(l.shards)]bool
+	touched := map[uint8]bool{}
 	for _, key := range keys {
 		shard := l.shards[key.Shard]
 		if i, found := search(shard, key.ID); found && shard[i].size > 0 {
@@ -294,8 +270,6 @@ func (q *queue) remove(log string, keys []store.QueueKey) {
 		}
 	}
 	for n := range touched {
-		if touched[n] {
-			l.shards[n] = slices.DeleteFunc(l.shards[n], func(entry queued) bool { return entry.size == 0 })
-		}
+		l.shards[n] = slices.DeleteFunc(l.shards[n], func(entry queued) bool { return entry.size == 0 })
 	}
 }

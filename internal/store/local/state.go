@@ -38,7 +38,7 @@ type slot struct {
 func loadState(k *kv) (*state, error) {
 	s := &state{kv: k, slots: map[slotKey]*slot{}}
 	return s, k.each(stateTable, func(key, value []byte) error {
-		log, name, _ := bytes.Cut(key, []byte{0})
+		log, name, _ := bytes.Cut(key[1:], []byte{0})
 		size, n := binary.Uvarint(value)
 		if n <= 0 || size > uint64(len(value)-n) {
 			return fmt.Errorf("the %.20q of log %.64q is %w", name, log, errMalformed)
