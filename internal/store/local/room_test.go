@@ -300,3 +300,46 @@ func TestTroubleLastsAsLongAsTheDiskIsFull(t *testing.T) {
 	must.Eventually(t, "the trouble is over", func() bool { return s.Store.Trouble() == nil })
 	s.add("entry")
 }
+
+func TestTheBoundOnSupersededBundlesOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	disk, entries := newSmallDisk(t, plenty, plenty), largest(0, 246)
+	for i, size := range []int{240, 241, 242, 243, 244, 245, 246} {
+		s, from := startSite(t, disk, disk.dir, 1), size-1
+		if i == 0 {
+			s.add(entries[:120]...)
+			from = 120
+		}
+		s.add(entries[from:size]...)
+		if held := superseded(disk, int64(size)); held > 64<<20 {
+			t.Fatalf("at size %d the superseded bundles take %d MiB", size, held>>20)
+		}
+		s.stop()
+	}
+}
+
+func TestALowDiskIsCleanedUpForEveryLogWhateverItsNameAndKind(t *testing.T) {
+	t.Parallel()
+	fsys, rows := vfs.NewMem(), map[string]string{"a": "entries", "a-b": "data", "a0": "entries", "b": "data"}
+	db := openOn(t, fsys, "data")
+	for log, row := range rows {
+		files := map[string]string{"checkpoint": "example.com/log\n3\n" + strings.Repeat("A", 43) + "=\n\n— example.com/log AAAAAAAAAAAA\n"}
+		for width := 1; width <= 4; width++ {
+			files[fmt.Sprintf("tile/%s/000.p/%d", row, width)], files[fmt.Sprint("tile/0/000.p/", width)] = "bundle", "tile"
+		}
+		for path, data := range files {
+			must.Get(db.objects.Put(t.Context(), store.PublicKey(log, path), store.Object{Data: []byte(data)}, ""))
+		}
+	}
+	must.OK(t, db.Close())
+	openOn(t, lowDisk{fsys}, "data")
+	for log, row := range rows {
+		for _, row := range []string{"0", row} {
+			// The round from 2 to 3 may be unfinished, and so may the one from 3 to 4.
+			widths := must.Get(fsys.List("data/" + store.PublicKey(log, "tile/"+row+"/000.p")))
+			if slices.Sort(widths); !slices.Equal(widths, []string{"2", "3", "4"}) {
+				t.Errorf("row %s of log %s has the widths %v", row, log, widths)
+			}
+		}
+	}
+}
