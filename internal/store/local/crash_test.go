@@ -72,7 +72,7 @@ func serveOn(t *testing.T, fsys vfs.FS, ledger *logtest.Ledger) (url string, sto
 }
 
 func TestAPowerCutLosesNothingThatWasAcknowledged(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 1))
@@ -84,7 +84,12 @@ func TestAPowerCutLosesNothingThatWasAcknowledged(t *testing.T) {
 				unsynced, cutSeed := []int{0, 0, 50}[random.IntN(3)], random.Uint64()
 				powered, cut := context.WithCancel(t.Context())
 				next := make(chan *machine, 1)
-				url, stop := serveOn(t, before(m, func(errorfs.Op) error {
+				// On a disk that is low on room, each start and each round deletes tiles.
+				var disk vfs.FS = m
+				if seed >= 8 {
+					disk = lowDisk{m}
+				}
+				url, stop := serveOn(t, before(disk, func(errorfs.Op) error {
 					if left.Add(-1) == 0 {
 						cut()
 						next <- m.afterPowerCut(unsynced, cutSeed)

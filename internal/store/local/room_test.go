@@ -304,13 +304,10 @@ func TestTroubleLastsAsLongAsTheDiskIsFull(t *testing.T) {
 func TestTheBoundOnSupersededBundlesOutlastsARestart(t *testing.T) {
 	t.Parallel()
 	disk, entries := newSmallDisk(t, plenty, plenty), largest(0, 246)
-	for i, size := range []int{240, 241, 242, 243, 244, 245, 246} {
-		s, from := startSite(t, disk, disk.dir, 1), size-1
-		if i == 0 {
-			s.add(entries[:120]...)
-			from = 120
-		}
-		s.add(entries[from:size]...)
+	sizes := []int{0, 60, 120, 180, 240, 241, 242, 243, 244, 245, 246}
+	for i, size := range sizes[1:] {
+		s := startSite(t, disk, disk.dir, 1)
+		s.add(entries[sizes[i]:size]...)
 		if held := superseded(disk, int64(size)); held > 64<<20 {
 			t.Fatalf("at size %d the superseded bundles take %d MiB", size, held>>20)
 		}

@@ -99,6 +99,8 @@ func interruptUnderLoad(t *testing.T, binary, dir string, rounds int, interrupt 
 }
 
 func killingItUnderLoadLosesNothing(t *testing.T, binary, dir string) {
+	// Only the first start has anything to say: that it made the seed and the logs.
+	logtest.ServeFor(t, binary, dir).Kill()
 	interruptUnderLoad(t, binary, dir, 200, func(p *logtest.Process) {
 		if stderr := p.Kill(); stderr != "" {
 			t.Fatalf("before it was killed, it said: %s", stderr)
