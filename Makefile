@@ -1,5 +1,5 @@
-# make run and make test need only Go. make lint and make e2e also need the tools
-# that .ci/tools installs.
+# make run and make test need only Go. make lint, make e2e and make dist also need the
+# tools that .ci/tools installs.
 
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/.tools/env/bin:$(CURDIR)/internal/test/e2e/lambda/node_modules/.bin:$(PATH)
 
@@ -18,8 +18,22 @@ run: build
 install:
 	CGO_ENABLED=0 go install $(GO_FLAGS) ./internal/cmd/kiln
 
+# A package's version must start with a digit, which a commit's name may not.
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+PACKAGE_VERSION = $(if $(filter v%,$(VERSION)),$(VERSION:v%=%),0.0.0+$(VERSION))
+
+# The last release stays whole if this one fails. The functions go first, as a bad
+# config fails them at once.
 dist:
-	go run ./internal/cmd/dist $(ARGS)
+	@command -v goreleaser >/dev/null || { echo "make dist needs GoReleaser 2.11; .ci/tools installs it" >&2; exit 2; }
+	rm -rf bin/functions
+	$(MAKE) build-AddEntryFunction ARTIFACTS_DIR=bin/functions/add-entry
+	$(MAKE) build-SequencerFunction ARTIFACTS_DIR=bin/functions/sequencer
+	$(MAKE) build-WitnessFunction ARTIFACTS_DIR=bin/functions/witness
+	umask 022; TZ=UTC VERSION="$(VERSION)" PACKAGE_VERSION="$(PACKAGE_VERSION)" PLATFORMS="$(PLATFORMS)" goreleaser release --snapshot --clean
+	rm -rf dist
+	mkdir dist
+	cd bin/release && cp SHA256SUMS $$(awk '{ print $$2 }' SHA256SUMS) ../../dist
 
 # Writes docs/reference/commands.md from the commands' own help.
 docs:
@@ -45,6 +59,7 @@ lint:
 	go vet -C internal/test/e2e/rekor/reference .
 	internal/explorer/node_modules/.bin/tsc -p internal/explorer
 	cfn-lint template.yaml
+	actionlint
 
 e2e:
 	go test -tags e2e -vet=off -count=1 -timeout 15m ./internal/test/e2e/...

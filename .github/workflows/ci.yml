@@ -38,6 +38,10 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26.x"
+      - uses: goreleaser/goreleaser-action@v6
+        with:
+          version: v2.11.2
+          install-only: true
       - run: make dist
       - uses: actions/upload-artifact@v4
         with:

@@ -67,11 +67,13 @@ func TestTheAPIPageGivesTheAnswersThatItShows(t *testing.T) {
 	part(t, out, `\A(`+strings.Join(answers, `\s*`)+`)\s*\z`)
 }
 
+const unitPath = "internal/cmd/kiln/package/kiln.service"
+
 // The unit's own commands run as written, in a folder that stands for the root.
 func TestTheSystemdUnitStartsReloadsAndKeepsItsKey(t *testing.T) {
 	root, address := t.TempDir(), logtest.FreeAddress(t)
-	unit := part(t, string(must.Read(t, must.Root(t), "docs/guides/local.md")), "^```ini\n(.*?)^```$")
-	moved := strings.NewReplacer("/usr/local/bin/kiln", installed, "/etc/", root+"/etc/", "/var/", root+"/var/", "127.0.0.1:8080", address, "$MAINPID", `"$(cat pid)"`)
+	unit := string(must.Read(t, must.Root(t), unitPath))
+	moved := strings.NewReplacer("/usr/bin/kiln", installed, "/etc/", root+"/etc/", "/var/", root+"/var/", "$KILN_FLAGS", "--listen "+address, "$MAINPID", `"$(cat pid)"`)
 	setting := func(name string) (script string) {
 		for _, m := range regexp.MustCompile(`(?m)^`+name+`=(.*)`).FindAllStringSubmatch(unit, -1) {
 			script += moved.Replace(m[1]) + "\n"
