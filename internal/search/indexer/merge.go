@@ -9,12 +9,8 @@ import (
 	"github.com/kiln-log/kiln/internal/search"
 )
 
-const (
-	// maxParts bounds the pages that a merge holds.
-	maxParts = 16
-	// smallMerge is the most pairs of a merge that may interrupt another.
-	smallMerge = 1 << 20
-)
+// maxParts bounds the pages that a merge holds.
+const maxParts = 16
 
 // nextMerge returns the first neighbours of a cover that make one segment, and as
 // many as can. Merging until there are none leaves one segment for each bit of the
@@ -59,8 +55,8 @@ func replace(cover []search.Segment, s search.Segment) []search.Segment {
 }
 
 // merge makes one segment of some of the statement's, from pages that are checked against
-// their roots, and publishes it. It calls between before it writes each file.
-func (r *run) merge(ctx context.Context, segments []search.Segment, between func() error) error {
+// their roots, and publishes it.
+func (r *run) merge(ctx context.Context, segments []search.Segment) error {
 	parts, total := make([]search.Part, len(segments)), max(pairsIn(segments), 1)
 	for i, s := range segments {
 		pages, err := s.Pages(r.fetch(ctx))
@@ -73,7 +69,7 @@ func (r *run) merge(ctx context.Context, segments []search.Segment, between func
 	}
 	merged, err := r.write(ctx, func(put search.Put) (search.Segment, error) {
 		return search.Merge(parts, func(path string, data []byte) error {
-			if err := between(); err != nil {
+			if err := r.keepUp(ctx); err != nil {
 				return err
 			}
 			return put(path, data)
@@ -87,32 +83,22 @@ func (r *run) merge(ctx context.Context, segments []search.Segment, between func
 	return r.publish(ctx, next)
 }
 
-// keepUp returns what indexes new entries in the course of a long merge of some of the
-// statement's segments, whenever a run of its own would have. It leaves those alone.
-func (r *run) keepUp(ctx context.Context, inUse []search.Segment) func() error {
-	return func() (err error) {
-		if r.lease.Lost() {
-			return errOvertaken
-		}
-		if time.Since(r.lookedAt) < r.pace.every {
-			return nil
-		}
-		// However long this takes, the long merge gets its turn.
-		defer func() { r.lookedAt = time.Now() }()
-		r.await(ctx, func() { err = r.look(ctx) })
-		if err == nil && r.extensionDue() {
-			err = r.extend(ctx, r.statement)
-		}
-		for err == nil {
-			cover := r.statement.Cover
-			parts := nextMerge(cover[before(cover, rangeOf(inUse).End):])
-			if parts == nil || pairsIn(parts) > smallMerge {
-				break
-			}
-			err = r.merge(ctx, parts, func() error { return nil })
-		}
-		return err
+// keepUp indexes new entries in the course of a long merge, whenever a run of its own
+// would have. That only adds segments or replaces a short one, which no merge takes.
+func (r *run) keepUp(ctx context.Context) (err error) {
+	if r.lease.Lost() {
+		return errOvertaken
 	}
+	if time.Since(r.lookedAt) < r.pace.every {
+		return nil
+	}
+	r.await(ctx, func() { err = r.look(ctx) })
+	if err == nil && r.extensionDue() {
+		err = r.extend(ctx, r.statement)
+	}
+	// However long that took, the merge gets its turn.
+	r.lookedAt = time.Now()
+	return err
 }
 
 // Merged reports whether a cover has no segments left to merge.

@@ -107,7 +107,7 @@ func (r *run) build(ctx context.Context, check bool) (more bool, err error) {
 		case r.extensionDue() && len(parts) < crowded:
 			step = func(ctx context.Context) error { return r.extend(ctx, r.statement) }
 		case parts != nil:
-			step = func(ctx context.Context) error { return r.merge(ctx, parts, r.keepUp(ctx, parts)) }
+			step = func(ctx context.Context) error { return r.merge(ctx, parts) }
 		case check:
 			step, check = r.scrub, false
 		default:
