@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"time"
@@ -55,7 +56,8 @@ func readKeys(s *Section, log *Log) {
 	}
 	log.KeyImplied = len(listed) > 0 && count(func(k Key) bool { return k.Algorithm == traits.Algorithm }) == 0
 	need(traits.Algorithm)
-	if (log.Witnesses != nil || log.Search != nil) && traits.Algorithm != checkpoint.Ed25519 {
+	followerSigns := slices.ContainsFunc(slices.Collect(maps.Values(log.Followers)), func(f Follower) bool { return f.Signs })
+	if (log.Witnesses != nil || followerSigns) && traits.Algorithm != checkpoint.Ed25519 {
 		need(checkpoint.Ed25519)
 	}
 	if postQuantum {

@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -49,7 +47,6 @@ func (r *reader) log(p pair) *Log {
 	log.Frozen = s.Bool("frozen", false)
 	log.Witnesses = File(s, "witnesses", s.parsePolicy)
 	readKind(s, log)
-	log.Search = readSearch(s, log)
 	readKeys(s, log)
 	s.close()
 	r.digest.Sum(log.Digest[:0])
@@ -91,40 +88,6 @@ func (s *Section) unique(key, value string) {
 		return
 	}
 	s.r.owners[key+" "+value] = s.what
-}
-
-func (s *Section) parsePolicy(name string, text []byte) *policy.Policy {
-	p, err := policy.Parse(name, text)
-	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			s.Errorf("witnesses", "has a mistake in its policy: %s", line)
-		}
-		return nil
-	}
-	for _, w := range p.Witnesses {
-		if fix := checkWitnessURL(w.URL); fix != "" {
-			s.Errorf("witnesses", "can't ask witness %.64q; %s in %s", w.Name, fix, name)
-		}
-	}
-	if len(p.Witnesses) == 0 {
-		return nil
-	}
-	return p
-}
-
-// checkWitnessURL says what to do about a URL that a log can't call. It never quotes
-// the URL, which may hold a password.
-func checkWitnessURL(text string) (fix string) {
-	u, err := url.Parse(text)
-	switch {
-	case text == "":
-		return "add its URL at the end of its line"
-	case err != nil, u.Scheme != "https" && u.Scheme != "http", u.Hostname() == "", u.User != nil, strings.ContainsAny(text, "?#"):
-		return "a witness's URL is its submission prefix, such as https://witness.example.org, with no user, query or fragment; correct it"
-	case strings.HasSuffix(u.Path, "/add-checkpoint"):
-		return "a witness's URL is its submission prefix; leave out /add-checkpoint"
-	}
-	return ""
 }
 
 func readKind(s *Section, log *Log) {

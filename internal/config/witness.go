@@ -1,6 +1,7 @@
 package config
 
 import (
+	"net/url"
 	"strings"
 
 	"github.com/kiln-log/kiln/internal/format/policy"
@@ -54,4 +55,39 @@ func readWitness(top *Section) *Witness {
 		return list
 	})
 	return w
+}
+
+// parsePolicy reads the policy of the witnesses that a log asks.
+func (s *Section) parsePolicy(name string, text []byte) *policy.Policy {
+	p, err := policy.Parse(name, text)
+	if err != nil {
+		for line := range strings.SplitSeq(err.Error(), "\n") {
+			s.Errorf("witnesses", "has a mistake in its policy: %s", line)
+		}
+		return nil
+	}
+	for _, w := range p.Witnesses {
+		if fix := checkWitnessURL(w.URL); fix != "" {
+			s.Errorf("witnesses", "can't ask witness %.64q; %s in %s", w.Name, fix, name)
+		}
+	}
+	if len(p.Witnesses) == 0 {
+		return nil
+	}
+	return p
+}
+
+// checkWitnessURL says what to do about a URL that a log can't call. It never quotes
+// the URL, which may hold a password.
+func checkWitnessURL(text string) (fix string) {
+	u, err := url.Parse(text)
+	switch {
+	case text == "":
+		return "add its URL at the end of its line"
+	case err != nil, u.Scheme != "https" && u.Scheme != "http", u.Hostname() == "", u.User != nil, strings.ContainsAny(text, "?#"):
+		return "a witness's URL is its submission prefix, such as https://witness.example.org, with no user, query or fragment; correct it"
+	case strings.HasSuffix(u.Path, "/add-checkpoint"):
+		return "a witness's URL is its submission prefix; leave out /add-checkpoint"
+	}
+	return ""
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/search"
+	"github.com/kiln-log/kiln/internal/search/settings"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/searchtest"
 )
@@ -110,8 +111,8 @@ func TestATypedTermIsSpelledAsLeavesHaveItOrRefused(t *testing.T) {
 
 func TestTheConfigSaysWhatIsIndexed(t *testing.T) {
 	dir := must.Dir(t, map[string][]byte{"roots.pem": testca.New("search", time.Now()).RootPEM()})
-	parse := func(settings string) (*config.Log, error) {
-		text := "logs:\n  a: {origin: example.com/a, writers: anyone, " + settings + "}\n"
+	parse := func(lines string) (*config.Log, error) {
+		text := "logs:\n  a: {origin: example.com/a, writers: anyone, " + lines + "}\n"
 		c, err := config.Parse(filepath.Join(dir, "logs.yaml"), []byte(text), kinds.All())
 		if err != nil {
 			return nil, err
@@ -119,10 +120,10 @@ func TestTheConfigSaysWhatIsIndexed(t *testing.T) {
 		return c.Logs[0], nil
 	}
 	none, own, listed := must.Get(parse("")), must.Get(parse("search: {}")), must.Get(parse("search: {fields: [b, a, b]}"))
-	if none.Search != nil || own.Search.Listed() != nil || !slices.Equal(listed.Search.Listed(), []string{"a", "b"}) {
-		t.Errorf("the rules are %v, %v and %v", none.Search, own.Search, listed.Search)
+	if settings.Rules(none) != nil || settings.Rules(own).Listed() != nil || !slices.Equal(settings.Rules(listed).Listed(), []string{"a", "b"}) {
+		t.Errorf("the rules are %v, %v and %v", settings.Rules(none), settings.Rules(own), settings.Rules(listed))
 	}
-	if none.Digest == own.Digest || own.Digest == listed.Digest || own.Search.Dir() == listed.Search.Dir() {
+	if none.Digest == own.Digest || own.Digest == listed.Digest || settings.Rules(own).Dir() == settings.Rules(listed).Dir() {
 		t.Error("a change of the rules doesn't show")
 	}
 	const ct = "kind: ct, ct: {roots: roots.pem, not_after_start: 2020-01-01, not_after_limit: 2021-01-01}, "
@@ -133,7 +134,7 @@ func TestTheConfigSaysWhatIsIndexed(t *testing.T) {
 	for i := range search.MaxFields + 1 {
 		many = append(many, fmt.Sprint("f", i))
 	}
-	for settings, want := range map[string]string{
+	for lines, want := range map[string]string{
 		"search: true":                                        "must be a set of",
 		"search: {field: [a]}":                                `did you mean "fields"`,
 		"search: {fields: user}":                              "needs a list of names",
@@ -145,7 +146,7 @@ func TestTheConfigSaysWhatIsIndexed(t *testing.T) {
 		ct + "search: {fields: [a]}":                          "has only the fields domain, sha256",
 		"search: {fields: [" + strings.Join(many, ",") + "]}": "over the limit of 32",
 	} {
-		_, err := parse(settings)
+		_, err := parse(lines)
 		must.Fail(t, err, "logs.yaml:2:", want)
 	}
 }

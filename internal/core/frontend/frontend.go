@@ -173,7 +173,7 @@ func (a *api) route(w http.ResponseWriter, r *http.Request, path string) error {
 	case dir == "lookup":
 		return get(a.lookup, arg)
 	}
-	if _, ok := logstore.Headers(a.stored.Layout, path); ok || path == "" {
+	if _, ok := a.stored.Headers(path); ok || path == "" {
 		return get(a.read, path)
 	}
 	return kind.Refuse(http.StatusNotFound, "a log of kind %s has no %.100q; it has %s, status, tickets/<id>, checkpoint, log.json and tile/…", a.log.KindName, path, strings.Join(a.routeNames, ", "))

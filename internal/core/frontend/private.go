@@ -60,7 +60,7 @@ func (f *Frontend) PublicLogs(ctx context.Context) ([]string, error) {
 func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) error {
 	w.Header().Set("Cache-Control", "private, no-store")
 	route, ofKind := a.routes[path]
-	_, isFile := logstore.Headers(a.stored.Layout, path)
+	_, isFile := a.stored.Headers(path)
 	var err error
 	switch isPost := r.Method == http.MethodPost; {
 	case r.Method == http.MethodOptions:

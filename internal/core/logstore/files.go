@@ -14,7 +14,6 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -28,40 +27,41 @@ const (
 const (
 	forever = "public, max-age=31536000, immutable"
 	briefly = "public, max-age=60"
-	// A damaged file of the index is written again, so no cache may keep one for good.
-	hourly = "public, max-age=3600"
 )
 
 var fileName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 
 // Headers returns an object, with no data, that has the headers for a path
-// below a log's URL. ok is false if no log of that layout has such a file. The
+// below the log's URL. ok is false if the log can have no such file. The
 // CDN and kiln serve both send these, so the read side is alike on both.
-func Headers(layout kind.Layout, path string) (object store.Object, ok bool) {
+func (l Log) Headers(path string) (object store.Object, ok bool) {
+	object, ok = ownHeaders(l.Layout, path)
+	for _, follower := range l.followers {
+		if !ok {
+			object, ok = follower.Headers(path)
+		}
+	}
+	if l.Private {
+		// No shared cache may keep a private log's files.
+		object.CacheControl = strings.Replace(object.CacheControl, "public", "private", 1)
+	}
+	return object, ok
+}
+
+func ownHeaders(layout kind.Layout, path string) (object store.Object, ok bool) {
 	dir, name, nested := strings.Cut(path, "/")
 	switch {
-	case path == Checkpoint, path == search.StatementPath:
+	case path == Checkpoint:
 		return store.Object{ContentType: "text/plain; charset=utf-8", CacheControl: "public, max-age=1"}, true
 	case path == Page:
 		return store.Object{ContentType: "text/html; charset=utf-8", CacheControl: briefly}, true
 	case !nested:
 		return store.Object{ContentType: "application/json", CacheControl: briefly}, strings.HasSuffix(path, ".json") && fileName.MatchString(path)
-	case search.IsSegmentFile(path):
-		return store.Object{ContentType: "application/octet-stream", CacheControl: hourly}, true
 	case dir == "tile":
 		t, err := tiles.ParsePath(path, layout.BundleDir)
 		return store.Object{ContentType: "application/octet-stream", CacheControl: forever, Gzip: layout.Gzip && t.Level == tiles.Bundles}, err == nil
 	}
 	return store.Object{ContentType: layout.AttachmentType, CacheControl: forever}, dir != "" && dir == layout.AttachmentDir && fileName.MatchString(name)
-}
-
-// Headers is [Headers] for this log. No shared cache may keep a private log's files.
-func (l Log) Headers(path string) (object store.Object, ok bool) {
-	object, ok = Headers(l.Layout, path)
-	if l.Private {
-		object.CacheControl = strings.Replace(object.CacheControl, "public", "private", 1)
-	}
-	return object, ok
 }
 
 // File returns a public file and its ETag.

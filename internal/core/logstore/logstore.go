@@ -5,6 +5,8 @@
 package logstore
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -22,12 +24,14 @@ type Log struct {
 	Private bool
 	// Stamps means that its kind is a [kind.Stamper].
 	Stamps bool
+	// followers may keep files of their own beside the log's.
+	followers map[string]config.Follower
 }
 
 // Of returns a log's share of a store.
 func Of(backend store.Store, log *config.Log) Log {
 	_, stamps := log.Kind.(kind.Stamper)
-	return Log{backend, log.Name, log.Kind.Layout(), log.Private(), stamps}
+	return Log{backend, log.Name, log.Kind.Layout(), log.Private(), stamps, log.Followers}
 }
 
 // A Halt is an error that a retry won't cure: storage or the config disagrees
@@ -59,4 +63,24 @@ func during(what string, err error) error {
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return nil
+}
+
+// ReadProgress returns what a follower of the log keeps in a slot of its own, and its
+// version. A record that is absent or damaged reads as empty.
+func ReadProgress[T any](ctx context.Context, l Log, slot store.Slot) (progress T, version string, err error) {
+	data, version, err := l.Store.State.Get(ctx, l.Name, slot)
+	if err != nil {
+		return progress, "", during("reading the progress of "+string(slot), err)
+	}
+	if progress, err = openJSON[T]("progress of "+string(slot), data); errors.Is(err, ErrDamaged) {
+		err = nil
+	}
+	return progress, version, err
+}
+
+// WriteProgress writes a follower's record on the condition of [store.State.Swap],
+// and returns its new version.
+func (l Log) WriteProgress(ctx context.Context, slot store.Slot, old string, progress any) (string, error) {
+	version := rand.Text()
+	return version, during("writing the progress of "+string(slot), l.Store.State.Swap(ctx, l.Name, slot, old, version, jsonRecord(progress)))
 }

@@ -45,21 +45,21 @@ func has(cover []search.Segment, span search.Range) bool {
 	return i < len(cover) && cover[i].Range == span
 }
 
-// leaveBehind forgets an index, and has its files swept once readers are done.
-func (r *run) leaveBehind() {
+// abandonIndex forgets an index, and has its files swept once readers are done.
+func (r *run) abandonIndex() {
 	r.progress = progress{SweepSince: r.now(), Failed: r.progress.Failed}
 }
 
 // remove takes away the index of a log that no longer has search.
 func (r *run) remove(ctx context.Context) (more bool, err error) {
-	if _, err := r.permit(ctx); err != nil && !errors.Is(err, errSealed) {
+	if _, err := r.checkMaySign(ctx); err != nil && !errors.Is(err, errSealed) {
 		return false, err
 	}
 	if r.progress.Rules != "" {
 		if err := r.delete(ctx, []string{search.StatementPath}); err != nil {
 			return false, err
 		}
-		r.leaveBehind()
+		r.abandonIndex()
 	}
 	return r.cleanUp(ctx, false), nil
 }
@@ -156,7 +156,7 @@ func (r *run) sweep(ctx context.Context) error {
 		last = strings.TrimPrefix(object.Key, root)
 		unnamed := search.IsSegmentFile(last) && !spared[path.Dir(last)+"/"]
 		orphan := unnamed && r.elapsed(object.Modified.UnixMilli(), 2*grace)
-		if r.log.Search == nil {
+		if r.rules == nil {
 			// With search off no run is at work on a file, and the statement goes too.
 			orphan = unnamed || last == search.StatementPath
 		}

@@ -66,7 +66,7 @@ func (r *run) extend(ctx context.Context, next search.Statement) error {
 			return err
 		}
 		span.End = tree.N
-		segment, err := r.write(ctx, func(put search.Put) (search.Segment, error) { return r.log.Search.Build(span, pairs, put) })
+		segment, err := r.write(ctx, func(put search.Put) (search.Segment, error) { return r.rules.Build(span, pairs, put) })
 		if err != nil {
 			return err
 		}
@@ -146,7 +146,7 @@ func (e *entries) add(span search.Range, t tiles.Tile, bundle []byte, pairs []se
 	before, added := len(pairs), make([]tlog.Hash, 0, len(leaves))
 	for index := edge.Size(); index < min(span.End, t.Index*tiles.Width+int64(t.Width)); index++ {
 		leaf := leaves[index%tiles.Width]
-		pairs, added = e.log.Search.AppendPairs(pairs, leaf, index-span.Start), append(added, leaf.Hash)
+		pairs, added = e.rules.AppendPairs(pairs, leaf, index-span.Start), append(added, leaf.Hash)
 	}
 	e.read, e.pairs, e.bytes = e.read+len(added), e.pairs+len(pairs)-before, e.bytes+len(bundle)
 	edge, _ = edge.Append(added)

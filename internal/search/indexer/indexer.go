@@ -25,6 +25,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/metrics"
+	"github.com/kiln-log/kiln/internal/search/settings"
 )
 
 // A Pace suits the indexer to what a host's time and requests cost.
@@ -45,8 +46,8 @@ func Resident() Pace { return Pace{2 * time.Second, time.Minute, 8} }
 const (
 	// maxSteps is how many logs may hold a step's memory at once.
 	maxSteps = 2
-	// After a second failure in a row an index rests, for up to 2^maxRest turns.
-	maxRest = 4
+	// After a second failure in a row an index pauses, for up to 2^maxBackoff turns.
+	maxBackoff = 4
 )
 
 var (
@@ -84,7 +85,7 @@ func (ix *Indexer) Successor(env sequencer.Env) *Indexer {
 // goes to the operator, and never into the log's status: writers are none the worse.
 func (ix *Indexer) Follow(ctx context.Context, log *config.Log, busy func() bool) (more bool) {
 	r := &run{
-		Indexer: ix, log: log, stored: logstore.Of(ix.env.Store, log), busy: busy,
+		Indexer: ix, log: log, rules: settings.Rules(log), stored: logstore.Of(ix.env.Store, log), busy: busy,
 		metrics: metrics.Log{Sink: ix.env.Metrics, Name: log.Name}, logger: ix.env.Logger.With("log", log.Name),
 	}
 	more, err := r.follow(ctx)
@@ -96,11 +97,11 @@ func (ix *Indexer) Follow(ctx context.Context, log *config.Log, busy func() bool
 
 func (r *run) follow(ctx context.Context) (more bool, err error) {
 	at, known := r.settled.Load(r.log)
-	if known && r.log.Search == nil && !r.elapsed(at.(int64), r.pace.check) {
+	if known && r.rules == nil && !r.elapsed(at.(int64), r.pace.check) {
 		return false, nil
 	}
 	if due, err := r.due(ctx, known); err != nil || !due {
-		return r.resting(), err
+		return r.backingOff(), err
 	}
 	// The lock is the index's own, under a name that no log can have.
 	r.lease, err = lock.Acquire(ctx, r.env.Store.State, r.log.Name+"/"+string(slot), r.env.Now)
@@ -113,7 +114,7 @@ func (r *run) follow(ctx context.Context) (more bool, err error) {
 	if err := r.readProgress(ctx); err != nil {
 		return false, err
 	}
-	if r.log.Search == nil {
+	if r.rules == nil {
 		more, err = r.remove(ctx)
 	} else {
 		more, err = r.keep(ctx, !known)
@@ -134,11 +135,11 @@ func (r *run) conclude(ctx context.Context, more bool, err error) (bool, error) 
 		r.progress.Failed = logstore.Failures{At: r.now(), Count: r.progress.Failed.Count + 1}
 	default:
 		r.progress.Failed = logstore.Failures{}
-		if r.log.Search != nil {
+		if r.rules != nil {
 			r.settled.Store(r.log, r.now())
 		}
 	}
-	// A step that ran out of time has failed too, and must rest like any other.
+	// A step that ran out of time has failed too, and must back off like any other.
 	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	if unsaved := r.save(saving); err == nil && !errors.Is(unsaved, errOvertaken) {
@@ -150,11 +151,11 @@ func (r *run) conclude(ctx context.Context, more bool, err error) (bool, error) 
 // due reads two small records at most, which is all that an idle log costs. A program
 // that has yet to see the index looks it over in any case.
 func (r *run) due(ctx context.Context, known bool) (bool, error) {
-	if err := r.readProgress(ctx); err != nil || r.resting() {
+	if err := r.readProgress(ctx); err != nil || r.backingOff() {
 		return false, err
 	}
 	p := &r.progress
-	if r.log.Search == nil && p.Rules == "" && p.SweepSince == 0 {
+	if r.rules == nil && p.Rules == "" && p.SweepSince == 0 {
 		r.settled.Store(r.log, r.now())
 		return false, nil
 	}
@@ -162,7 +163,7 @@ func (r *run) due(ctx context.Context, known bool) (bool, error) {
 	if err != nil || head.Version == "" {
 		return false, unlessDamaged(err)
 	}
-	if r.log.Search == nil {
+	if r.rules == nil {
 		return p.Rules != "" || r.cleanUpDue(), nil
 	} else if head.Sealed {
 		return r.cleanUpDue(), nil
@@ -172,9 +173,9 @@ func (r *run) due(ctx context.Context, known bool) (bool, error) {
 	return outOfDate || checkDue || r.cleanUpDue(), nil
 }
 
-func (r *run) resting() bool {
+func (r *run) backingOff() bool {
 	failed := r.progress.Failed
-	return failed.Count > 1 && !r.elapsed(failed.At, r.pace.every<<min(failed.Count-2, maxRest))
+	return failed.Count > 1 && !r.elapsed(failed.At, r.pace.every<<min(failed.Count-2, maxBackoff))
 }
 
 func (r *run) report(ctx context.Context, err error) {

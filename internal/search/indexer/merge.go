@@ -89,15 +89,15 @@ func (r *run) keepUp(ctx context.Context) (err error) {
 	if r.lease.Lost() {
 		return errOvertaken
 	}
-	if time.Since(r.lookedAt) < r.pace.every {
+	if time.Since(r.loadedAt) < r.pace.every {
 		return nil
 	}
-	r.await(ctx, func() { err = r.look(ctx) })
+	r.await(ctx, func() { err = r.loadCheckpoint(ctx) })
 	if err == nil && r.extensionDue() {
 		err = r.extend(ctx, r.statement)
 	}
 	// However long that took, the merge gets its turn.
-	r.lookedAt = time.Now()
+	r.loadedAt = time.Now()
 	return err
 }
 

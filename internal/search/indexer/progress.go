@@ -48,7 +48,7 @@ type superseded struct {
 
 // fingerprint changes whenever a statement must: with the tree, the config or the keys.
 func (r *run) fingerprint(head logstore.Head, size int64) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%x %s %q", r.log.Digest, r.log.Search.Dir(), head.Keys))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%x %s %q", r.log.Digest, r.rules.Dir(), head.Keys))
 	return fmt.Sprintf("%d-%x", size, sum[:8])
 }
 

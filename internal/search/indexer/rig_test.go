@@ -16,6 +16,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/search/indexer"
+	"github.com/kiln-log/kiln/internal/search/settings"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
@@ -117,10 +118,10 @@ func (r *rig) wantTrue(size int) (cover string) {
 		for index := segment.Start; index < segment.End; index += tiles.Width {
 			bundle := must.Get(r.fetch(tiles.At(tiles.Bundles, index/tiles.Width, int64(r.size)).Path(log.Kind.Layout().BundleDir)))
 			for i, leaf := range must.Get(log.Kind.Split(bundle))[:min(tiles.Width, segment.End-index)] {
-				pairs = log.Search.AppendPairs(pairs, leaf, index+int64(i)-segment.Start)
+				pairs = settings.Rules(log).AppendPairs(pairs, leaf, index+int64(i)-segment.Start)
 			}
 		}
-		built := must.Get(log.Search.Build(segment.Range, pairs, func(path string, want []byte) error {
+		built := must.Get(settings.Rules(log).Build(segment.Range, pairs, func(path string, want []byte) error {
 			if got, err := r.fetch(path); string(got) != string(want) {
 				r.Errorf("%s isn't what the entries give: %v", path, err)
 			}

@@ -41,7 +41,9 @@ var (
 // A run is one call of Follow. Only its own goroutine touches it.
 type run struct {
 	*Indexer
-	log     *config.Log
+	log *config.Log
+	// rules is nil if the log has search turned off.
+	rules   *search.Rules
 	stored  logstore.Log
 	metrics metrics.Log
 	logger  *slog.Logger
@@ -57,16 +59,16 @@ type run struct {
 	head         logstore.Head
 	signers      []checkpoint.Key
 	verifierKeys []string
-	// tree is that of a checkpoint which one of them signed, as of lookedAt.
+	// tree is that of a checkpoint which one of them signed, as of loadedAt.
 	tree     tlog.Tree
-	lookedAt time.Time
+	loadedAt time.Time
 	// statement is the published one, or is empty if that can't be built on. unsigned
 	// means that the file with this etag isn't it, as signed by each of the signers.
 	statement search.Statement
 	etag      string
 	unsigned  bool
 
-	// computed is the work that no rest has made up for, until computingSince.
+	// computed is the work that no pause has made up for, until computingSince.
 	computed       time.Duration
 	computingSince time.Time
 }
@@ -140,7 +142,7 @@ func (r *run) take(ctx context.Context, step func(context.Context) error) error 
 }
 
 // await runs something that waits for storage. All else that a step does counts as
-// computing, and while the program has rounds to run, a rest makes up for that.
+// computing, and while the program has rounds to run, a pause makes up for that.
 func (r *run) await(ctx context.Context, waits func()) {
 	r.computed += time.Since(r.computingSince)
 	if r.computed > 2*time.Millisecond {

@@ -25,10 +25,10 @@ func (r *run) open(ctx context.Context) error {
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	if err := r.look(ctx); err != nil {
+	if err := r.loadCheckpoint(ctx); err != nil {
 		return err
 	}
-	s, distrust, err := r.judge(ctx, file)
+	s, unusable, err := r.checkStatement(ctx, file)
 	if err != nil {
 		return err
 	}
@@ -39,57 +39,56 @@ func (r *run) open(ctx context.Context) error {
 	signedBy := func(key string) bool { return checkpoint.SignatureBy(key, file) != nil }
 	r.statement, r.etag = s, etag
 	// After a rotation the statement is signed again: by each new key, and by no retired one.
-	r.unsigned = distrust != nil || slices.ContainsFunc(r.verifierKeys, lacks) || slices.ContainsFunc(r.head.RetiredKeys, signedBy)
-	rules := r.log.Search.Dir()
+	r.unsigned = unusable != nil || slices.ContainsFunc(r.verifierKeys, lacks) || slices.ContainsFunc(r.head.RetiredKeys, signedBy)
 	switch {
-	case distrust != nil:
+	case unusable != nil:
 		empty := checkpoint.Checkpoint{Origin: r.log.Origin, Tree: tiles.Edge{}.Tree()}
-		r.statement = search.Statement{Checkpoint: empty, Kind: r.log.KindName, Listed: r.log.Search.Listed()}
+		r.statement = search.Statement{Checkpoint: empty, Kind: r.log.KindName, Listed: r.rules.Listed()}
 		if etag != "" {
-			r.logger.WarnContext(ctx, "the search index is built again from the log's start", "reason", distrust)
-			r.leaveBehind()
+			r.logger.WarnContext(ctx, "the search index is built again from the log's start", "reason", unusable)
+			r.abandonIndex()
 		} else if since := r.progress.SweepSince; r.progress.Rules != "" {
 			// With no statement no reader has started since, so the sweep isn't put off.
-			r.leaveBehind()
+			r.abandonIndex()
 			r.progress.SweepSince = cmp.Or(since, r.progress.SweepSince)
 		}
-	case r.progress.Rules == rules:
+	case r.progress.Rules == r.rules.Dir():
 		return nil
 	default:
-		r.leaveBehind()
+		r.abandonIndex()
 	}
-	r.progress.Rules = rules
+	r.progress.Rules = r.rules.Dir()
 	return r.save(ctx)
 }
 
-// judge returns the statement in a file, or why it can't be built on.
-func (r *run) judge(ctx context.Context, file []byte) (s search.Statement, distrust, err error) {
-	s, distrust = search.Open(file, r.verifierKeys...)
+// checkStatement returns the statement in a file, or why it can't be built on.
+func (r *run) checkStatement(ctx context.Context, file []byte) (s search.Statement, unusable, err error) {
+	s, unusable = search.Open(file, r.verifierKeys...)
 	switch {
-	case distrust != nil:
-		return s, distrust, nil
+	case unusable != nil:
+		return s, unusable, nil
 	case s.Origin != r.log.Origin || s.Kind != r.log.KindName:
 		return s, errors.New("its statement is another log's"), nil
-	case !slices.Equal(s.Listed, r.log.Search.Listed()):
+	case !slices.Equal(s.Listed, r.rules.Listed()):
 		return s, errors.New("the fields have changed"), nil
 	case s.Tree.N > r.tree.N:
 		return s, nil, fmt.Errorf("the index has size %d, and the checkpoint only %d; if an old checkpoint was put back, the log will repair it", s.Tree.N, r.tree.N)
 	}
 	within, err := r.hashes(ctx, r.tree).holds(s.Tree)
 	if err == nil && !within {
-		distrust = errors.New("its statement is of another history")
+		unusable = errors.New("its statement is of another history")
 	}
-	return s, distrust, err
+	return s, unusable, err
 }
 
-// look takes up the published checkpoint, if the log's key signed it, and it is part
+// loadCheckpoint takes up the published checkpoint, if the log's key signed it, and it is part
 // of the head's history.
-func (r *run) look(ctx context.Context) error {
+func (r *run) loadCheckpoint(ctx context.Context) error {
 	published, err := r.stored.ReadCheckpoint(ctx)
 	if err != nil {
 		return err
 	}
-	head, err := r.permit(ctx)
+	head, err := r.checkMaySign(ctx)
 	if err != nil {
 		return err
 	}
@@ -114,7 +113,7 @@ func (r *run) look(ctx context.Context) error {
 			return cmp.Or(err, fmt.Errorf("the checkpoint of size %d is not part of the head's history", verified.Tree.N))
 		}
 	}
-	r.lookedAt = time.Now()
+	r.loadedAt = time.Now()
 	if verified.Tree.N >= r.tree.N {
 		r.tree = verified.Tree
 	}
@@ -132,8 +131,8 @@ func (r *run) openKeys(ctx context.Context, head logstore.Head) error {
 	return err
 }
 
-// permit returns the head, if the log may sign under this config with the run's keys.
-func (r *run) permit(ctx context.Context) (logstore.Head, error) {
+// checkMaySign returns the head, if the log may sign under this config with the run's keys.
+func (r *run) checkMaySign(ctx context.Context) (logstore.Head, error) {
 	head, err := r.stored.ReadHead(ctx)
 	if err != nil {
 		return head, cmp.Or(unlessDamaged(err), errStopped)
@@ -173,7 +172,7 @@ func (r *run) publish(ctx context.Context, next search.Statement) (err error) {
 }
 
 func (r *run) signAndSwap(ctx context.Context, next search.Statement) error {
-	if _, err := r.permit(ctx); err != nil {
+	if _, err := r.checkMaySign(ctx); err != nil {
 		return err
 	}
 	file, err := next.Sign(ctx, r.signers...)

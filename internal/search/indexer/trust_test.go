@@ -15,6 +15,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/search"
+	"github.com/kiln-log/kiln/internal/search/settings"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -29,7 +30,7 @@ func (r *rig) key(origin string, derived int) checkpoint.Key {
 func (r *rig) plant() search.Statement {
 	s, log := r.statement(), r.stack.Log("demo")
 	leaves := must.Get(log.Kind.Split([]byte(logtest.Bundle(`{"user":"planted"}`))))
-	s.Cover[0] = must.Get(log.Search.Build(s.Cover[0].Range, log.Search.AppendPairs(nil, leaves[0], 0), func(path string, data []byte) error {
+	s.Cover[0] = must.Get(settings.Rules(log).Build(s.Cover[0].Range, settings.Rules(log).AppendPairs(nil, leaves[0], 0), func(path string, data []byte) error {
 		r.Overwrite(root+path, data)
 		return nil
 	}))

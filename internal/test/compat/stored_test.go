@@ -22,6 +22,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/search/indexer"
+	"github.com/kiln-log/kiln/internal/search/settings"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -125,7 +126,7 @@ func (s *stack) index(name string) {
 
 // checkIndexGrows is for a log whose index is a round behind.
 func (s *stack) checkIndexGrows(name string, p promises) {
-	if s.Log(name).Search == nil {
+	if settings.Rules(s.Log(name)) == nil {
 		return
 	}
 	size := func() int64 {

@@ -27,6 +27,7 @@ import (
 	"github.com/kiln-log/kiln/internal/metrics/emf"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/search/indexer"
+	"github.com/kiln-log/kiln/internal/search/settings"
 )
 
 const (
@@ -110,7 +111,9 @@ func (p platform) deploy(logs []logSpec, warm warmth) (*stack, error) {
 			if err != nil {
 				return nil, err
 			}
-			log.Search = &rules
+			follower := log.Followers[settings.Key]
+			follower.Settings = &rules
+			log.Followers[settings.Key] = follower
 		}
 	}
 	s := &stack{config: c, variety: p.variety, indexCosts: p.indexCosts, cloud: newCloud(p.seed, warm, logs[0]), account: account{quota: p.quota}}

@@ -17,13 +17,13 @@ import (
 
 const (
 	evidenceFormat = 1
-	// maxEvidence is how many files of each sort a log can have. The first are kept.
+	// maxEvidence is how many files of each category a log can have. The first are kept.
 	maxEvidence     = 8
 	evidenceTimeout = 10 * time.Second
 )
 
-// The sorts of evidence, which start their files' names. Anyone can send an honest
-// checkpoint with a bad proof, so that raises no alarm and takes no conflict's place.
+// The categories of evidence, which start their files' names. Anyone can send an honest
+// checkpoint with a bad proof, so that raises no alarm and takes no conflict's slot.
 const (
 	conflict = "conflict"
 	unproven = "unproven"
@@ -42,8 +42,8 @@ type evidence struct {
 
 // examine keeps what a refused offer shows against its log, if anything.
 func (c *Cosigner) examine(ctx context.Context, held state, o offer) {
-	sort := o.against(held.Tree)
-	if sort == "" {
+	category := o.against(held.Tree)
+	if category == "" {
 		return
 	}
 	// The list may have given this origin to another key since.
@@ -57,13 +57,13 @@ func (c *Cosigner) examine(ctx context.Context, held state, o offer) {
 	if o.Tree.N != held.Tree.N {
 		e.Proof = o.proof
 	}
-	key, isNew, err := c.keep(ctx, sort, e, o.Tree)
+	key, isNew, err := c.keep(ctx, category, e, o.Tree)
 	attributes := []any{"origin", o.Origin, "contact", o.log.Contact, "held_size", held.Tree.N, "size", o.Tree.N, "root", o.Tree.Hash.String(), "file", key}
 	if err != nil {
 		// This line is then the only copy.
 		attributes = append(attributes, "error", err, "held", e.Held, "offered", e.Offered, "proof", e.Proof)
 	}
-	if sort == conflict {
+	if category == conflict {
 		c.Logger.ErrorContext(ctx, "a log has signed two histories; see docs/guides/run-a-witness.md#evidence", attributes...)
 		c.raise(conflictMetric)
 	} else if isNew || err != nil {
@@ -71,7 +71,7 @@ func (c *Cosigner) examine(ctx context.Context, held state, o offer) {
 	}
 }
 
-// against returns the sort of evidence that a refused offer is, or "" for none.
+// against returns the category of evidence that a refused offer is, or "" for none.
 func (o offer) against(held tlog.Tree) string {
 	switch {
 	case held.N == 0 || o.Tree.N < held.N || o.Tree == held:
@@ -90,9 +90,9 @@ func (o offer) against(held tlog.Tree) string {
 	return unproven
 }
 
-// keep writes evidence to the first free place of its sort, unless one already has
+// keep writes evidence to the first free slot of its category, unless one already has
 // the offered tree. key is empty if all are taken.
-func (c *Cosigner) keep(ctx context.Context, sort string, e evidence, offered tlog.Tree) (key string, isNew bool, err error) {
+func (c *Cosigner) keep(ctx context.Context, category string, e evidence, offered tlog.Tree) (key string, isNew bool, err error) {
 	var file bytes.Buffer
 	encoder := json.NewEncoder(&file)
 	encoder.SetEscapeHTML(false)
@@ -101,7 +101,7 @@ func (c *Cosigner) keep(ctx context.Context, sort string, e evidence, offered tl
 		return "", false, err
 	}
 	for n := range maxEvidence {
-		key = store.EvidenceKey(originHash(e.Origin), fmt.Sprintf("%s-%d.json", sort, n+1))
+		key = store.EvidenceKey(originHash(e.Origin), fmt.Sprintf("%s-%d.json", category, n+1))
 		data, _, err := c.Store.Objects.Get(ctx, key)
 		if errors.Is(err, store.ErrNotFound) {
 			_, err = c.Store.Objects.Put(ctx, key, store.Object{Data: file.Bytes(), ContentType: "application/json"}, "")

@@ -57,7 +57,7 @@ func (c *Cosigner) save(ctx context.Context, held state, o offer, lines []byte) 
 // load returns a log's state, or stops if that was lost. A state that it returns
 // has a finished born record, so no cosignature builds on one whose loss wouldn't show.
 func (c *Cosigner) load(ctx context.Context, origin string) (state, error) {
-	if err := c.checkHome(ctx, origin); err != nil {
+	if err := c.checkStorage(ctx, origin); err != nil {
 		return state{}, err
 	}
 	for range maxTries {
@@ -68,8 +68,8 @@ func (c *Cosigner) load(ctx context.Context, origin string) (state, error) {
 	return state{}, store.ErrBusy
 }
 
-// checkHome stops if the witness's keys may have cosigned what this storage doesn't show.
-func (c *Cosigner) checkHome(ctx context.Context, origin string) error {
+// checkStorage stops if the witness's keys may have cosigned what this storage doesn't show.
+func (c *Cosigner) checkStorage(ctx context.Context, origin string) error {
 	if c.Halt != nil {
 		if reason := c.Halt(); reason != "" {
 			return c.stop(ctx, origin, reason)

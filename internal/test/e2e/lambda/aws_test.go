@@ -16,7 +16,6 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -75,7 +74,7 @@ func scratch(file string) string {
 
 // put writes a file with a checkpoint's headers, and returns its ETag.
 func (d deployment) put(t *testing.T, path, text, etag string) string {
-	object, _ := logstore.Headers(kind.Layout{}, logstore.Checkpoint)
+	object, _ := logstore.Log{}.Headers(logstore.Checkpoint)
 	object.Data = []byte(text)
 	etag, err := d.objects.Put(t.Context(), "public"+path, object, etag)
 	must.OK(t, err)
