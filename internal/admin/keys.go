@@ -2,9 +2,12 @@ package admin
 
 import (
 	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -21,8 +24,8 @@ type KeysReport struct {
 	WitnessKeys []string `json:"witness_keys"`
 	// RequestsPerDay is zero unless the config gives the log's interval.
 	RequestsPerDay int64 `json:"requests_per_day,omitempty"`
-	// Witnessed means that the log or its config names a witness.
-	Witnessed bool `json:"-"`
+	// witnessed means that the log or its config names a witness.
+	witnessed bool
 }
 
 // ReportKeys checks the keys in a log.json, and describes them. The config may be nil.
@@ -47,15 +50,48 @@ func ReportKeys(name string, about kind.About, c *config.Config) (KeysReport, er
 			r.WitnessKeys = append(r.WitnessKeys, key.VerifierKey)
 		}
 	}
-	r.Witnessed = len(about.Witnesses) > 0
+	r.witnessed = len(about.Witnesses) > 0
 	for _, log := range cmp.Or(c, &config.Config{}).Logs {
 		if log.Origin != r.Origin {
 			continue
 		}
-		r.Witnessed = r.Witnessed || log.Witnesses != nil
+		r.witnessed = r.witnessed || log.Witnesses != nil
 		if log.Interval > 0 {
 			r.RequestsPerDay = int64((24*time.Hour + log.Interval - 1) / log.Interval)
 		}
 	}
 	return r, nil
+}
+
+// Lines returns the report as a file of keys. For a witnessed log, or with forWitness,
+// comments give the fields of the log's entry in a witness's list.
+func (r KeysReport) Lines(forWitness bool) []string {
+	lines := append([]string{"# " + r.Log}, r.Keys...)
+	for _, key := range r.RetiredKeys {
+		lines = append(lines, client.RetiredLabel+key)
+	}
+	if !r.witnessed && !forWitness {
+		return lines
+	}
+	if len(r.WitnessKeys) == 0 {
+		return append(lines, "# Witnesses need an Ed25519 key. To add one: keys: [{algorithm: ed25519, derived: 1}]")
+	}
+	lines = append(lines, "# For a witness's operator, with your contact address:")
+	for _, key := range r.WitnessKeys {
+		lines = append(lines, "#   vkey "+key)
+	}
+	rate := "86400 / the log's `interval` in seconds"
+	if r.RequestsPerDay > 0 {
+		rate = fmt.Sprint(r.RequestsPerDay)
+	}
+	return append(lines, "#   origin "+r.Origin, "#   qpd "+rate)
+}
+
+// NewToken returns a random token for a writer or a reader, and its SHA-256 in hex,
+// which is what a config lists.
+func NewToken() (token, digest string) {
+	secret := make([]byte, 32)
+	rand.Read(secret)
+	token = fmt.Sprintf("kiln_%x", secret)
+	return token, fmt.Sprintf("%x", sha256.Sum256([]byte(token)))
 }

@@ -49,13 +49,16 @@ type Parked struct {
 	Damage string
 	// Logged means that its ticket has a receipt, through another copy.
 	Logged bool
+
+	log    Log
+	stored store.Item
 }
 
 // ListParked returns the log's parked items, oldest first.
 func (l Log) ListParked(ctx context.Context) (all []Parked, err error) {
 	err = scanShard(ctx, l.stored(), store.Parked, func(stored store.Item, logged bool) error {
 		item, _, err := l.openParked(ctx, stored)
-		p := Parked{Key: stored.Key, Entries: item.Count, Logged: logged}
+		p := Parked{Key: stored.Key, Entries: item.Count, Logged: logged, log: l, stored: stored}
 		if errors.Is(err, logstore.ErrDamaged) {
 			p.Damage, err = err.Error(), nil
 		}
@@ -78,7 +81,7 @@ func (l Log) ChooseParked(ctx context.Context, keys []store.QueueKey, all, reque
 	for _, key := range keys {
 		switch i := slices.IndexFunc(parked, func(p Parked) bool { return p.Key == key }); {
 		case i < 0:
-			return nil, notParked(key)
+			return nil, fmt.Errorf("no ticket is parked as %s; `kiln recover --parked` lists them", key)
 		case requeue && parked[i].Damage != "":
 			return nil, fmt.Errorf("%s can't be queued: %s", key, parked[i].Damage)
 		}
@@ -86,10 +89,6 @@ func (l Log) ChooseParked(ctx context.Context, keys []store.QueueKey, all, reque
 	return slices.DeleteFunc(parked, func(p Parked) bool {
 		return !all && !slices.Contains(keys, p.Key) || requeue && p.Damage != ""
 	}), nil
-}
-
-func notParked(key store.QueueKey) error {
-	return fmt.Errorf("no ticket is parked as %s; `kiln recover --parked` lists them", key)
 }
 
 // enqueuedAs returns the key under which a parked item's body was spilled. With
@@ -115,46 +114,38 @@ func (l Log) openParked(ctx context.Context, stored store.Item) (logstore.Item, 
 	return item, entries, err
 }
 
-func (l Log) getParked(ctx context.Context, key store.QueueKey) (store.Item, error) {
-	values, err := l.stored().Items(ctx, []store.QueueKey{key})
-	if err != nil {
-		return store.Item{}, err
-	}
-	if key.Shard != store.Parked || values[0] == nil {
-		return store.Item{}, notParked(key)
-	}
-	return store.Item{Key: key, Value: values[0]}, nil
-}
-
 // Requeue queues a parked ticket again, as a new copy of the same ticket.
-func (l Log) Requeue(ctx context.Context, key store.QueueKey) error {
+func (p Parked) Requeue(ctx context.Context) error {
+	l := p.log
 	if err := l.CheckUnsealed(ctx); err != nil {
 		return err
 	}
-	stored, err := l.getParked(ctx, key)
+	item, entries, err := l.openParked(ctx, p.stored)
 	if err != nil {
-		return err
-	}
-	item, entries, err := l.openParked(ctx, stored)
-	if err != nil {
-		return fmt.Errorf("%s can't be queued: %w", key, err)
+		return fmt.Errorf("%s can't be queued: %w", p.Key, err)
 	}
 	var random [8]byte
 	rand.Read(random[:])
 	if err := l.stored().Enqueue(ctx, store.NewQueueKey(0, l.Now(), random), item.Ticket, entries); err != nil {
 		return err
 	}
-	return l.Drop(ctx, key)
+	return p.Drop(ctx)
 }
 
 // Drop deletes a parked ticket for good.
-func (l Log) Drop(ctx context.Context, key store.QueueKey) error {
-	if _, err := l.getParked(ctx, key); err != nil {
-		return err
-	}
-	body, err := l.enqueuedAs(ctx, key)
+func (p Parked) Drop(ctx context.Context) error {
+	body, err := p.log.enqueuedAs(ctx, p.Key)
 	if err != nil {
 		return err
 	}
-	return l.stored().Remove(ctx, []store.QueueKey{key}, []store.QueueKey{body})
+	return p.log.stored().Remove(ctx, []store.QueueKey{p.Key}, []store.QueueKey{body})
+}
+
+// Requeue is [Parked.Requeue] for the ticket with a key.
+func (l Log) Requeue(ctx context.Context, key store.QueueKey) error {
+	chosen, err := l.ChooseParked(ctx, []store.QueueKey{key}, false, true)
+	if err != nil {
+		return err
+	}
+	return chosen[0].Requeue(ctx)
 }

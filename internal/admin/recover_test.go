@@ -323,8 +323,8 @@ func TestWithDedupOffUncertainTicketsAreParkedForTheOperator(t *testing.T) {
 	if must.OK(s, err); len(parked) != 2 || parked[0].Entries != 300 || parked[1].Damage != "" {
 		t.Fatalf("the parked tickets are %+v", parked)
 	}
-	must.OK(s, s.log().Drop(t.Context(), parked[0].Key))
-	must.OK(s, s.log().Requeue(t.Context(), parked[1].Key))
+	must.OK(s, parked[0].Drop(t.Context()))
+	must.OK(s, parked[1].Requeue(t.Context()))
 	must.OK(s, s.sequence())
 	parked, err = s.log().ListParked(t.Context())
 	must.OK(s, err)

@@ -117,7 +117,7 @@ func TestNoLossAndNoRecoveryUnsealsALog(t *testing.T) {
 				t.Errorf("the seal wasn't mended: %+v, %+v", head, claim)
 			}
 			parked := must.Get(s.log().ListParked(t.Context()))
-			if err := s.log().Requeue(t.Context(), parked[0].Key); !errors.Is(err, admin.ErrSealed) {
+			if err := parked[0].Requeue(t.Context()); !errors.Is(err, admin.ErrSealed) {
 				t.Errorf("queueing a parked ticket gave %v", err)
 			}
 		})

@@ -3,14 +3,18 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/format/policy"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
@@ -80,4 +84,35 @@ func WitnessAt(ctx context.Context, url string) (about cosigner.About, err error
 		about.Keys[i] = w.VerifierKey
 	}
 	return about, nil
+}
+
+// A StatusReport is all that a log says of itself.
+type StatusReport struct {
+	kind.About
+	*client.Status
+	Size int64  `json:"size"`
+	Root string `json:"root,omitempty"`
+}
+
+// ReadStatus gathers what a log says of itself, and verifies none of it.
+func ReadStatus(ctx context.Context, log *client.Target) (StatusReport, error) {
+	report := StatusReport{About: log.About}
+	if log.URL != "" {
+		writer, err := log.Writer(log.About, "")
+		if err != nil {
+			return report, err
+		}
+		// Only Kiln's logs have the route, and one that is halted may have no files.
+		if status, err := writer.Status(ctx); err == nil {
+			report.Status, report.Size = &status, status.Size
+		} else if log.About.SubmissionURL != "" && !errors.Is(err, fs.ErrNotExist) {
+			return report, err
+		}
+	}
+	if c, err := log.Checkpoint(ctx, client.Unsigned, 0); err == nil {
+		report.Origin, report.Size, report.Root = c.Origin, c.Tree.N, c.Tree.Hash.String()
+	} else if report.Status == nil || !errors.Is(err, fs.ErrNotExist) {
+		return report, err
+	}
+	return report, nil
 }

@@ -8,11 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/host/home"
-	"github.com/kiln-log/kiln/internal/host/server"
-	"github.com/kiln-log/kiln/internal/store/local"
 )
 
 // anyWitness is what a bare --without-witness of kiln adopt stands for.
@@ -48,14 +45,14 @@ The folder's own witness resumes only with --moved.`,
 		if !home.IsFolder(*data) {
 			return fmt.Errorf("%s is not a data folder; name one with --data", *data)
 		}
-		marker, err := server.ReadHome(*data)
+		guard, err := home.ReadGuard(*data)
 		if err != nil {
 			return err
 		}
-		copied := marker.LogsHalt() != ""
-		if !copied && (!*moved || marker.WitnessHalt() == "") {
+		copied := guard.LogsHalt() != ""
+		if !copied && (!*moved || guard.WitnessHalt() == "") {
 			fmt.Fprintln(out, "This folder is the home of its logs already, so there is nothing to adopt.")
-			printWitnessHalt(out, c, marker)
+			printWitnessHalt(out, c, guard)
 			return nil
 		}
 		if copied {
@@ -71,11 +68,11 @@ The folder's own witness resumes only with --moved.`,
 			fmt.Fprintln(out, runWithYes)
 			return nil
 		}
-		if err := marker.Adopt(*moved); err != nil {
+		if err := guard.Adopt(*moved); err != nil {
 			return err
 		}
 		fmt.Fprintln(out, "Adopted. A running kiln serve resumes within seconds.")
-		printWitnessHalt(out, c, marker)
+		printWitnessHalt(out, c, guard)
 		return nil
 	}
 	return cmd
@@ -83,11 +80,7 @@ The folder's own witness resumes only with --moved.`,
 
 // examineAdoption prints how far each log has come, and fails for any that can't go on.
 func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without []string) error {
-	stored, err := local.Peek(data, warnings(cmd))
-	if err != nil {
-		return err
-	}
-	logs, err := admin.ExamineCopy(cmd.Context(), c, stored, func(witness string) bool {
+	logs, err := home.ExamineCopy(cmd.Context(), c, data, warnings(cmd), func(witness string) bool {
 		return slices.Contains(without, anyWitness) || slices.Contains(without, witness)
 	})
 	out := cmd.OutOrStdout()
@@ -107,8 +100,8 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without 
 	return err
 }
 
-func printWitnessHalt(out io.Writer, c *config.Config, marker *server.Home) {
-	if reason := marker.WitnessHalt(); c.Witness != nil && reason != "" {
+func printWitnessHalt(out io.Writer, c *config.Config, guard *home.Guard) {
+	if reason := guard.WitnessHalt(); c.Witness != nil && reason != "" {
 		fmt.Fprintf(out, "The witness stays halted: %s.\n", reason)
 	}
 }

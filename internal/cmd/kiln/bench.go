@@ -38,6 +38,7 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		Example: `  kiln bench http://127.0.0.1:8080/logs/demo --clients 256
   kiln bench http://127.0.0.1:8080/logs/demo --batch 1000 --clients 8
   kiln bench http://127.0.0.1:8080/logs/demo --rate 500 --repeats 0.1`,
+		Args: takes(1),
 	}
 	var plan load.Load
 	flags := cmd.Flags()
@@ -51,16 +52,13 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 	printRoot := flags.Bool("print-root", false, "print the test root for a ct log, whose private key is public, and exit")
 	settings, token, asJSON := trustFlags(cmd), tokenFlag(cmd), jsonFlag(cmd)
 	readTokenFlag(cmd)
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if *printRoot {
-			return takes(1)(cmd, args)
-		}
-		return takes(1, "LOG_URL")(cmd, args)
-	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		if *printRoot {
 			return printTestRoots(cmd.OutOrStdout())
+		}
+		if err := takes(1, "LOG_URL")(cmd, args); err != nil {
+			return usageError{err}
 		}
 		if err := checkBenchFlags(plan, *size, *batch); err != nil {
 			return err

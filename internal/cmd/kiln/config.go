@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/host/bill"
+	"github.com/kiln-log/kiln/internal/host/home"
+	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 )
 
@@ -76,9 +80,9 @@ func loadConfigOrDemo(cmd *cobra.Command, path string) (*config.Config, error) {
 		return loadConfig(path)
 	}
 	data := cmd.Flags().Lookup("data")
-	if home, err := server.ReadHome(data.Value.String()); err != nil {
+	if guard, err := home.ReadGuard(data.Value.String()); err != nil {
 		return nil, err
-	} else if !home.AllowsDemo(!data.Changed) {
+	} else if !guard.AllowsDemo(!data.Changed) {
 		return nil, fmt.Errorf("there is no %s here, and the logs in %s may have one; the demo would open them to anyone, so name their config with --config, or write one with `kiln init`", path, data.Value)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "There is no %s here, so the log is the demo. `kiln init` writes a config file.\n", path)
@@ -92,4 +96,63 @@ func loadLogOrDemo(cmd *cobra.Command, path, name string) (*config.Log, error) {
 		return nil, err
 	}
 	return c.Log(name)
+}
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Check a config file",
+		Long: `Check a config file and the files that it names, and report every mistake with
+its line. It says whether each log is public or private. A log that anyone may write
+to draws a warning, as does a list of keys that lacks the Ed25519 one which
+tlog-tiles requires: one from the seed then signs too. For an open log it estimates
+the worst day's bill on AWS.`,
+		Example: `  kiln check
+  kiln check --config prod/logs.yaml --domain logs.example.com`,
+		Args: cobra.NoArgs,
+	}
+	path, asJSON := configFlag(cmd), jsonFlag(cmd)
+	pack := cmd.Flags().String("pack", "", "then copy the config, as logs.yaml, and the files that it names into `DIR`")
+	domain := cmd.Flags().String("domain", "", "check that each ct log's origin is `DOMAIN`/logs/<name>")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if strings.ContainsAny(*domain, "/ ") {
+			return usagef("--domain takes a host name alone, such as logs.example.com")
+		}
+		c, err := loadConfig(*path)
+		if err != nil {
+			return err
+		}
+		s, err := stack.Summarize(c, *domain)
+		if err == nil && *pack != "" {
+			err = stack.Pack(c, *path, *pack)
+		}
+		if err != nil {
+			return err
+		}
+		for _, warning := range s.Warnings {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+		}
+		out := cmd.OutOrStdout()
+		if *asJSON {
+			return printJSON(out, s)
+		}
+		fmt.Fprintf(out, "%s is valid: %s\n", escape(*path), count(int64(len(s.Logs)), "log", "logs"))
+		for _, log := range s.Logs {
+			visibility := "public"
+			if log.Private {
+				visibility = "private"
+			}
+			fmt.Fprintf(out, "  %s (%s): %s (%s)\n", log.Name, log.Kind, log.Origin, visibility)
+			if log.Open {
+				fmt.Fprintf(out, "    its worst day on AWS, at %d requests a second: about $%.0f, and %.0f GB more to store, at $%.0f a month; daily_entries and max_batch_entries cap it\n",
+					bill.RequestsPerSecond, log.Dollars, math.Ceil(log.Bytes/1e9), log.Monthly)
+			}
+		}
+		if w := s.Witness; w != nil {
+			fmt.Fprintf(out, "  and the witness %s, for %s\n", w.Name, count(int64(w.Logs), "log", "logs"))
+			fmt.Fprintf(out, "    its worst day on AWS, where its route may have a throttle of its own: about $%.0f more\n", math.Ceil(bill.WitnessDay))
+		}
+		return nil
+	}
+	return cmd
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/client/copier"
 	"github.com/kiln-log/kiln/internal/client/monitor"
-	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/host/home"
 )
 
 func newCopyCommand() *cobra.Command {
@@ -49,7 +49,7 @@ server is stopped.`,
 		}
 		r, err := copier.Run(cmd.Context(), copier.Job{
 			Source: log, Trust: trust, Keys: settings.verifierKeys(),
-			Dir: args[1], Reserve: server.ReserveForCopy, Progress: bar.set, Warn: log.Warn,
+			Dir: args[1], Reserve: home.ReserveForCopy, Progress: bar.set, Warn: log.Warn,
 		})
 		bar.clear()
 		if err != nil {

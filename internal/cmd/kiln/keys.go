@@ -16,10 +16,6 @@ import (
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
-// retiredLabel starts the line of a retired key in a file of keys. It is a comment to
-// other programs, which would take the key for a current one.
-const retiredLabel = "# retired, for old proofs: "
-
 func newKeysCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "keys [LOG | LOG_URL]",
@@ -132,31 +128,9 @@ func printKeys(w io.Writer, reports []admin.KeysReport, forWitness, asJSON bool)
 	}
 	var lines []string
 	for _, r := range reports {
-		lines = append(append(lines, "", "# "+r.Log), r.Keys...)
-		for _, key := range r.RetiredKeys {
-			lines = append(lines, retiredLabel+key)
-		}
-		if r.Witnessed || forWitness {
-			lines = append(lines, witnessLines(r)...)
-		}
+		lines = append(append(lines, ""), r.Lines(forWitness)...)
 	}
 	return printLines(w, lines[1:])
-}
-
-// witnessLines are the fields of a log's entry in a witness's list, as comments.
-func witnessLines(r admin.KeysReport) []string {
-	if len(r.WitnessKeys) == 0 {
-		return []string{"# Witnesses need an Ed25519 key. To add one: keys: [{algorithm: ed25519, derived: 1}]"}
-	}
-	lines := []string{"# For a witness's operator, with your contact address:"}
-	for _, key := range r.WitnessKeys {
-		lines = append(lines, "#   vkey "+key)
-	}
-	rate := "86400 / the log's `interval` in seconds"
-	if r.RequestsPerDay > 0 {
-		rate = fmt.Sprint(r.RequestsPerDay)
-	}
-	return append(lines, "#   origin "+r.Origin, "#   qpd "+rate)
 }
 
 func printLines(w io.Writer, lines []string) error {

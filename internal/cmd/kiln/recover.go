@@ -79,12 +79,12 @@ func recoverLog(cmd *cobra.Command, h *home.Home, log admin.Log, apply bool) err
 	fmt.Fprintf(out, "The checkpoint's %s match the tiles. The head is %s.\n", count(plan.Published, "entry", "entries"), plan.Found)
 	printSightings(out, plan.Witnesses)
 	next := "The log resumes with the next scheduled run, or when kiln serve starts."
-	if halt != "" {
-		next = "The log stays halted: " + halt + "."
+	if halt != nil {
+		next = "The log stays halted: " + halt.Error() + "."
 	}
 	if !plan.Needed {
 		fmt.Fprintln(out, "There is nothing to recover.")
-		if halt != "" {
+		if halt != nil {
 			fmt.Fprintln(out, next)
 		}
 		return nil
@@ -153,14 +153,14 @@ func settleParked(ctx context.Context, out io.Writer, log admin.Log, names []str
 	if err != nil {
 		return err
 	}
-	act, would, did := log.Drop, "Would drop", "Dropped"
+	act, would, did := admin.Parked.Drop, "Would drop", "Dropped"
 	if requeue {
-		act, would, did = log.Requeue, "Would queue", "Queued"
+		act, would, did = admin.Parked.Requeue, "Would queue", "Queued"
 	}
 	for _, p := range chosen {
 		if !apply {
 			fmt.Fprintln(out, would, p.Key)
-		} else if err := act(ctx, p.Key); err != nil {
+		} else if err := act(p, ctx); err != nil {
 			return err
 		} else {
 			fmt.Fprintln(out, did, p.Key)

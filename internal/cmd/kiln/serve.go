@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,11 +20,6 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
-
-// serveThreads is the fewest threads that kiln serve runs Go code on. A round is
-// a chain of syncs, and with one thread for each of a few cores it would queue
-// behind every ready request after each of them.
-const serveThreads = 8
 
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -56,15 +50,12 @@ can scrape /metrics.`,
 		if err != nil {
 			return err
 		}
-		if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < serveThreads {
-			runtime.GOMAXPROCS(serveThreads)
-		}
-		var shown server.Site
+		shown := server.Site{Config: &config.Config{}}
 		// show describes the logs that are new or changed.
 		show := func(site server.Site) {
 			exposed := *base != "" || !site.Address.IP.IsLoopback()
 			for _, log := range site.Config.Logs {
-				if isUnchanged(log, shown) {
+				if was, err := shown.Config.Log(log.Name); err == nil && was.Digest == log.Digest {
 					continue
 				}
 				if exposed && len(log.Writers) == 0 && !log.Frozen {
@@ -97,14 +88,6 @@ func catchHangUps() <-chan os.Signal {
 	// A reload prints, and whoever read the first lines may have gone.
 	signal.Ignore(syscall.SIGPIPE)
 	return hangUps
-}
-
-func isUnchanged(log *config.Log, since server.Site) bool {
-	if since.Config == nil {
-		return false
-	}
-	was, err := since.Config.Log(log.Name)
-	return err == nil && was.Digest == log.Digest
 }
 
 func checkServeFlags(listen, base string) error {
@@ -144,14 +127,11 @@ func printServedLog(w io.Writer, log *config.Log, site server.Site) {
 
 // printServedWitness describes a site's witness, if it is new or its list has changed size.
 func printServedWitness(w io.Writer, site, since server.Site) {
-	now := summarizeWitness(site.Config, io.Discard)
-	if now == nil {
+	now := site.Config.Witness
+	if now == nil || slices.Equal(site.WitnessKeys, since.WitnessKeys) && len(now.Logs) == len(since.Config.Witness.Logs) {
 		return
 	}
-	if slices.Equal(site.WitnessKeys, since.WitnessKeys) && *now == *summarizeWitness(since.Config, io.Discard) {
-		return
-	}
-	fmt.Fprintf(w, "Witness %s\n", now)
+	fmt.Fprintf(w, "Witness %s, for %s\n", now.Name, count(int64(len(now.Logs)), "log", "logs"))
 	printField(w, "prefix", site.URL+cosigner.Path)
 	// The ML-DSA-44 key would fill the screen.
 	printField(w, "cosigns", site.WitnessKeys[0])

@@ -2,25 +2,14 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/admin"
 )
-
-// A statusReport is all that a log says of itself.
-type statusReport struct {
-	kind.About
-	*client.Status
-	Size int64  `json:"size"`
-	Root string `json:"root,omitempty"`
-}
 
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -41,27 +30,12 @@ The exit status is 1 if the log is halted or has a problem.`,
 		if err != nil {
 			return err
 		}
-		report := statusReport{About: log.About}
-		if log.URL != "" {
-			writer, err := log.Writer(log.About, "")
-			if err != nil {
-				return err
-			}
-			// Only Kiln's logs have the route, and one that is halted may have no files.
-			if status, err := writer.Status(cmd.Context()); err == nil {
-				report.Status, report.Size = &status, status.Size
-			} else if log.About.SubmissionURL != "" && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-		if c, err := log.Checkpoint(cmd.Context(), client.Unsigned, 0); err == nil {
-			report.Origin, report.Size, report.Root = c.Origin, c.Tree.N, c.Tree.Hash.String()
-		} else if report.Status == nil || !errors.Is(err, fs.ErrNotExist) {
+		report, err := admin.ReadStatus(cmd.Context(), log)
+		if err != nil {
 			return err
 		}
-
 		if !*asJSON {
-			report.print(cmd.OutOrStdout(), args[0])
+			printStatus(cmd.OutOrStdout(), args[0], report)
 		} else if err := printJSON(cmd.OutOrStdout(), report); err != nil {
 			return err
 		}
@@ -76,7 +50,7 @@ The exit status is 1 if the log is halted or has a problem.`,
 	return cmd
 }
 
-func (r statusReport) print(w io.Writer, location string) {
+func printStatus(w io.Writer, location string, r admin.StatusReport) {
 	field := func(name, value string) {
 		if value != "" {
 			printField(w, name, value)

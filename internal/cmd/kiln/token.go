@@ -1,14 +1,13 @@
 package main
 
 import (
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kiln-log/kiln/internal/admin"
 )
 
 var writerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$`)
@@ -40,15 +39,12 @@ With --reader it is for "readers:", a list that makes a log private for good.`,
 		if !writerName.MatchString(name) {
 			return usagef("a %s's name is 1 to 63 letters, digits and . _ @ -, and starts with a letter or a digit", role)
 		}
-		secret := make([]byte, 32)
-		rand.Read(secret)
-		token := "kiln_" + hex.EncodeToString(secret)
-		sum := sha256.Sum256([]byte(token))
-		result := map[string]string{"name": name, "role": role, "token_sha256": hex.EncodeToString(sum[:])}
+		token, sum := admin.NewToken()
+		result := map[string]string{"name": name, "role": role, "token_sha256": sum}
 		if strings.EqualFold(name, "null") {
 			name = `"` + name + `"`
 		}
-		text := fmt.Sprintf("      - name: %s\n        role: %s\n        token_sha256: %x\n", name, role, sum)
+		text := fmt.Sprintf("      - name: %s\n        role: %s\n        token_sha256: %s\n", name, role, sum)
 		if *save != "" {
 			if err := createFile(*save, []byte(token+"\n"), 0o600); err != nil {
 				return err

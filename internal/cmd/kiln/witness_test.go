@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -28,9 +29,9 @@ func TestCheckReadsAndPacksAWitnessesList(t *testing.T) {
 	}
 	var report struct {
 		Logs    []any
-		Witness witnessSummary
+		Witness stack.WitnessSummary
 	}
-	if kiln(t, "check", "--config", path, "--json").decode(&report); report.Logs == nil || report.Witness != (witnessSummary{"example.com/witness", 1}) {
+	if kiln(t, "check", "--config", path, "--json").decode(&report); report.Logs == nil || report.Witness != (stack.WitnessSummary{Name: "example.com/witness", Logs: 1}) {
 		t.Errorf("got %+v", report)
 	}
 	private := strings.Replace(demo, "anyone", fmt.Sprintf(`anyone, readers: [{name: a, token_sha256: "%064d"}]`, 1), 1)

@@ -3,19 +3,16 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
@@ -40,9 +37,9 @@ type Home struct {
 
 	data   string
 	logger *slog.Logger
-	// db and marker are set while a data folder is open.
-	db     *local.DB
-	marker *server.Home
+	// db and guard are set while a data folder is open.
+	db    *local.DB
+	guard *Guard
 }
 
 // Find returns the home at a location. It neither makes nor locks a data folder, whose
@@ -69,23 +66,23 @@ func Open(ctx context.Context, at Location, logger *slog.Logger) (*Home, error) 
 	if !IsFolder(h.data) {
 		return nil, fmt.Errorf("%s is %w", h.data, ErrNoFolder)
 	}
-	if h.db, h.marker, err = server.OpenFolder(ctx, h.data, logger); err != nil {
-		return nil, err
+	return h, h.open(ctx, "")
+}
+
+func (h *Home) open(ctx context.Context, config ServedUnder) (err error) {
+	if h.db, h.guard, err = OpenFolder(ctx, h.data, config, h.logger); err == nil {
+		h.Store = h.db.Store()
 	}
-	h.Store = h.db.Store()
-	return h, nil
+	return err
 }
 
 // Create makes sure that a log can be written into the home. It opens a data folder,
 // with a seed if it is new, and refuses one that is a copy.
 func (h *Home) Create(ctx context.Context) (err error) {
-	if h.Stack != nil || h.db != nil {
-		return nil
+	if h.Stack == nil && h.db == nil {
+		err = h.open(ctx, AConfigFile)
 	}
-	if h.db, err = server.CreateFolder(ctx, h.data, h.logger); err == nil {
-		h.Store = h.db.Store()
-	}
-	return err
+	return cmp.Or(err, h.Halt())
 }
 
 // Close releases a data folder.
@@ -104,12 +101,12 @@ func (h *Home) Verify(ctx context.Context) error {
 	return h.db.Verify(ctx)
 }
 
-// Halt returns why no log may sign in a home that is a copy, and otherwise nothing.
-func (h *Home) Halt() string {
-	if h.marker == nil {
-		return ""
+// Halt returns why no log may sign in a home that is a copy, and otherwise nil.
+func (h *Home) Halt() error {
+	if h.guard == nil || h.guard.LogsHalt() == "" {
+		return nil
 	}
-	return h.marker.LogsHalt()
+	return errors.New(copyReason)
 }
 
 // Log returns one of the home's logs, for an operator's job. It opens no key.
@@ -124,8 +121,5 @@ func (h *Home) Log(settings *config.Log) admin.Log {
 // IsFolder goes by any of a data folder's parts: one may have only private logs, and
 // another only the files that were left after a loss.
 func IsFolder(data string) bool {
-	return slices.ContainsFunc([]string{"kiln-format", store.PublicPrefix, store.RestrictedPrefix}, func(part string) bool {
-		_, err := os.Stat(filepath.Join(data, filepath.FromSlash(part)))
-		return err == nil
-	})
+	return has(data, "kiln-format", store.PublicPrefix, store.RestrictedPrefix)
 }

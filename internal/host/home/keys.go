@@ -8,17 +8,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
-	"github.com/kiln-log/kiln/internal/admin"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
-	"github.com/kiln-log/kiln/internal/host/server"
 	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
@@ -30,20 +33,27 @@ func (h *Home) Keys(ctx context.Context, log *config.Log) (keys.Source, error) {
 	if h.Stack != nil {
 		return h.Stack.Keys(), nil
 	}
-	return server.Keys(ctx, &config.Config{Logs: []*config.Log{log}}, h.data)
+	return FolderKeys(ctx, &config.Config{Logs: []*config.Log{log}}, h.data)
 }
 
-// PrepareImport returns a log that is to be imported, with its keys. It opens a data
-// folder only if that exists, as the import may yet be refused.
-func (h *Home) PrepareImport(ctx context.Context, settings *config.Log) (log admin.Log, err error) {
-	if h.Stack == nil && !IsFolder(h.data) {
-		log = h.Log(settings)
-		log.Keys, err = server.ImportKeys(ctx, settings, h.data)
-	} else if err = h.Create(ctx); err == nil {
-		log = h.Log(settings)
-		log.Keys, err = h.Keys(ctx, settings)
+// ImportKeys is [Home.Keys] for a log that is to be imported. It opens a data folder that
+// exists, and makes none, as the import may yet be refused. If that has no seed, a random
+// one stands in for the one that it will get: the keys of neither have signed anything.
+func (h *Home) ImportKeys(ctx context.Context, log *config.Log) (keys.Source, error) {
+	if h.Stack != nil || IsFolder(h.data) {
+		if err := h.Create(ctx); err != nil {
+			return keys.Source{}, err
+		}
+		return h.Keys(ctx, log)
 	}
-	return log, err
+	others := *log
+	others.Keys = slices.DeleteFunc(slices.Clone(log.Keys), func(k config.Key) bool { return k.Derived > 0 })
+	source, err := h.Keys(ctx, &others)
+	if _, missing := os.Stat(filepath.Join(h.data, local.SeedPath)); errors.Is(missing, fs.ErrNotExist) {
+		seed := keys.NewSeed()
+		source.Seed = func(context.Context) ([]byte, error) { return seed, nil }
+	}
+	return source, err
 }
 
 // LogNames lists a config's logs, or if that is nil, those that have files in a data folder.
@@ -106,11 +116,6 @@ func (h *Home) published(ctx context.Context, log *config.Log) ([]string, error)
 // in a data folder gets those of the config, which may otherwise be nil.
 func (h *Home) VerifierKeys(ctx context.Context, c *config.Config, name string) (about kind.About, err error) {
 	if c == nil {
-		if names, err := h.LogNames(nil); err != nil {
-			return about, err
-		} else if !slices.Contains(names, name) {
-			return about, fmt.Errorf("%s holds no log named %.64q; %w", h.data, name, ErrNotRun)
-		}
 		return h.aboutInFolder(ctx, name)
 	}
 	log, err := c.Log(name)
@@ -120,7 +125,7 @@ func (h *Home) VerifierKeys(ctx context.Context, c *config.Config, name string) 
 	if about, err = h.aboutInFolder(ctx, name); !errors.Is(err, ErrNotRun) {
 		return about, err
 	}
-	signers, err := sequencer.Signers(ctx, log, server.FolderKeys(h.data))
+	signers, err := sequencer.Signers(ctx, log, SeedKeys(h.data))
 	if err != nil {
 		return about, fmt.Errorf("log %q hasn't run in %s (%w); %w", name, h.data, err, ErrNotRun)
 	}
@@ -136,7 +141,7 @@ func (h *Home) Witness(ctx context.Context, c *config.Config) (cosigner.About, e
 	if c.Witness == nil {
 		return cosigner.About{}, errors.New("the config has no `witness:`; add one as docs/guides/run-a-witness.md shows, or give a deployed witness's URL")
 	}
-	w, err := cosigner.New(ctx, cosigner.Options{Config: c.Witness, Keys: server.FolderKeys(h.data)})
+	w, err := cosigner.New(ctx, cosigner.Options{Config: c.Witness, Keys: SeedKeys(h.data)})
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s has no seed; %w", h.data, ErrNotRun)
 	}
@@ -193,4 +198,36 @@ func exportKey(ctx context.Context, log config.Log, spec config.Key, source keys
 		return nil, err
 	}
 	return keys.Export(key, log.Origin)
+}
+
+// SeedKeys returns the source of a data folder's keys, without those in AWS. It
+// makes no seed: one made in a mistyped folder would give keys that no log has.
+func SeedKeys(data string) keys.Source {
+	seed := sync.OnceValues(func() ([]byte, error) { return keys.ReadSeed(filepath.Join(data, local.SeedPath)) })
+	return keys.Source{Seed: func(context.Context) ([]byte, error) { return seed() }}
+}
+
+// FolderKeys returns the source of the keys that a config names, for the logs of a data
+// folder. It reads the seed only if a key is derived, and AWS's configuration
+// only if a key is kept there.
+func FolderKeys(ctx context.Context, c *config.Config, data string) (source keys.Source, err error) {
+	source = SeedKeys(data)
+	uses := func(f func(config.Key) bool) bool {
+		return slices.ContainsFunc(c.Logs, func(log *config.Log) bool { return slices.ContainsFunc(log.Keys, f) })
+	}
+	if uses(func(k config.Key) bool { return k.KMS != "" || k.Secret != "" }) {
+		cfg, err := awsconfig.LoadDefaultConfig(ctx)
+		if err != nil {
+			return keys.Source{}, fmt.Errorf("a log's key is kept in AWS, whose configuration can't be read: %w", err)
+		}
+		remote := awskeys.Source(cfg, "")
+		source.Secret, source.KMS = remote.Secret, remote.KMS
+	}
+	if c.Witness != nil || uses(func(k config.Key) bool { return k.Derived > 0 && !k.Retired }) {
+		_, err = source.Seed(ctx)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s is missing, and the keys of this folder's logs are derived from it; restore it from a backup, or start new logs in another folder with --data", filepath.Join(data, local.SeedPath))
+	}
+	return source, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -11,7 +12,11 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/host/home"
+	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -28,11 +33,12 @@ type reloadable struct {
 func startReloadable(t *testing.T, text string) *reloadable {
 	r, data, storage := &reloadable{text: text}, t.TempDir(), memory.New()
 	storage.Interval = time.Millisecond
-	must.OK(t, settleSeed(t.Context(), storage.Objects, data, false, true, logtest.Quiet()))
+	must.OK(t, keys.WriteSeed(filepath.Join(data, local.SeedPath), keys.NewSeed()))
+	must.Get(logstore.LogSeeds(storage.Objects).Owns(t.Context(), must.Get(keys.ReadSeed(filepath.Join(data, local.SeedPath))), true))
 	load := func() (*config.Config, error) { return config.Parse("logs.yaml", []byte(r.text), kinds.All()) }
 	c := must.Get(load())
-	r.server = newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, r.spy.On(storage))
-	r.server.start(t.Context(), r.server.build(t.Context(), c, FolderKeys(data)))
+	r.server = newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, r.spy.On(storage))
+	r.server.start(t.Context(), r.server.build(t.Context(), c, home.SeedKeys(data)))
 	t.Cleanup(func() { r.server.current.Load().stop() })
 	r.Client = logtest.Client{T: t, Handler: r.server, Below: "/logs/"}
 	time.Sleep(10 * time.Second)

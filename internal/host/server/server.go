@@ -3,7 +3,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,9 +20,12 @@ import (
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/explorer"
+	"github.com/kiln-log/kiln/internal/host/home"
+	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/metrics/prom"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 	"github.com/kiln-log/kiln/internal/store"
@@ -32,6 +35,11 @@ import (
 // drainTimeout is how long a shutdown waits for requests under way. It is more
 // than a writer waits for a receipt.
 const drainTimeout = 25 * time.Second
+
+// minThreads is the fewest threads that kiln serve runs Go code on. A round is
+// a chain of syncs, and with one thread for each of a few cores it would queue
+// behind every ready request after each of them.
+const minThreads = 8
 
 // Options says what to serve, and where.
 type Options struct {
@@ -52,7 +60,7 @@ type Options struct {
 	Load     func() (*config.Config, error)
 	Reloaded func(Site)
 
-	home *Home
+	home *home.Guard
 }
 
 // A Site describes a running server.
@@ -70,16 +78,18 @@ type Site struct {
 // the data folder and returns nil. A log that halts or fails to load doesn't stop
 // the others, and is tried again.
 func Run(ctx context.Context, o Options) (err error) {
-	config := aConfigFile
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minThreads {
+		runtime.GOMAXPROCS(minThreads)
+	}
+	config := home.AConfigFile
 	if o.Demo {
-		config = onlyTheDemo
+		config = home.OnlyTheDemo
 	}
 	var db *local.DB
-	var home *Home
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		db, home, err = openFolder(context.WithoutCancel(ctx), o.Data, config, o.Logger)
+		db, o.home, err = home.OpenFolder(context.WithoutCancel(ctx), o.Data, config, o.Logger)
 		opened <- err
 	}()
 	// Opening waits for room on a full disk, and to end it there is no worse than a crash.
@@ -97,7 +107,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		return nil
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	defer home.keepRenewing(o.Logger)()
+	defer o.home.KeepRenewing(o.Logger)()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
@@ -108,7 +118,6 @@ func Run(ctx context.Context, o Options) (err error) {
 		site.URL = baseURL(site.Address)
 	}
 
-	o.home = home
 	s := newServer(o, site, db.Store())
 	keys, err := s.keys(ctx, o.Config)
 	if err != nil {
@@ -136,22 +145,26 @@ func Run(ctx context.Context, o Options) (err error) {
 }
 
 func newServer(o Options, site Site, storage store.Store) *server {
-	home := cmp.Or(o.home, &Home{data: o.Data})
 	// A folder is the demo's no longer once a config file has been read for it.
 	load := o.Load
-	o.home = home
 	o.Load = func() (*config.Config, error) {
 		c, err := load()
 		if err == nil && o.Demo {
-			err = home.renew(aConfigFile)
+			err = o.home.Renew(home.AConfigFile)
 		}
 		return c, err
 	}
 	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics()))
 	return &server{Options: o, site: site, sink: sink, passKey: access.PassKey(rand.Text()), gate: &gate{Queue: storage.Queue, storage: storage, config: o.Config}, env: sequencer.Env{
-		Store: storage, Halt: home.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
+		Store: storage, Halt: o.home.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
 		HTTP: &http.Client{}, Metrics: sink, Logger: o.Logger, Now: time.Now,
 	}}
+}
+
+// keys returns the source of a config's keys, which knows whether the seed is the folder's own.
+func (s *server) keys(ctx context.Context, c *config.Config) (keys.Source, error) {
+	source, err := home.FolderKeys(ctx, c, s.Data)
+	return source.KeptIn(logstore.LogSeeds(s.env.Store.Objects), false), err
 }
 
 // domain returns a base URL as an origin would start with it.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -25,8 +26,8 @@ func TestAReloadChangesTheWitnessesListAndNeverItsName(t *testing.T) {
 	save("logs: {demo: {origin: example.com/demo, writers: anyone}}", "")
 	db, c := must.Get(CreateFolder(t.Context(), data, logtest.Quiet())), must.Get(load())
 	defer db.Close()
-	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, db.Store())
-	s.start(t.Context(), s.build(t.Context(), c, FolderKeys(data)))
+	s := newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, db.Store())
+	s.start(t.Context(), s.build(t.Context(), c, home.SeedKeys(data)))
 	defer func() { s.current.Load().stop() }()
 	reload := func(text, list string) error {
 		save(text, list)

@@ -1,20 +1,17 @@
 // Package stack finds a deployed stack's storage, for its operator's commands, and
-// packs a config for its functions.
+// checks and packs a config for its functions.
 package stack
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
-	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
@@ -94,45 +91,4 @@ func (s *Stack) Concurrency(ctx context.Context) (limit, unreserved int, err err
 		return 0, 0, errors.New("the account's settings name no Lambda limit")
 	}
 	return int(settings.AccountLimit.ConcurrentExecutions), int(aws.ToInt32(settings.AccountLimit.UnreservedConcurrentExecutions)), nil
-}
-
-// Pack copies a config and its files into a function's folder, or nothing
-// if any of them can't go there.
-func Pack(c *config.Config, path, dir string) error {
-	var errs []error
-	for _, log := range c.Logs {
-		for _, key := range log.Keys {
-			if key.File != "" {
-				errs = append(errs, fmt.Errorf("log %q keeps a private key in a file, which must never be packed into a function; put it in Secrets Manager, and name it with `secret:`", log.Name))
-			}
-		}
-	}
-	from := map[string]string{"logs.yaml": path}
-	for _, name := range c.Files {
-		switch clean := filepath.Clean(name); {
-		case !filepath.IsLocal(name):
-			errs = append(errs, fmt.Errorf("%s names %s, which is outside its folder and so can't be packed; move the file beside it, and give a relative path", path, name))
-		case clean == "logs.yaml" || clean == "bootstrap":
-			errs = append(errs, fmt.Errorf("%s names %s, and a function has a file of that name already; rename it", path, name))
-		default:
-			from[clean] = filepath.Join(filepath.Dir(path), name)
-		}
-	}
-	if len(errs) > 0 {
-		return errors.Join(errs...)
-	}
-	for name, source := range from {
-		data, err := os.ReadFile(source)
-		if err != nil {
-			return err
-		}
-		target := filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-			return err
-		}
-		if err := os.WriteFile(target, data, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -14,7 +14,7 @@ import (
 
 func TestReleasedStorageOwnsItsSeed(t *testing.T) {
 	eachStore(t, "logs.yaml", func(t *testing.T, dir, _ string, st store.Store) {
-		source := server.FolderKeys(filepath.Join(dir, "local")).KeptIn(logstore.LogSeeds(st.Objects), false)
+		source := home.SeedKeys(filepath.Join(dir, "local")).KeptIn(logstore.LogSeeds(st.Objects), false)
 		s := logtest.Start(t, logtest.Options{Config: "logs: {added: {origin: example.com/added, writers: anyone}}", Store: st, Keys: source})
 		s.Post("added/add", "one").Is(http.StatusOK)
 	})
@@ -22,10 +22,10 @@ func TestReleasedStorageOwnsItsSeed(t *testing.T) {
 
 func TestAReleasedFolderIsNoCopy(t *testing.T) {
 	eachVersion(t, func(t *testing.T, dir string) {
-		db, home, err := server.OpenFolder(t.Context(), copyFolder(t, dir), logtest.Quiet())
+		db, guard, err := home.OpenFolder(t.Context(), copyFolder(t, dir), "", logtest.Quiet())
 		must.OK(t, err)
 		defer db.Close()
-		if halt := home.LogsHalt() + home.WitnessHalt(); halt != "" {
+		if halt := guard.LogsHalt() + guard.WitnessHalt(); halt != "" {
 			t.Error(halt)
 		}
 	})

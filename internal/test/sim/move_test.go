@@ -148,7 +148,7 @@ func (w *world) dropParked() {
 	w.must(err)
 	for _, p := range parked {
 		w.move.dropped[p.Key] = true
-		w.must(log.Drop(context.Background(), p.Key))
+		w.must(p.Drop(context.Background()))
 	}
 }
 

@@ -1,17 +1,21 @@
-package server
+package home
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/core/wait"
@@ -32,29 +36,16 @@ var folderHooks = local.Hooks{Measure: logstore.MeasureItem, MakeRoom: sequencer
 	return at >= 0 && search.IsSegmentFile(key[at+1:])
 }}
 
-// OpenFolder opens a data folder for its operator's commands. It may be a copy.
-func OpenFolder(ctx context.Context, data string, logger *slog.Logger) (*local.DB, *Home, error) {
-	return openFolder(ctx, data, "", logger)
-}
-
-// CreateFolder opens a data folder that a log is to move into, with a seed if it is new.
-func CreateFolder(ctx context.Context, data string, logger *slog.Logger) (*local.DB, error) {
-	db, home, err := openFolder(ctx, data, aConfigFile, logger)
-	if err == nil && home.LogsHalt() != "" {
-		return nil, errors.Join(errors.New(home.LogsHalt()), db.Close())
-	}
-	return db, err
-}
-
-// openFolder makes a seed only for a folder that is to run a config's logs.
-func openFolder(ctx context.Context, data string, config servedUnder, logger *slog.Logger) (*local.DB, *Home, error) {
-	home, err := ReadHome(data)
+// OpenFolder opens a data folder, which may be a copy. config is empty unless the folder
+// is to run a config's logs, and only then is a seed made.
+func OpenFolder(ctx context.Context, data string, config ServedUnder, logger *slog.Logger) (*local.DB, *Guard, error) {
+	guard, err := ReadGuard(data)
 	// A folder with databases and no marker is from before markers, and its seed is its own.
 	// Opening makes the databases, so any other that holds something is marked first.
-	unmarked := home.marker.Format == 0
-	older := unmarked && !home.marker.Copy && has(data, local.QueuePath)
-	if err == nil && unmarked && !older && (home.marker.Copy || has(data, local.SeedPath)) {
-		err = home.renew("")
+	unmarked := guard.marker.Format == 0
+	older := unmarked && !guard.marker.Copy && has(data, local.QueuePath)
+	if err == nil && unmarked && !older && (guard.marker.Copy || has(data, local.SeedPath)) {
+		err = guard.Renew("")
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("data folder %q: %w", data, err)
@@ -63,14 +54,14 @@ func openFolder(ctx context.Context, data string, config servedUnder, logger *sl
 	if err != nil {
 		return nil, nil, err
 	}
-	if err = home.renew(config); err == nil {
+	if err = guard.Renew(config); err == nil {
 		err = settleSeed(ctx, db.Store().Objects, data, older, config != "", logger)
 	}
 	// A server must start on a full disk, to be read. It writes both again when they matter.
 	if err != nil && (!local.IsFull(err) || !holdsLogs(data)) {
 		return nil, nil, errors.Join(fmt.Errorf("data folder %q: %w", data, err), db.Close())
 	}
-	return db, home, nil
+	return db, guard, nil
 }
 
 // settleSeed records whose the folder's seed is, before anything is signed with it. With
@@ -100,18 +91,18 @@ func settleSeed(ctx context.Context, objects store.Objects, data string, own, cr
 	return nil
 }
 
-// keepRenewing replaces the marker now and then, and once more when it is stopped.
-func (h *Home) keepRenewing(logger *slog.Logger) (stop func()) {
+// KeepRenewing replaces the marker now and then, and once more when it is stopped.
+func (g *Guard) KeepRenewing(logger *slog.Logger) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
 		for stopped := false; !stopped; {
 			stopped = wait.For(ctx, renewEvery) != nil
 			// A copy's markers are left to kiln adopt, which may be writing them.
-			if h.LogsHalt() != "" {
+			if g.LogsHalt() != "" {
 				continue
 			}
-			if err := h.renew(""); err != nil {
+			if err := g.Renew(""); err != nil {
 				logger.Warn("the data folder's marker can't be replaced", "error", err)
 			}
 		}
@@ -120,4 +111,46 @@ func (h *Home) keepRenewing(logger *slog.Logger) (stop func()) {
 		cancel()
 		renewing.Wait()
 	}
+}
+
+// ReserveForCopy refuses a copy of a log into a data folder's own files, where it would
+// write behind the back of a sequencer or a witness. The exception is a restore: the
+// place of a log that the folder has run, while no server has the folder open. No server
+// can open it until the lock is closed. The lock is nil if dir is in no data folder.
+func ReserveForCopy(dir string, private bool) (lock io.Closer, err error) {
+	data, key, err := local.Locate(dir)
+	// A link or a mount can hide the data folder. Only a log's own files have its explorer.
+	if data == "" && has(dir, logstore.Page) && has(dir, logstore.About) && !has(dir, ".kiln-copy") {
+		return nil, fmt.Errorf("%s has a log's explorer, so it may be a running server's own folder; name another, or if it is only a copy, delete its %s", dir, logstore.Page)
+	} else if data == "" {
+		return nil, err
+	}
+	refuse := func(why string) error {
+		return fmt.Errorf("%s is in the data folder %s, %s; name a folder outside it", dir, data, why)
+	}
+	name := path.Base(key)
+	own, other := store.FileKey(name, private, ""), store.FileKey(name, !private, "")
+	switch key += "/"; {
+	case key == other && private:
+		return nil, refuse("where anyone may read it, and the source is private or has lost its log.json")
+	case key != own && key != other:
+		return nil, refuse("and isn't the folder of one of its logs")
+	case key == other, has(data, other+logstore.Checkpoint):
+		return nil, refuse("where a log of that name would differ from the source in privacy")
+	case !has(data, store.BornKey(name), own+logstore.Checkpoint):
+		return nil, refuse("which has never run a log of that name (`kiln import` brings one in)")
+	}
+	if lock, err = local.Lock(data); err != nil {
+		return nil, fmt.Errorf("%s is in the data folder %s: %w; name a folder outside it, or stop its server if you are restoring the log", dir, data, err)
+	}
+	return lock, nil
+}
+
+// ExamineCopy is [admin.ExamineCopy] for a data folder, whose halted server may be running.
+func ExamineCopy(ctx context.Context, c *config.Config, data string, logger *slog.Logger, excused func(witness string) bool) ([]*admin.Adoption, error) {
+	stored, err := local.Peek(data, logger)
+	if err != nil {
+		return nil, err
+	}
+	return admin.ExamineCopy(ctx, c, stored, excused)
 }

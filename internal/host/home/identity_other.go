@@ -1,6 +1,6 @@
 //go:build unix && !linux && !darwin
 
-package server
+package home
 
 import (
 	"os"

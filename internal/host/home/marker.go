@@ -1,4 +1,4 @@
-package server
+package home
 
 import (
 	"encoding/json"
@@ -51,15 +51,17 @@ type marker struct {
 	Copy         bool `json:"copy,omitempty"`
 	StaleWitness bool `json:"stale_witness,omitempty"`
 	// Config is what the folder has been served under, or empty if that is unknown.
-	Config servedUnder `json:"config,omitempty"`
+	Config ServedUnder `json:"config,omitempty"`
 }
 
-type servedUnder string
+// ServedUnder is the kind of config that a data folder's logs have run with.
+type ServedUnder string
 
 const (
-	// onlyTheDemo is a config that is open to anyone.
-	onlyTheDemo servedUnder = "demo"
-	aConfigFile servedUnder = "file"
+	// OnlyTheDemo is a config that is open to anyone.
+	OnlyTheDemo ServedUnder = "demo"
+	// AConfigFile is any other.
+	AConfigFile ServedUnder = "file"
 )
 
 // databaseMarker is a second marker, for a restore of the databases alone. It goes
@@ -131,23 +133,23 @@ func (m marker) writeAt(data, name string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// A Home knows whether a data folder may sign. It is safe for concurrent use.
-type Home struct {
+// A Guard knows whether a data folder may sign. It is safe for concurrent use.
+type Guard struct {
 	data string
 
 	mu     sync.Mutex
 	marker marker
 }
 
-// ReadHome looks at a data folder, and changes nothing.
-func ReadHome(data string) (*Home, error) {
+// ReadGuard looks at a data folder, and changes nothing.
+func ReadGuard(data string) (*Guard, error) {
 	m, err := readMarkers(data)
 	if m.Format == 0 {
 		// A marker is written before a seed's record, and the databases before any log's
 		// files. A folder that has the later without the earlier was put together by hand.
 		m.Copy = m.Copy || has(data, store.SeedsPrefix, databaseMarker) || holdsLogs(data) && !has(data, local.QueuePath)
 	}
-	return &Home{data: data, marker: m}, err
+	return &Guard{data: data, marker: m}, err
 }
 
 // has reports whether a folder has any of some parts.
@@ -164,63 +166,63 @@ func holdsLogs(data string) bool {
 
 // AllowsDemo reports whether the demo's config may stand in for the folder's own. If it
 // isn't known what the folder's logs were served under, only the default folder does.
-func (h *Home) AllowsDemo(isDefault bool) bool {
-	config := h.current().Config
-	return config == onlyTheDemo || config == "" && (isDefault || !holdsLogs(h.data))
+func (g *Guard) AllowsDemo(isDefault bool) bool {
+	config := g.current().Config
+	return config == OnlyTheDemo || config == "" && (isDefault || !holdsLogs(g.data))
 }
 
 // current reads the marker again while it halts something, as kiln adopt may have
 // replaced it.
-func (h *Home) current() marker {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.marker.Copy || h.marker.StaleWitness {
-		if m, err := readMarkers(h.data); err == nil && m.Format != 0 {
-			h.marker = m
+func (g *Guard) current() marker {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.marker.Copy || g.marker.StaleWitness {
+		if m, err := readMarkers(g.data); err == nil && m.Format != 0 {
+			g.marker = m
 		}
 	}
-	return h.marker
+	return g.marker
 }
 
 // LogsHalt returns why no log may sign here, or nothing if they may.
-func (h *Home) LogsHalt() string {
-	if h.current().Copy {
+func (g *Guard) LogsHalt() string {
+	if g.current().Copy {
 		return copyReason
 	}
 	return ""
 }
 
 // WitnessHalt returns why the witness may not cosign here, or nothing if it may.
-func (h *Home) WitnessHalt() string {
-	if m := h.current(); m.Copy || m.StaleWitness {
+func (g *Guard) WitnessHalt() string {
+	if m := g.current(); m.Copy || m.StaleWitness {
 		return witnessReason
 	}
 	return ""
 }
 
 // Adopt makes a copy the only home of its logs, and with moved, of its witness.
-func (h *Home) Adopt(moved bool) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (g *Guard) Adopt(moved bool) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	// A copy is no newer than its original, whose witness may have been stale itself.
-	h.marker.StaleWitness = !moved || h.marker.Copy && h.marker.StaleWitness
-	h.marker.Copy = false
-	return h.marker.write(h.data)
+	g.marker.StaleWitness = !moved || g.marker.Copy && g.marker.StaleWitness
+	g.marker.Copy = false
+	return g.marker.write(g.data)
 }
 
-// renew replaces the markers, so that no earlier copy of them matches, and records a
+// Renew replaces the markers, so that no earlier copy of them matches, and records a
 // config that the folder is being served under, if one is given.
-func (h *Home) renew(config servedUnder) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	m, err := readMarkers(h.data)
+func (g *Guard) Renew(config ServedUnder) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	m, err := readMarkers(g.data)
 	if err != nil {
 		return err
 	} else if m.Format != 0 {
-		h.marker = m
+		g.marker = m
 	}
-	if config != "" && h.marker.Config != aConfigFile {
-		h.marker.Config = config
+	if config != "" && g.marker.Config != AConfigFile {
+		g.marker.Config = config
 	}
-	return h.marker.write(h.data)
+	return g.marker.write(g.data)
 }
