@@ -25,11 +25,13 @@ import (
 // Default names the kind of a log that names none. It reads any tlog-tiles log.
 const Default = "bytes"
 
-// A Kind is all the roles, with one log's settings. It is safe for concurrent use.
+// A Kind reads, builds and receives the entries of one log, with that log's settings.
+// It is safe for concurrent use.
 type Kind interface {
 	Format
-	Receiver
 	Builder
+	// Routes returns the kind's part of the HTTP API, which the frontend serves.
+	Routes() []Route
 	Traits() Traits
 }
 
@@ -38,7 +40,7 @@ type Format interface {
 	Layout() Layout
 	// Split parses a bundle of at most 256 leaves, which share its memory.
 	Split(bundle []byte) ([]Leaf, error)
-	// Check examines what a leaf's hash doesn't settle: bytes that the tree
+	// Check examines what a leaf's hash doesn't prove: bytes that the tree
 	// doesn't cover, and the attachments that the leaf names. fetch takes a
 	// path below the log's URL. An error stops a reader for good, so it is for
 	// damage. What is only odd, or beyond checking, goes in remarks.
@@ -79,12 +81,6 @@ type Leaf struct {
 	Timestamp int64
 	// Remarks are those of Check, once a reader has called it. They are untrusted text.
 	Remarks []string
-}
-
-// A Receiver is the part of a kind that takes requests, in the frontend.
-type Receiver interface {
-	// Routes returns the kind's part of the HTTP API.
-	Routes() []Route
 }
 
 // A Builder is the part of a kind that makes leaves and signs the tree, in the
@@ -129,8 +125,8 @@ type Traits struct {
 // DefaultAttestationSize has room for any classical signature and its context.
 const DefaultAttestationSize = 512
 
-// An Attester is a Kind that signs a statement for each published entry. The
-// statement goes into the receipt. A repeat gets its first index and timestamp.
+// An Attester is a Kind that signs each published entry, as a CT log does with an
+// SCT. The result goes into the receipt. A duplicate gets its first index and timestamp.
 type Attester interface {
 	Attest(ctx context.Context, key checkpoint.Key, entry []byte, index, timestamp int64) ([]byte, error)
 }
@@ -197,20 +193,20 @@ func QuoteIfOdd(text, separators string) string {
 // that were sent. The header goes into the receipt, so that a writer who can't read
 // the log can still rebuild its leaves.
 type Stamper interface {
-	// Header returns that of a queued entry: UTF-8 text of a few kilobytes at most.
+	// Header returns the header of a queued entry: UTF-8 text of a few kilobytes at most.
 	// It is pure, and the same for all the entries of a ticket.
 	Header(entry []byte, timestamp int64) []byte
 }
 
 // An Attributor is the Format of a [Stamper] whose headers say who and when. Any
-// log can hold such text, so a reader uses it only where [Traits.SignsKind] shows.
+// log can hold such text, so a reader trusts it only if the log has signed its kind.
 // The times never go back as the index grows.
 type Attributor interface {
 	// CutHeader reads the header at the start of a leaf, and returns what follows.
 	CutHeader(leaf []byte) (a Attribution, rest []byte, ok bool)
 }
 
-// An Attribution is a log's word on who sent an entry, and when.
+// An Attribution is what a log recorded about who sent an entry, and when.
 type Attribution struct {
 	Time time.Time
 	Sender

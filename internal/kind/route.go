@@ -1,12 +1,10 @@
 package kind
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -59,7 +57,7 @@ type Submission struct {
 	Deferrable bool
 	// Answer makes the response, once the entries are published.
 	Answer func(Outcome) (Response, error)
-	// Status is that response's, if it isn't 200.
+	// Status is the response's HTTP status. Zero means 200.
 	Status int
 }
 
@@ -89,9 +87,9 @@ type Inclusion struct {
 type Result struct {
 	Index     int64
 	Duplicate bool
-	// Attestation is the statement of an [Attester].
+	// Attestation is what an [Attester] signed, such as an SCT.
 	Attestation []byte
-	// Header is that of a [Stamper].
+	// Header is what a [Stamper] put before the entry.
 	Header []byte
 }
 
@@ -101,49 +99,34 @@ type Response struct {
 	Body        []byte
 }
 
-// HeaderField returns a result's header as a further field of a JSON object, or
-// nothing if it has none.
-func (r Result) HeaderField() []byte {
-	if r.Header == nil {
-		return nil
-	}
-	text, _ := json.Marshal(string(r.Header)) // A string always encodes.
-	return append([]byte(`,"header":`), text...)
+// JSON returns a response that holds a value, and a final newline.
+func JSON(value any) (Response, error) {
+	body, err := json.Marshal(value)
+	return Response{"application/json", append(body, '\n')}, err
 }
 
-// Indexes returns the response {"indexes": […]}, with the entries' header if any.
-func Indexes(results []Result) Response {
-	body := []byte(`{"indexes":[`)
-	for i, r := range results {
-		if i > 0 {
-			body = append(body, ',')
+// IndexesFor returns the function that answers a batch with {"indexes": […]}, and with
+// the entries' header if they have one. If the query asks for "duplicates", the answer
+// also says of each entry whether the log had it already.
+func IndexesFor(query url.Values) (func(Outcome) (Response, error), error) {
+	withDuplicates, err := QueryFlag(query, "duplicates")
+	return func(o Outcome) (Response, error) {
+		var body struct {
+			Indexes    []int64 `json:"indexes"`
+			Header     string  `json:"header,omitempty"`
+			Duplicates []bool  `json:"duplicates,omitempty"`
 		}
-		body = strconv.AppendInt(body, r.Index, 10)
-	}
-	body = append(body, ']')
-	if len(results) > 0 {
-		body = append(body, results[0].HeaderField()...)
-	}
-	return Response{"application/json", append(body, "}\n"...)}
-}
-
-// IndexesFor returns what answers a query with [Indexes]. If the query asks, the
-// answer has "duplicates" too, which says of each entry whether the log had it.
-func IndexesFor(query url.Values) (func([]Result) Response, error) {
-	if wanted, err := wants(query, "duplicates"); !wanted {
-		return Indexes, err
-	}
-	return func(results []Result) Response {
-		response := Indexes(results)
-		body := append(bytes.TrimSuffix(response.Body, []byte("}\n")), `,"duplicates":[`...)
-		for i, r := range results {
-			if i > 0 {
-				body = append(body, ',')
+		for _, r := range o.Results {
+			body.Indexes = append(body.Indexes, r.Index)
+			if withDuplicates {
+				body.Duplicates = append(body.Duplicates, r.Duplicate)
 			}
-			body = strconv.AppendBool(body, r.Duplicate)
 		}
-		return Response{response.ContentType, append(body, "]}\n"...)}
-	}, nil
+		if len(o.Results) > 0 {
+			body.Header = string(o.Results[0].Header)
+		}
+		return JSON(body)
+	}, err
 }
 
 // A Refusal is an error that the writer is shown, with an HTTP status.
@@ -160,10 +143,8 @@ func Refuse(status int, format string, args ...any) error {
 	return &Refusal{status, fmt.Sprintf(format, args...)}
 }
 
-// WantsProof reads a query's proof parameter.
-func WantsProof(query url.Values) (bool, error) { return wants(query, "proof") }
-
-func wants(query url.Values, name string) (bool, error) {
+// QueryFlag reads a parameter that is on or off, such as proof=1.
+func QueryFlag(query url.Values, name string) (bool, error) {
 	switch value := query.Get(name); value {
 	case "1", "true":
 		return true, nil

@@ -6,6 +6,7 @@ import (
 	"crypto/sha512"
 	"encoding/base64"
 	"errors"
+	"hash"
 	"io"
 	"net/http"
 	"os"
@@ -106,6 +107,9 @@ func readBody(r *http.Request, limit int, memory *share) ([]byte, error) {
 	}
 }
 
+// contentDigests are the algorithms of Content-Digest that are checked.
+var contentDigests = map[string]func() hash.Hash{"sha-256": sha256.New, "sha-512": sha512.New}
+
 // checkIntact refuses a body that isn't what its headers say was sent.
 func checkIntact(header http.Header, body []byte) error {
 	if stated := header.Get("Content-Length"); stated != "" {
@@ -122,25 +126,21 @@ func checkIntact(header http.Header, body []byte) error {
 	for member := range strings.SplitSeq(strings.Join(fields, ","), ",") {
 		name, value, _ := strings.Cut(strings.TrimSpace(member), "=")
 		value, _, _ = strings.Cut(value, ";")
-		var sum []byte
 		name = strings.ToLower(name)
-		switch {
-		case checked[name]:
-			return kind.Refuse(http.StatusBadRequest, "Content-Digest names %s twice; give it once", name)
-		case name == "sha-256":
-			s := sha256.Sum256(body)
-			sum = s[:]
-		case name == "sha-512":
-			s := sha512.Sum512(body)
-			sum = s[:]
-		default:
+		newHash, known := contentDigests[name]
+		if !known {
 			continue
 		}
+		if checked[name] {
+			return kind.Refuse(http.StatusBadRequest, "Content-Digest names %s twice; give it once", name)
+		}
+		h := newHash()
+		h.Write(body)
 		stated, err := base64.StdEncoding.DecodeString(strings.Trim(value, ":"))
-		if err != nil || len(stated) != len(sum) {
+		if err != nil || len(stated) != h.Size() {
 			return kind.Refuse(http.StatusBadRequest, "Content-Digest is malformed; write %s=:<the digest in base64>:", name)
 		}
-		if !bytes.Equal(stated, sum) {
+		if !bytes.Equal(stated, h.Sum(nil)) {
 			return kind.Refuse(http.StatusBadRequest, "the body doesn't match its Content-Digest, so it was altered on its way; send it again, as application/octet-stream")
 		}
 		checked[name] = true

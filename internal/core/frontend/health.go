@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,7 +57,7 @@ type healthCache struct {
 	// probing lets one request refresh the health while others use the last.
 	probing atomic.Bool
 	probes  atomic.Uint32
-	// sameLog is set once a head has agreed with the config, which is for good.
+	// sameLog is set once a head has agreed with the config, which is permanent.
 	sameLog atomic.Bool
 }
 
@@ -74,7 +75,7 @@ func (a *api) admit(ctx context.Context, w http.ResponseWriter, deferrable bool)
 		w.Header().Set("Retry-After", "60")
 		return 0, kind.Refuse(http.StatusServiceUnavailable, "the log is halted until its operator acts: %s", h.halt)
 	case h.behind >= maxBehind || deferrable && h.behind >= shedBehind:
-		// If the queue is behind for want of a sequencer, refusing won't mend it.
+		// If the queue is behind for want of a sequencer, refusing writes won't fix it.
 		a.wake(ctx)
 		w.Header().Set("Retry-After", "5")
 		return 0, kind.Refuse(http.StatusServiceUnavailable, "the log's queue is %v behind; try again shortly", h.behind.Round(time.Second))
@@ -83,7 +84,7 @@ func (a *api) admit(ctx context.Context, w http.ResponseWriter, deferrable bool)
 }
 
 // recentHealth never fails. Safety doesn't rest on it, so when it can't be read
-// the last one serves, or shard 0 of a log that is taken to be well.
+// the last one is used. With none, the log is assumed healthy, with one shard.
 func (a *api) recentHealth(ctx context.Context) *health {
 	last := a.health.last.Load()
 	if last != nil && (last.fresh() || !a.health.probing.CompareAndSwap(false, true)) {
@@ -98,10 +99,10 @@ func (a *api) recentHealth(ctx context.Context) *health {
 	return cmp.Or(last, &health{})
 }
 
-// comingHalt returns why the log will halt under this config, if that changes a
+// pendingHalt returns why the log will halt under this config, if that changes a
 // permanent setting. In a deploy a write can come before any sequencer has said so,
 // and its ticket would be made for another log than the one that takes it.
-func (a *api) comingHalt(ctx context.Context) string {
+func (a *api) pendingHalt(ctx context.Context) string {
 	if a.health.sameLog.Load() {
 		return ""
 	}
@@ -116,9 +117,9 @@ func (a *api) comingHalt(ctx context.Context) string {
 	return ""
 }
 
-// backlog looks at a queue with so many shards. Unless it is thorough, it doesn't
-// measure short delays, and takes the shards in turn. One is enough if it holds
-// items, or after a lull, when the next look soon follows if writers do.
+// backlog measures how far behind the queue is. Unless it is thorough, it ignores short
+// delays, and samples the shards in turn. One shard is enough if it holds items. It is
+// also enough after a lull, because more writes would soon cause another probe.
 func (a *api) backlog(ctx context.Context, shards int, thorough bool) (logstore.Backlog, error) {
 	if thorough {
 		return a.stored.Backlog(ctx, 0, shards, a.Now(), 0)
@@ -142,10 +143,10 @@ func (a *api) probe(ctx context.Context, thorough bool) (*health, error) {
 		reads      sync.WaitGroup
 		backlog    logstore.Backlog
 		backlogErr error
-		coming     string
+		pending    string
 	)
 	reads.Go(func() { backlog, backlogErr = a.backlog(ctx, shards, thorough) })
-	reads.Go(func() { coming = a.comingHalt(ctx) })
+	reads.Go(func() { pending = a.pendingHalt(ctx) })
 	status, err := a.stored.ReadStatus(ctx)
 	if reads.Wait(); err != nil {
 		return nil, err
@@ -171,7 +172,42 @@ func (a *api) probe(ctx context.Context, thorough bool) (*health, error) {
 	if backlogErr != nil {
 		return nil, backlogErr
 	}
-	h.halt, h.behind = cmp.Or(h.halt, coming), backlog.Age
+	h.halt, h.behind = cmp.Or(h.halt, pending), backlog.Age
 	a.health.last.Store(h)
 	return h, nil
+}
+
+const maxUsageRead = 2 * time.Second
+
+// checkDailyCap refuses a ticket that doesn't fit in what is left of the day's cap.
+//
+// A count only grows in its day, so an old one is enough to refuse. Accepting needs
+// a fresh count, so that the cap is passed only by tickets that no round has taken yet,
+// however many instances there are.
+func (a *api) checkDailyCap(ctx context.Context, w http.ResponseWriter, entries int) error {
+	limit := int64(a.log.DailyEntries)
+	if limit == 0 {
+		return nil
+	}
+	now := a.Now()
+	left := func(u *logstore.Usage) int64 { return max(limit-u.On(now), 0) }
+	usage := a.usage.Load()
+	if usage == nil || int64(entries) <= left(usage) {
+		ctx, cancel := context.WithTimeout(ctx, maxUsageRead)
+		defer cancel()
+		fresh, err := a.stored.ReadUsage(ctx)
+		if err != nil {
+			return err
+		}
+		usage = &fresh
+		a.usage.Store(usage)
+	}
+	if int64(entries) <= left(usage) {
+		return nil
+	}
+	const day = 24 * time.Hour
+	wait := now.Truncate(day).Add(day).Sub(now)
+	w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+	// By the word daily_entries, `kiln add` knows not to wait and retry.
+	return kind.Refuse(http.StatusTooManyRequests, "the log's daily_entries is %d, which leaves room for at most %d more today; try again after midnight UTC, or ask its operator to raise that", limit, left(usage))
 }

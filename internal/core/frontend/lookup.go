@@ -11,6 +11,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
+// lookup answers with the index of a leaf hash, or with its proof.
 func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) error {
 	if !a.log.Dedup || !a.log.Kind.Traits().Lookup {
 		return kind.Refuse(http.StatusNotFound, "this log keeps no index of leaf hashes, as only a bytes log, or one like it, does with dedup on; read its tiles instead")
@@ -19,13 +20,13 @@ func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) erro
 	if err != nil || len(hash) != tlog.HashSize {
 		return kind.Refuse(http.StatusBadRequest, "lookup takes a leaf hash as 64 hex digits: the SHA-256 of a zero byte and then the entry")
 	}
-	wantsProof, err := kind.WantsProof(r.URL.Query())
+	wantsProof, err := kind.QueryFlag(r.URL.Query(), "proof")
 	if err != nil {
 		return err
 	}
 	found, damaged, err := a.stored.Positions(r.Context(), []tlog.Hash{tlog.Hash(hash)})
 	if len(damaged) > 0 {
-		err = fmt.Errorf("the index record is %w", logstore.ErrDamaged)
+		err = fmt.Errorf("the dedup record is %w", logstore.ErrDamaged)
 	}
 	if err != nil {
 		return err
@@ -35,7 +36,7 @@ func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) erro
 	if !ok {
 		return absent
 	}
-	// A recovery writes index records for a tree that is still to be published.
+	// A recovery writes dedup records for a tree that is still to be published.
 	published, err := a.checkpoint(r.Context())
 	if err != nil {
 		return err
@@ -47,6 +48,67 @@ func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) erro
 		return writeJSON(w, http.StatusOK, map[string]int64{"index": position.Index})
 	}
 	response, err := a.proveIn(r.Context(), published, position.Index, nil)
+	if err == nil {
+		write(w, http.StatusOK, response)
+	}
+	return err
+}
+
+// ticket answers with a ticket's indexes, or says where the ticket is.
+func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error {
+	ctx := r.Context()
+	unknown := kind.Refuse(http.StatusNotFound, "this log knows no such ticket; check the ID, and note that receipts are kept for 30 days")
+	var writer kind.Sender
+	if a.log.Private() {
+		var err error
+		if writer, err = a.writer(w, r); err != nil {
+			return err
+		}
+	}
+	t, ok := parseTicket(text)
+	if !ok {
+		return unknown
+	}
+	indexes, err := kind.IndexesFor(r.URL.Query())
+	if err != nil {
+		return err
+	}
+	id := a.own(t.id, writer)
+	receipt, err := a.stored.Receipt(ctx, id)
+	if err != nil {
+		return err
+	}
+	if receipt == nil {
+		where, stored, err := a.stored.Find(ctx, t.key)
+		if err != nil {
+			return err
+		}
+		if item, err := logstore.DecodeItem(stored); a.log.Private() && err == nil && item.Ticket != id {
+			return unknown // It is another writer's.
+		}
+		if where == logstore.Queued {
+			a.wake(ctx)
+			return a.accepted(w, t)
+		}
+		// The item may have been logged and deleted since the first look.
+		if receipt, err = a.stored.Receipt(ctx, id); err != nil {
+			return err
+		}
+		if receipt == nil && where == logstore.Parked {
+			if status, _ := a.stored.ReadStatus(ctx); status.Sealed {
+				return kind.Refuse(http.StatusGone, "the ticket is parked: the log was sealed before it was logged; send its entries to the log's new home")
+			}
+			return kind.Refuse(http.StatusGone, "the ticket is parked: it is damaged, or nobody can tell whether it was logged; the log's operator can queue it again with `kiln recover`")
+		}
+		if receipt == nil {
+			return unknown
+		}
+	}
+	results, err := logstore.DecodeReceipt(receipt)
+	if err != nil {
+		return err
+	}
+	response, err := indexes(kind.Outcome{Results: results})
 	if err == nil {
 		write(w, http.StatusOK, response)
 	}

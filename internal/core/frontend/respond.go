@@ -74,7 +74,7 @@ type rekorError struct {
 	Details [0]any `json:"details"`
 }
 
-// grpcCodes has gRPC's code for each status. Any other is a fault of the request's.
+// grpcCodes has gRPC's code for each status. Any other status means a bad request.
 var grpcCodes = map[int]int{
 	http.StatusUnauthorized:       16, // UNAUTHENTICATED
 	http.StatusForbidden:          7,  // PERMISSION_DENIED
@@ -111,8 +111,8 @@ func (f *Frontend) answer(w http.ResponseWriter, r *http.Request, log string, er
 	_ = writeJSON(w, refusal.Status, body)
 }
 
-// explain returns what a client is told of a failure. Storage's own words stay in the
-// program's log: they name tables and buckets.
+// explain returns what a client is told of a failure. The store's own message stays in
+// the program's log, because it names tables and buckets.
 func (f *Frontend) explain(ctx context.Context, log string, err error) string {
 	switch {
 	case errors.Is(err, store.ErrFull):

@@ -1,12 +1,11 @@
 package frontend
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/store"
@@ -15,7 +14,7 @@ import (
 const (
 	// maxCountParked is where the status route stops counting.
 	maxCountParked = 100
-	// Writes are a problem once storage has failed so many in a row, until a later one
+	// The log has a problem once storage has failed this many writes in a row, until a later one
 	// succeeds or none has been tried for failingFor.
 	maxFailedWrites = 3
 	failingFor      = time.Minute
@@ -28,9 +27,9 @@ type failing struct {
 	at    time.Time
 }
 
-// sawWrite takes the outcome of a step in a ticket's write. A success says nothing
+// recordWrite records the outcome of a step in a ticket's write. A success says nothing
 // of writes that have failed since that one began.
-func (a *api) sawWrite(t ticket, err error) {
+func (a *api) recordWrite(t ticket, err error) {
 	before := a.failing.Load()
 	if err == nil {
 		if before != nil && !before.at.After(t.key.Time()) {
@@ -97,32 +96,19 @@ type statusBody struct {
 }
 
 func (a *api) status(w http.ResponseWriter, r *http.Request) error {
-	body := statusBody{State: "active"}
-	var h *health
-	g, ctx := errgroup.WithContext(r.Context())
-	g.Go(func() (err error) {
-		h, err = a.probe(ctx, true)
-		return err
-	})
-	g.Go(func() error {
-		published, err := a.stored.ReadCheckpoint(ctx)
-		body.Size = published.Tree.N
-		return err
-	})
-	g.Go(func() error {
-		parked, _, err := a.stored.Read(ctx, store.QueueKey{Shard: store.Parked}, maxCountParked)
-		body.Parked = len(parked)
-		return err
-	})
-	if err := g.Wait(); err != nil {
+	ctx := r.Context()
+	h, err := a.probe(ctx, true)
+	published, checkpointErr := a.stored.ReadCheckpoint(ctx)
+	parked, _, parkedErr := a.stored.Read(ctx, store.QueueKey{Shard: store.Parked}, maxCountParked)
+	if err := cmp.Or(err, checkpointErr, parkedErr); err != nil {
 		return err
 	}
+	body := statusBody{State: "active", Size: published.Tree.N, Parked: len(parked), Sealed: h.sealed}
 	body.BehindSeconds = float64(h.behind.Milliseconds()) / 1000
 	body.MissingWitnesses, body.Problem = append([]string{}, h.missing...), a.problem(h)
 	if a.log.FrozenAt(a.Now()) {
 		body.State, body.Reason = "frozen", "the log takes no more entries"
 	}
-	body.Sealed = h.sealed
 	if h.sealed {
 		body.State, body.Reason = "frozen", logstore.SealedReason(body.Size)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -25,8 +26,8 @@ const (
 	maxWait = 20 * time.Second
 	// maxCall bounds each of the two storage steps that come before the wait.
 	maxCall = 7 * time.Second
-	// rewake is how often a waiting writer wakes again, in case a sequencer died.
-	rewake = 4 * time.Second
+	// wakeInterval is how often a waiting writer repeats its wake-up, in case the sequencer died.
+	wakeInterval = 4 * time.Second
 
 	maxIdempotencyKey = 255
 )
@@ -81,37 +82,21 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 	submission.Entries = nil
 	memory.resize(min(memory.held, smallBody))
 
-	if prefersAsync(r.Header) {
-		if err := a.vouch(ctx, t); err != nil {
-			return err
-		}
-		w.Header().Set("Preference-Applied", "respond-async")
-		return a.accepted(w, t)
-	}
-	if receipt == nil && !unanswered {
+	async := prefersAsync(r.Header)
+	if !async && receipt == nil && !unanswered {
 		receipt, unanswered = a.await(ctx, ticket{id, t.key}, deadline)
 	}
-	if receipt == nil {
-		return a.answerQueued(ctx, w, t, unanswered)
+	if !async && receipt != nil {
+		return a.answerLogged(ctx, w, t, submission, receipt)
 	}
-	return a.answerLogged(ctx, w, t, submission, receipt)
-}
 
-// earlierReceipt returns that of a ticket which is sent again, or nil.
-func (a *api) earlierReceipt(ctx context.Context, t ticket) ([]byte, error) {
-	lookCtx, cancel := context.WithTimeout(ctx, maxCall)
-	defer cancel()
-	receipt, err := a.stored.Receipt(lookCtx, t.id)
-	if err != nil && ctx.Err() == nil {
-		a.sawWrite(t, err)
-	}
-	return receipt, err
-}
-
-// answerQueued ends a wait that brought no receipt.
-func (a *api) answerQueued(ctx context.Context, w http.ResponseWriter, t ticket, unanswered bool) error {
-	if err := a.vouch(ctx, t); err != nil {
+	// Each of the other answers holds the ticket's URL.
+	if err := a.syncTicket(ctx, t); err != nil {
 		return err
+	}
+	if async {
+		w.Header().Set("Preference-Applied", "respond-async")
+		return a.accepted(w, t)
 	}
 	why := fmt.Sprint("wasn't published within ", maxWait)
 	if unanswered {
@@ -119,6 +104,17 @@ func (a *api) answerQueued(ctx context.Context, w http.ResponseWriter, t ticket,
 	}
 	w.Header().Set("Location", a.location(t))
 	return kind.Refuse(http.StatusGatewayTimeout, "the ticket is queued, and %s; don't send it again, but ask for its indexes at %s", why, a.location(t))
+}
+
+// earlierReceipt returns the receipt of a ticket that is being sent again, or nil.
+func (a *api) earlierReceipt(ctx context.Context, t ticket) ([]byte, error) {
+	readCtx, cancel := context.WithTimeout(ctx, maxCall)
+	defer cancel()
+	receipt, err := a.stored.Receipt(readCtx, t.id)
+	if err != nil && ctx.Err() == nil {
+		a.recordWrite(t, err)
+	}
+	return receipt, err
 }
 
 func (a *api) answerLogged(ctx context.Context, w http.ResponseWriter, t ticket, submission kind.Submission, receipt []byte) error {
@@ -133,7 +129,7 @@ func (a *api) answerLogged(ctx context.Context, w http.ResponseWriter, t ticket,
 	}
 	if err != nil {
 		// The entries are logged, so tell the writer where to find their indexes.
-		if a.vouch(ctx, t) == nil {
+		if a.syncTicket(ctx, t) == nil {
 			w.Header().Set("Location", a.location(t))
 		}
 		return err
@@ -149,10 +145,7 @@ func (a *api) parse(r *http.Request, route kind.Route, writer kind.Sender, retry
 	if err != nil {
 		return kind.Submission{}, ticket{}, err
 	}
-	request := kind.Request{Sender: writer, Header: r.Header, Body: body, Now: a.Now(), Metrics: a.metrics()}
-	if r.URL.RawQuery != "" {
-		request.Query = r.URL.Query()
-	}
+	request := kind.Request{Sender: writer, Header: r.Header, Query: r.URL.Query(), Body: body, Now: a.Now(), Metrics: a.metrics()}
 	// The kind goes first, as it can say better why a body was altered.
 	submission, err := route.Submit(request)
 	if err != nil {
@@ -205,9 +198,9 @@ func (a *api) enqueue(ctx context.Context, t ticket, entries [][]byte) (unanswer
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxCall)
 	defer cancel()
 	err = a.stored.Offer(ctx, t.key, t.id, entries)
-	// An item that is only tentative has yet to show that storage works.
+	// An item that hasn't been synced doesn't yet show that storage works.
 	if err != nil || a.Store.Sync == nil {
-		a.sawWrite(t, err)
+		a.recordWrite(t, err)
 	}
 	if err != nil {
 		return false, err
@@ -215,18 +208,20 @@ func (a *api) enqueue(ctx context.Context, t ticket, entries [][]byte) (unanswer
 	return a.wake(ctx), nil
 }
 
-// vouch comes before any answer with a ticket's URL, which promises that the ticket
-// outlasts a power cut. A 200 needs none, as its round's commit has seen to that.
-func (a *api) vouch(ctx context.Context, t ticket) error {
+// syncTicket makes a queued ticket durable. It comes before any answer that holds the
+// ticket's URL, which promises that the ticket survives a power cut. A 200 needs no
+// sync, because its round has committed.
+func (a *api) syncTicket(ctx context.Context, t ticket) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxCall)
 	defer cancel()
 	err := a.stored.Sync(ctx, t.key)
-	a.sawWrite(t, err)
+	a.recordWrite(t, err)
 	return err
 }
 
-// wake never fails a request: the schedule is the backstop. It reports whether
-// wakes go unanswered, so that waiting may be what keeps a sequencer from starting.
+// wake starts a sequencer. It never fails a request, since the schedule starts one too.
+// It reports whether wake-ups go unanswered, in which case a writer shouldn't wait:
+// waiting writers may be using the capacity that a sequencer needs to start.
 func (a *api) wake(ctx context.Context) (unanswered bool) {
 	err := a.Waker.Wake(ctx, a.log.Name)
 	if err != nil && ctx.Err() == nil {
@@ -239,7 +234,7 @@ func (a *api) wake(ctx context.Context) (unanswered bool) {
 // went unanswered.
 func (a *api) await(ctx context.Context, t ticket, deadline time.Time) (receipt []byte, unanswered bool) {
 	for turn := 0; ctx.Err() == nil && time.Until(deadline) > 0; turn++ {
-		turnCtx, cancel := context.WithTimeout(ctx, min(rewake, time.Until(deadline)))
+		turnCtx, cancel := context.WithTimeout(ctx, min(wakeInterval, time.Until(deadline)))
 		if turn > 0 && a.wake(turnCtx) {
 			cancel()
 			return nil, true
@@ -248,7 +243,7 @@ func (a *api) await(ctx context.Context, t ticket, deadline time.Time) (receipt 
 			receipt, err := a.Store.Records.Await(turnCtx, a.log.Name, logstore.ReceiptKey(t.id))
 			if err == nil {
 				cancel()
-				a.sawWrite(t, nil)
+				a.recordWrite(t, nil)
 				return receipt, false
 			}
 			// The ticket is safe in the queue, so a failed read only means waiting on.
@@ -260,12 +255,42 @@ func (a *api) await(ctx context.Context, t ticket, deadline time.Time) (receipt 
 }
 
 func prefersAsync(header http.Header) bool {
-	for _, field := range header["Prefer"] {
-		for preference := range strings.SplitSeq(field, ",") {
-			if name, _, _ := strings.Cut(preference, ";"); strings.EqualFold(strings.TrimSpace(name), "respond-async") {
-				return true
-			}
+	for preference := range strings.SplitSeq(strings.Join(header["Prefer"], ","), ",") {
+		if name, _, _ := strings.Cut(preference, ";"); strings.EqualFold(strings.TrimSpace(name), "respond-async") {
+			return true
 		}
 	}
 	return false
+}
+
+// A ticket is what a writer holds: the ticket's ID, and the key of the queue
+// item that this attempt made.
+type ticket struct {
+	id  logstore.TicketID
+	key store.QueueKey
+}
+
+// ticketFormat is the first byte of the text that writers are given.
+const ticketFormat = 1
+
+func (t ticket) String() string {
+	return base64.RawURLEncoding.EncodeToString(t.key.Append(append([]byte{ticketFormat}, t.id[:]...)))
+}
+
+func parseTicket(text string) (t ticket, ok bool) {
+	b, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || len(b) != 1+len(t.id)+store.QueueKeySize {
+		return ticket{}, false
+	}
+	t = ticket{logstore.TicketID(b[1:]), store.QueueKeyFrom([store.QueueKeySize]byte(b[1+len(t.id):]))}
+	// The comparison checks the format, and refuses the other spellings of base64.
+	return t, t.key.Shard < store.MaxShards && t.String() == text
+}
+
+func (a *api) location(t ticket) string { return "/logs/" + a.log.Name + "/tickets/" + t.String() }
+
+func (a *api) accepted(w http.ResponseWriter, t ticket) error {
+	w.Header().Set("Location", a.location(t))
+	w.Header().Set("Retry-After", "1")
+	return writeJSON(w, http.StatusAccepted, map[string]string{"ticket": t.String()})
 }

@@ -25,7 +25,7 @@ type Event struct {
 	Records []struct{} `json:",omitempty"`
 }
 
-// A Sequencer has a method for each sort of [Event].
+// A Sequencer has a method for each type of [Event].
 type Sequencer interface {
 	RunWoken(ctx context.Context, log string) error
 	RunHeartbeats(ctx context.Context) error

@@ -7,14 +7,18 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/metrics"
 	"github.com/kiln-log/kiln/internal/metrics/emf"
 	"github.com/kiln-log/kiln/internal/store"
 	awsstore "github.com/kiln-log/kiln/internal/store/aws"
@@ -79,4 +83,57 @@ func Load(kinds config.Kinds, own ...string) (Env, error) {
 func Fatal(logger *slog.Logger, err error) {
 	logger.Error("can't start", "error", err)
 	os.Exit(1)
+}
+
+// NewLogger returns a logger of JSON lines, in the form that Lambda filters by
+// level. A line that is logged with an invocation's context gets its ID.
+func NewLogger(out io.Writer) *slog.Logger {
+	// Lambda passes on the function's ApplicationLogLevel. One that slog doesn't
+	// know leaves the level at INFO.
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(os.Getenv("AWS_LAMBDA_LOG_LEVEL")))
+	return slog.New(withInvocation{slog.NewJSONHandler(out, &slog.HandlerOptions{
+		Level: level,
+		ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
+			if len(groups) == 0 && a.Key == slog.TimeKey {
+				a.Key = "timestamp"
+			}
+			return a
+		},
+	})})
+}
+
+type withInvocation struct{ slog.Handler }
+
+func (h withInvocation) Handle(ctx context.Context, r slog.Record) error {
+	if invocation, ok := lambdacontext.FromContext(ctx); ok {
+		r = r.Clone()
+		// CloudWatch's name for it, which Lambda's own lines have too.
+		r.AddAttrs(slog.String("requestId", invocation.AwsRequestID))
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h withInvocation) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return withInvocation{h.Handler.WithAttrs(attrs)}
+}
+
+func (h withInvocation) WithGroup(name string) slog.Handler {
+	return withInvocation{h.Handler.WithGroup(name)}
+}
+
+// witnessAlarm is the series that WitnessAheadAlarm watches. The witness shares it
+// with the sequencer, as an alarm of its own would add a quarter to its idle bill.
+var witnessAlarm = metrics.Metric{Name: "witness_ahead", Billed: true}
+
+// RaiseWitnessAlarm writes the metrics at once: this instance may never run again.
+func (e Env) RaiseWitnessAlarm() {
+	e.Metrics.Record(witnessAlarm, "", "", 1)
+	e.Metrics.Flush()
+}
+
+// RaiseProblemAlarm does the same for a witness that keeps failing.
+func (e Env) RaiseProblemAlarm() {
+	e.Metrics.Record(logstore.ProblemMetric, "", "", 1)
+	e.Metrics.Flush()
 }

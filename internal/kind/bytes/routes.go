@@ -3,6 +3,7 @@ package bytes
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,8 +27,16 @@ func (l log) Routes() []kind.Route {
 	}
 }
 
+// added is the add route's answer to a writer that accepts JSON.
+type added struct {
+	Index     int64  `json:"index"`
+	LeafHash  string `json:"leaf_hash"`
+	Duplicate bool   `json:"duplicate"`
+	Header    string `json:"header,omitempty"`
+}
+
 func (log) add(r kind.Request) (kind.Submission, error) {
-	proof, err := kind.WantsProof(r.Query)
+	proof, err := kind.QueryFlag(r.Query, "proof")
 	if err != nil {
 		return kind.Submission{}, err
 	}
@@ -41,8 +50,7 @@ func (log) add(r kind.Request) (kind.Submission, error) {
 			return o.Prove(result.Index, kind.ProofExtra(result.Header, r.Body))
 		case strings.Contains(strings.ToLower(strings.Join(r.Header["Accept"], ",")), "application/json"):
 			hash := tiles.LeafHash(slices.Concat(result.Header, r.Body))
-			body := fmt.Appendf(nil, `{"index":%d,"leaf_hash":"%x","duplicate":%t%s}`+"\n", result.Index, hash[:], result.Duplicate, result.HeaderField())
-			return kind.Response{ContentType: "application/json", Body: body}, nil
+			return kind.JSON(added{result.Index, hex.EncodeToString(hash[:]), result.Duplicate, string(result.Header)})
 		}
 		return kind.Response{ContentType: "text/plain; charset=utf-8", Body: strconv.AppendInt(nil, result.Index, 10)}, nil
 	}
@@ -75,10 +83,10 @@ func mayBeText(contentType string) bool {
 }
 
 func (l log) addBatch(r kind.Request) (kind.Submission, error) {
-	if proof, err := kind.WantsProof(r.Query); err != nil || proof {
+	if proof, err := kind.QueryFlag(r.Query, "proof"); err != nil || proof {
 		return kind.Submission{}, kind.Refuse(http.StatusBadRequest, "add-batch gives no proofs; leave out ?proof, and get them from lookup or `kiln prove`")
 	}
-	indexes, err := kind.IndexesFor(r.Query)
+	answer, err := kind.IndexesFor(r.Query)
 	if err != nil {
 		return kind.Submission{}, err
 	}
@@ -110,7 +118,6 @@ func (l log) addBatch(r kind.Request) (kind.Submission, error) {
 			return kind.Submission{}, kind.Refuse(http.StatusRequestEntityTooLarge, "entry %d: %v", i, err)
 		}
 	}
-	answer := func(o kind.Outcome) (kind.Response, error) { return indexes(o.Results), nil }
 	return kind.Submission{Entries: entries, Answer: answer}, nil
 }
 

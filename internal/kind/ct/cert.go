@@ -42,7 +42,7 @@ type tbsCertificate struct {
 	tbs                                   []byte
 	algorithm, validity, subject, keyInfo []byte
 
-	// In this order, these are the whole contents. afterList is any slack within
+	// In this order, these are the whole contents. afterList is any stray bytes within
 	// the field of the extensions, and afterExtensions any beyond it.
 	beforeIssuer, issuer, afterIssuer []byte
 	extensions                        []extension
@@ -165,12 +165,9 @@ func (t *tbsCertificate) has(id der.OID) bool {
 // hasUsage reports whether the extended key usages name a purpose.
 func (t *tbsCertificate) hasUsage(purpose der.OID) bool {
 	usages, _ := t.extension(oidExtKeyUsage)
-	for _, usage := range der.Members(usages) {
-		if usage.Tag == tags.OBJECT_IDENTIFIER && der.OID(usage.Body) == purpose {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(der.Members(usages), func(usage der.Element) bool {
+		return usage.Tag == tags.OBJECT_IDENTIFIER && der.OID(usage.Body) == purpose
+	})
 }
 
 // dates returns notBefore and notAfter. One that can't be read is nil.
@@ -201,7 +198,7 @@ func readDate(e der.Element) *time.Time {
 	return nil
 }
 
-// checkEnvelope refuses slack in the part of a certificate that its issuer
+// checkEnvelope refuses stray bytes in the part of a certificate that its issuer
 // didn't sign. Anyone could use it to make endless variants of one certificate,
 // and to publish what they liked in the log.
 func checkEnvelope(c *certificate) error {

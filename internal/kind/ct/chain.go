@@ -17,19 +17,19 @@ import (
 // them from 1.
 func parseChain(ders [][]byte) ([]*certificate, error) {
 	if len(ders) == 0 {
-		return nil, refuse(malformed, `the chain is empty; send {"chain": [base64, …]}, the leaf first`)
+		return nil, refuse("malformed", `the chain is empty; send {"chain": [base64, …]}, the leaf first`)
 	}
 	if len(ders) > maxChain {
-		return nil, refuse(tooLarge, "the chain has over %d certificates; send only the leaf and its issuers", maxChain)
+		return nil, refuse("too_large", "the chain has over %d certificates; send only the leaf and its issuers", maxChain)
 	}
 	var chain []*certificate
 	for i, der := range ders {
 		c, err := parseCertificate(der)
 		if err != nil {
-			return nil, refuse(badCertificate, "certificate %d can't be read (%v); send the base64 of its DER, exactly as it was issued", i+1, err)
+			return nil, refuse("bad_certificate", "certificate %d can't be read (%v); send the base64 of its DER, exactly as it was issued", i+1, err)
 		}
 		if first := slices.IndexFunc(ders[:i], func(earlier []byte) bool { return bytes.Equal(earlier, der) }); first >= 0 {
-			return nil, refuse(badChain, "certificates %d and %d are the same, %s; send it once", first+1, i+1, label(c.subject))
+			return nil, refuse("bad_chain", "certificates %d and %d are the same, %s; send it once", first+1, i+1, label(c.subject))
 		}
 		chain = append(chain, c)
 	}
@@ -43,32 +43,32 @@ func (l *log) checkLeaf(leaf *certificate, wantPrecert bool, now time.Time) erro
 	needsDate := !l.start.IsZero() || !l.limit.IsZero() || l.rejectExpired
 	switch {
 	case err != nil:
-		return refuse(badPoison, "the leaf is not a valid precertificate: %v", err)
+		return refuse("bad_poison", "the leaf is not a valid precertificate: %v", err)
 	case precert && !wantPrecert:
-		return refuse(wrongRoute, "the leaf is a precertificate; send it to %s", addPreChain)
+		return refuse("wrong_route", "the leaf is a precertificate; send it to %s", addPreChain)
 	case !precert && wantPrecert:
-		return refuse(wrongRoute, "the leaf has no poison extension, so it isn't a precertificate; send it to %s", addChain)
+		return refuse("wrong_route", "the leaf has no poison extension, so it isn't a precertificate; send it to %s", addChain)
 	case needsDate && notAfter == nil:
-		return beyondKiln("this log's settings depend on the leaf's notAfter, which is in a form that Kiln can't read")
+		return refuseUnsupported("this log's settings depend on the leaf's notAfter, which is in a form that Kiln can't read")
 	case !l.start.IsZero() && notAfter.Before(l.start):
-		return refuse(outsideWindow, "the leaf's notAfter, %s, is before this log's window starts at %s; send it to an earlier shard", stamp(*notAfter), stamp(l.start))
+		return refuse("outside_window", "the leaf's notAfter, %s, is before this log's window starts at %s; send it to an earlier shard", stamp(*notAfter), stamp(l.start))
 	case !l.limit.IsZero() && !notAfter.Before(l.limit):
-		return refuse(outsideWindow, "the leaf's notAfter, %s, is not before this log's window ends at %s; send it to a later shard", stamp(*notAfter), stamp(l.limit))
+		return refuse("outside_window", "the leaf's notAfter, %s, is not before this log's window ends at %s; send it to a later shard", stamp(*notAfter), stamp(l.limit))
 	case l.rejectExpired && notAfter.Before(now):
-		return refuse(expired, "the leaf expired at %s, and this log takes no expired certificates; send it to one that does", stamp(*notAfter))
+		return refuse("expired", "the leaf expired at %s, and this log takes no expired certificates; send it to one that does", stamp(*notAfter))
 	case l.requireServerAuth && !leaf.hasUsage(oidServerAuth):
-		return refuse(noServerAuth, "the leaf lacks the serverAuth extended key usage, which this log requires; send it to one that doesn't")
+		return refuse("no_server_auth", "the leaf lacks the serverAuth extended key usage, which this log requires; send it to one that doesn't")
 	}
 	return nil
 }
 
 // checkChain validates a chain in the order given, and returns it with its root.
 //
-// It asks only whether an accepted root answers for the leaf. Validity periods,
+// It asks only whether the leaf chains to an accepted root. Validity periods,
 // path lengths, and name and policy constraints decide whether a browser should
 // trust a certificate, and one that breaks them is all the more worth logging.
 func (l *log) checkChain(chain []*certificate) ([]*certificate, error) {
-	set, err := l.roots.load()
+	set, err := l.roots()
 	if err != nil {
 		return nil, err
 	}
@@ -94,13 +94,13 @@ func (l *log) checkPath(set rootSet, chain []*certificate) ([]*certificate, erro
 	for i, c := range chain {
 		isRoot := rooted && c == last
 		if err := checkEnvelope(c); err != nil && !isRoot {
-			return nil, refuse(badCertificate, "certificate %d, %s, isn't DER: %v; send it exactly as it was issued", i+1, label(c.subject), err)
+			return nil, refuse("bad_certificate", "certificate %d, %s, isn't DER: %v; send it exactly as it was issued", i+1, label(c.subject), err)
 		}
 		if i == 0 {
 			continue
 		}
 		if child := chain[i-1]; nameKey(child.issuer) != nameKey(c.subject) {
-			return nil, refuse(badChain, "certificate %d, %s, was issued by %s, but the next is %s; send the leaf first, and after each certificate its issuer",
+			return nil, refuse("bad_chain", "certificate %d, %s, was issued by %s, but the next is %s; send the leaf first, and after each certificate its issuer",
 				i, label(child.subject), label(child.issuer), label(c.subject))
 		}
 		if err := checkIssuer(c, isRoot); err != nil {
@@ -111,7 +111,7 @@ func (l *log) checkPath(set rootSet, chain []*certificate) ([]*certificate, erro
 		return chain, l.checkSignatures(chain)
 	}
 
-	err := refuse(unknownRoot, "the chain ends at %s, issued by %s, and this log accepts neither as a root; add any missing intermediate, and see %s",
+	err := refuse("unknown_root", "the chain ends at %s, issued by %s, and this log accepts neither as a root; add any missing intermediate, and see %s",
 		label(last.subject), label(last.issuer), getRoots)
 	for _, root := range set.bySubject[nameKey(last.issuer)] {
 		whole := append(slices.Clip(chain), root)
@@ -123,21 +123,21 @@ func (l *log) checkPath(set rootSet, chain []*certificate) ([]*certificate, erro
 			return whole, nil
 		}
 		// Roots can share a name, and one that can't be ruled out may be the issuer.
-		if earlier, _ := errors.AsType[*refusal](err); earlier.reason != unsupported {
+		if earlier, _ := errors.AsType[*refusal](err); earlier.reason != "unsupported" {
 			err = cause
 		}
 	}
 	return nil, err
 }
 
-// checkSignatures starts from the root, so no work is done with a key that nobody
-// has vouched for.
+// checkSignatures starts from the root, so no work is done with a key that
+// hasn't been verified.
 func (l *log) checkSignatures(chain []*certificate) error {
 	for i := len(chain) - 2; i >= 0; i-- {
-		if err := l.links.verify(chain, i); isLimit(err) {
-			return beyondKiln("%v", err)
+		if err := l.links.verify(chain, i); isUnverifiable(err) {
+			return refuseUnsupported("%v", err)
 		} else if err != nil {
-			return refuse(badSignature, "%v; send the chain that it was issued under", err)
+			return refuse("bad_signature", "%v; send the chain that it was issued under", err)
 		}
 	}
 	return nil
@@ -158,17 +158,17 @@ func checkIssuer(c *certificate, isRoot bool) error {
 	case isRoot && (isCA || !constraintsRead):
 		return nil
 	case !isRoot && (constrained && !constraintsRead || restricted && !usagesRead):
-		return beyondKiln("the issuer %s has basic constraints or a key usage in a form that Kiln can't read", label(c.subject))
+		return refuseUnsupported("the issuer %s has basic constraints or a key usage in a form that Kiln can't read", label(c.subject))
 	case isCA && (namesNoUsage || usages.At(keyCertSign) == 1):
 		return nil
 	}
-	return refuse(notCA, "the issuer %s isn't a CA that may sign certificates; send a chain whose issuers all are", label(c.subject))
+	return refuse("not_ca", "the issuer %s isn't a CA that may sign certificates; send a chain whose issuers all are", label(c.subject))
 }
 
 // newEntry returns the entry for a chain that passed checkChain.
 func newEntry(chain []*certificate, precert bool) (e entry, err error) {
 	if len(chain) > 1 && isPrecertSigner(chain[1]) {
-		return e, refuse(precertSigner, "the leaf's issuer, %s, is a Precertificate Signing Certificate, which this log doesn't take; sign with the CA itself", label(chain[1].subject))
+		return e, refuse("precert_signer", "the leaf's issuer, %s, is a Precertificate Signing Certificate, which this log doesn't take; sign with the CA itself", label(chain[1].subject))
 	}
 	for _, issuer := range chain[1:] {
 		e.issuers = append(e.issuers, issuer.der)
@@ -180,7 +180,7 @@ func newEntry(chain []*certificate, precert bool) (e entry, err error) {
 	e.precert = chain[0].der
 	p, err := precertificateOf(chain)
 	if err != nil {
-		return e, refuse(badCertificate, "the precertificate can't be logged: %v", err)
+		return e, refuse("bad_certificate", "the precertificate can't be logged: %v", err)
 	}
 	e.signed = p.signed()
 	return e, nil
@@ -208,7 +208,7 @@ func (l links) verify(chain []*certificate, i int) error {
 		}
 	}
 	switch err := checkSignature(child, parent); {
-	case isLimit(err):
+	case isUnverifiable(err):
 		return fmt.Errorf("the signature on certificate %d, %s, can't be checked: %w", i+1, label(child.subject), err)
 	case err != nil:
 		return fmt.Errorf("the signature on certificate %d, %s, doesn't verify with the key of %s (%w)", i+1, label(child.subject), label(parent.subject), err)

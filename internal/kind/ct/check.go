@@ -16,7 +16,7 @@ import (
 // Check implements [kind.Format]. It checks that the leaf names its own index,
 // that a precertificate is the one that the tree hashes, and that each issuer
 // is published and signed the certificate before it. Which roots and chains a
-// log accepts is its own affair, and isn't checked.
+// log accepts is its own policy, and isn't checked.
 //
 // A log can never take a leaf back, so what can't be read or checked draws only a
 // remark. What contradicts the tree, or a signature, is an error.
@@ -83,7 +83,7 @@ func checkPrecertificate(logged signedEntry, chain []*certificate) (remarks []st
 	errAnother := errors.New("its precertificate isn't the one whose TBSCertificate the tree hashes")
 	c := chain[0]
 	if c == nil {
-		// Damage mustn't pass for an oddity. A real one shows in the tree too.
+		// Damage must not pass for an odd certificate, whose hashed part would be unreadable too.
 		if _, err := parseTBS(logged.body()); err == nil {
 			return nil, errAnother
 		}
@@ -97,7 +97,7 @@ func checkPrecertificate(logged signedEntry, chain []*certificate) (remarks []st
 		return nil, fmt.Errorf("its precertificate is wrong: %w", err)
 	}
 	if !p.accepts(logged.body()) {
-		if again := p.encodedAgain(); again == nil || !bytes.Equal(again.body(), logged.body()) {
+		if !p.isReencoded(logged.body()) {
 			return nil, errAnother
 		}
 		remarks = append(remarks, "its SCT is invalid: the log encoded the TBSCertificate again, and signed other bytes than the CA did")
@@ -128,7 +128,7 @@ func (f Format) checkLinks(chain []*certificate) (remarks []string, err error) {
 		}
 		switch err := f.links.verify(chain, i); {
 		case err == nil:
-		case !isLimit(err):
+		case !isUnverifiable(err):
 			return nil, err
 		case nameKey(child.issuer) != nameKey(parent.subject):
 			return nil, fmt.Errorf("certificate %d was issued by %s, but the next is %s", i+1, label(child.issuer), label(parent.subject))

@@ -6,8 +6,8 @@
 // reads no setting, so a round replays alike whatever the roots are by then.
 //
 // A submission goes from routes.go through chain.go, which decides whether to take
-// it, to entry.go and leaf.go, and sign.go makes its SCT. Readers use format.go and
-// check.go. Both sides read certificates with der.go and cert.go, and not with
+// it, to entry.go and leaf.go, and sign.go makes its SCT. Readers use leaf.go and
+// check.go. Both sides read certificates with cert.go, and not with
 // crypto/x509, which refuses some that CAs really sign.
 package ct
 
@@ -15,6 +15,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
@@ -38,7 +39,9 @@ var (
 
 type log struct {
 	Format
-	roots *roots
+	// roots parses its file at the first call, since a function may start cold with
+	// many files of hundreds of roots each.
+	roots func() (rootSet, error)
 	// A leaf's notAfter must be in [start, limit). A zero end is open.
 	start, limit      time.Time
 	rejectExpired     bool
@@ -55,10 +58,15 @@ var _ interface {
 // New builds the kind for one log.
 func New(settings *config.Log, s *config.Section) kind.Kind {
 	s.Require("roots", "roots.pem")
-	accepted := config.File(s, "roots", func(name string, text []byte) *roots {
-		r := newRoots(name, text)
-		s.Verify("roots", r.verify)
-		return r
+	accepted := config.File(s, "roots", func(name string, text []byte) func() (rootSet, error) {
+		load := sync.OnceValues(func() (rootSet, error) { return readRoots(text) })
+		s.Verify("roots", func() error {
+			if _, err := load(); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			return nil
+		})
+		return load
 	})
 	l := &log{
 		Format:            NewFormat(),
@@ -94,8 +102,8 @@ func (l *log) Traits() kind.Traits {
 
 func (l *log) Report(m metrics.Log) {
 	// A roots file that can't be read accepts nothing, and so counts as 0.
-	set, _ := l.roots.load()
-	m.Record(rootsMetric, float64(len(set.all)))
+	set, _ := l.roots()
+	m.Record(rootsMetric, float64(len(set.byFingerprint)))
 }
 
 // CheckPlace implements [kind.Placer], by the rule of c2sp.org/static-ct-api.
@@ -122,8 +130,5 @@ func (l *log) Files(about kind.About, key checkpoint.Key) ([]kind.File, error) {
 		"monitoring_url":    about.MonitoringURL + "/",
 		"temporal_interval": map[string]time.Time{"start_inclusive": l.start, "end_exclusive": limit},
 	}, "", "  ")
-	if err != nil {
-		return nil, fmt.Errorf("writing log.v3.json: %w", err)
-	}
-	return []kind.File{{Path: "log.v3.json", Data: append(data, '\n')}}, nil
+	return []kind.File{{Path: "log.v3.json", Data: append(data, '\n')}}, err
 }

@@ -142,17 +142,21 @@ func (*log) Inspect(data []byte) (tlog.Hash, []kind.File, error) {
 	return e.signed.key(), files, nil
 }
 
+// AppendLeaf writes a [tileLeaf].
 func (*log) AppendLeaf(bundle, data []byte, _ tlog.Hash, index, timestamp int64) ([]byte, tlog.Hash) {
 	e, _ := parseEntry(data) // it passed Inspect
-	fingerprints := make([]byte, 0, len(e.issuers)*sha256.Size)
-	for _, issuer := range e.issuers {
-		sum := sha256.Sum256(issuer)
-		fingerprints = append(fingerprints, sum[:]...)
+	start := len(bundle)
+	bundle = e.signed.appendTimestamped(bundle, uint64(timestamp), indexExtension(index))
+	hash := leafHash(bundle[start:])
+	if e.signed.isPrecert() {
+		bundle = appendVector(bundle, e.precert)
 	}
-	return tileLeaf{
-		timestamp: uint64(timestamp), signed: e.signed, extensions: indexExtension(index),
-		precert: e.precert, fingerprints: fingerprints,
-	}.append(bundle)
+	bundle = binary.BigEndian.AppendUint16(bundle, uint16(len(e.issuers)*sha256.Size))
+	for _, issuer := range e.issuers {
+		fingerprint := sha256.Sum256(issuer)
+		bundle = append(bundle, fingerprint[:]...)
+	}
+	return bundle, hash
 }
 
 func issuerPath(fingerprint [sha256.Size]byte) string {

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"golang.org/x/crypto/cryptobyte"
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -24,16 +23,6 @@ type tileLeaf struct {
 
 	precert      []byte
 	fingerprints []byte
-}
-
-func (l tileLeaf) append(bundle []byte) ([]byte, tlog.Hash) {
-	start := len(bundle)
-	bundle = l.signed.appendTimestamped(bundle, l.timestamp, l.extensions)
-	hash := leafHash(bundle[start:])
-	if l.signed.isPrecert() {
-		bundle = appendVector(bundle, l.precert)
-	}
-	return append(binary.BigEndian.AppendUint16(bundle, uint16(len(l.fingerprints))), l.fingerprints...), hash
 }
 
 func readLeaf(s *cryptobyte.String) (l tileLeaf, ok bool) {
@@ -117,7 +106,7 @@ func (Format) Layout() kind.Layout {
 }
 
 // Split implements [kind.Format]. A leaf's Entry is the DER of the certificate
-// or precertificate. The tree doesn't hash a precertificate: Check vouches for it.
+// or precertificate. The tree doesn't hash a precertificate: Check compares it with what is hashed.
 func (Format) Split(bundle []byte) ([]kind.Leaf, error) {
 	var leaves []kind.Leaf
 	for s := cryptobyte.String(bundle); !s.Empty(); {

@@ -95,13 +95,9 @@ func (p precertificate) accepts(tbs []byte) bool {
 		len(p.extensions) == 1 && bytes.Equal(tbs, der.Wrap(tags.SEQUENCE, p.beforeIssuer, p.issuer, p.afterIssuer, p.afterExtensions))
 }
 
-// encodedAgain returns what logs sign that decode the TBSCertificate and encode it
-// again. Their leaves are there for good, so readers
-// must know them. It returns nil if such a log can't have taken p.
-func (p precertificate) encodedAgain() signedEntry {
-	tbs, err := x509.BuildPrecertTBS(p.joined(p.extensions), nil)
-	if err != nil {
-		return nil
-	}
-	return signedPrecertificate(p.caKeyInfo, tbs)
+// isReencoded reports whether tbs is what a log gets by decoding the TBSCertificate
+// and encoding it again. Such leaves are permanent, so readers must recognize them.
+func (p precertificate) isReencoded(tbs []byte) bool {
+	again, err := x509.BuildPrecertTBS(p.joined(p.extensions), nil)
+	return err == nil && bytes.Equal(again, tbs)
 }

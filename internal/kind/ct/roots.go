@@ -3,27 +3,17 @@ package ct
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/kiln-log/kiln/internal/format/textfile"
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// roots are one file's trust anchors, shared by the logs that name it. A function
-// may start cold with many files of hundreds each, so one is indexed when it is first used.
-type roots struct {
-	file string
-	load func() (rootSet, error)
-	// response answers get-roots.
-	response func() (kind.Response, error)
-}
-
+// A rootSet holds one file's trust anchors, and is shared by the logs that name it.
 type rootSet struct {
-	// all is in the file's order, without repeats.
-	all           []*certificate
+	// response answers get-roots, in the order of the file and without repeats.
+	response      kind.Response
 	byFingerprint map[[sha256.Size]byte]bool
 	// bySubject is keyed by nameKey. Roots can share a name.
 	bySubject map[string][]*certificate
@@ -34,31 +24,7 @@ type rootsResponse struct {
 	Certificates [][]byte `json:"certificates"`
 }
 
-func newRoots(file string, text []byte) *roots {
-	r := &roots{file: file, load: sync.OnceValues(func() (rootSet, error) { return indexRoots(text) })}
-	r.response = sync.OnceValues(func() (kind.Response, error) {
-		set, err := r.load()
-		if err != nil {
-			return kind.Response{}, err
-		}
-		var response rootsResponse
-		for _, root := range set.all {
-			response.Certificates = append(response.Certificates, root.der)
-		}
-		return jsonResponse(response)
-	})
-	return r
-}
-
-// verify reads every root.
-func (r *roots) verify() error {
-	if _, err := r.load(); err != nil {
-		return fmt.Errorf("%s: %w", r.file, err)
-	}
-	return nil
-}
-
-func indexRoots(text []byte) (rootSet, error) {
+func readRoots(text []byte) (rootSet, error) {
 	blocks, err := readPEM(text)
 	if err != nil {
 		return rootSet{}, err
@@ -67,6 +33,7 @@ func indexRoots(text []byte) (rootSet, error) {
 		return rootSet{}, errors.New("it has no -----BEGIN CERTIFICATE----- line; list the roots as PEM (`openssl x509 -inform der` converts DER)")
 	}
 	set := rootSet{byFingerprint: map[[sha256.Size]byte]bool{}, bySubject: map[string][]*certificate{}}
+	var listed rootsResponse
 	for _, b := range blocks {
 		if !isCertificate(b) {
 			return rootSet{}, fmt.Errorf("line %d: this block is a %.40q; a roots file holds only CERTIFICATE blocks, so remove or convert it", b.Line, b.Type)
@@ -80,10 +47,11 @@ func indexRoots(text []byte) (rootSet, error) {
 			return rootSet{}, fmt.Errorf("line %d: the certificate that starts here can't be read (%w); replace or remove it", b.Line, err)
 		}
 		subject := nameKey(r.subject)
-		set.all, set.bySubject[subject] = append(set.all, r), append(set.bySubject[subject], r)
+		listed.Certificates, set.bySubject[subject] = append(listed.Certificates, r.der), append(set.bySubject[subject], r)
 		set.byFingerprint[fingerprint] = true
 	}
-	return set, nil
+	set.response, err = kind.JSON(listed)
+	return set, err
 }
 
 // readPEM returns the blocks of a clean text, but for those that are commented out.
@@ -100,9 +68,4 @@ func readPEM(text []byte) ([]textfile.Block, error) {
 
 func isCertificate(b textfile.Block) bool {
 	return b.Type == "CERTIFICATE" || b.Type == "X509 CERTIFICATE"
-}
-
-func jsonResponse(v any) (kind.Response, error) {
-	body, err := json.Marshal(v)
-	return kind.Response{ContentType: "application/json", Body: append(body, '\n')}, err
 }

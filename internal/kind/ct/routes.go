@@ -32,39 +32,20 @@ type chainRequest struct {
 	Chain [][]byte `json:"chain"`
 }
 
-// A reason labels the metric of refusals.
-type reason string
-
-const (
-	malformed      reason = "malformed"
-	tooLarge       reason = "too_large"
-	badCertificate reason = "bad_certificate"
-	badPoison      reason = "bad_poison"
-	wrongRoute     reason = "wrong_route"
-	outsideWindow  reason = "outside_window"
-	expired        reason = "expired"
-	noServerAuth   reason = "no_server_auth"
-	badChain       reason = "bad_chain"
-	notCA          reason = "not_ca"
-	unknownRoot    reason = "unknown_root"
-	badSignature   reason = "bad_signature"
-	precertSigner  reason = "precert_signer"
-	unsupported    reason = "unsupported"
-)
-
 // A refusal is why a submission isn't logged.
 type refusal struct {
-	reason reason
+	// reason labels the metric of refusals, so it is a fixed word.
+	reason string
 	error
 }
 
-func refuse(why reason, format string, args ...any) error {
-	return &refusal{why, fmt.Errorf(format, args...)}
+func refuse(reason, format string, args ...any) error {
+	return &refusal{reason, fmt.Errorf(format, args...)}
 }
 
-// beyondKiln refuses a chain that may be perfectly good.
-func beyondKiln(format string, args ...any) error {
-	return refuse(unsupported, "%s; this is a limit of Kiln's, and no sign of a mistake in the chain, so send it to another log", fmt.Sprintf(format, args...))
+// refuseUnsupported refuses a chain that Kiln can't check, though it may be valid.
+func refuseUnsupported(format string, args ...any) error {
+	return refuse("unsupported", "%s; this is a limit of Kiln's, and no sign of a mistake in the chain, so send it to another log", fmt.Sprintf(format, args...))
 }
 
 func (l *log) Routes() []kind.Route {
@@ -73,15 +54,20 @@ func (l *log) Routes() []kind.Route {
 	return []kind.Route{
 		{Path: addChain, Submit: l.route(false), MaxBody: kind.MaxTicketBytes},
 		{Path: addPreChain, Submit: l.route(true), MaxBody: kind.MaxTicketBytes},
-		{Path: getRoots, Get: l.roots.response},
+		{Path: getRoots, Get: l.listRoots},
 	}
+}
+
+func (l *log) listRoots() (kind.Response, error) {
+	set, err := l.roots()
+	return set.response, err
 }
 
 func (l *log) route(precert bool) func(kind.Request) (kind.Submission, error) {
 	return func(r kind.Request) (kind.Submission, error) {
 		submission, err := l.submit(r, precert)
 		if refused, ok := errors.AsType[*refusal](err); ok {
-			r.Metrics.RecordFor(refusalsMetric, string(refused.reason), 1)
+			r.Metrics.RecordFor(refusalsMetric, refused.reason, 1)
 			err = &kind.Refusal{Status: http.StatusBadRequest, Detail: refused.Error()}
 		}
 		return submission, err
@@ -108,14 +94,14 @@ func (l *log) submit(r kind.Request, precert bool) (kind.Submission, error) {
 
 func decodeChain(body []byte) ([]*certificate, error) {
 	if len(body) > maxBody {
-		return nil, refuse(tooLarge, "the body of %d bytes is over the limit of %d; send only the leaf and its issuers", len(body), maxBody)
+		return nil, refuse("too_large", "the body of %d bytes is over the limit of %d; send only the leaf and its issuers", len(body), maxBody)
 	}
 	var request chainRequest
 	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &request); err != nil {
 		if bytes.Contains(body, []byte("-----BEGIN")) {
-			return nil, refuse(malformed, `the body holds PEM; send {"chain": [base64, …]} with no BEGIN and END lines, or use `+"`kiln add`")
+			return nil, refuse("malformed", `the body holds PEM; send {"chain": [base64, …]} with no BEGIN and END lines, or use `+"`kiln add`")
 		}
-		return nil, refuse(malformed, `the body must be {"chain": [base64, …]}, each a DER certificate in standard base64: %.120q`, err.Error())
+		return nil, refuse("malformed", `the body must be {"chain": [base64, …]}, each a DER certificate in standard base64: %.120q`, err.Error())
 	}
 	return parseChain(request.Chain)
 }
@@ -132,5 +118,5 @@ func answer(o kind.Outcome) (kind.Response, error) {
 	if err != nil {
 		return kind.Response{}, err
 	}
-	return jsonResponse(s)
+	return kind.JSON(s)
 }

@@ -24,26 +24,26 @@ const (
 	maxDSAOrderBits        = 512
 )
 
-// A limit is why Kiln can't tell whether a signature is good.
-type limit string
+// An unverifiable error says why Kiln can't tell whether a signature is good.
+type unverifiable string
 
-func (l limit) Error() string { return string(l) }
+func (u unverifiable) Error() string { return string(u) }
 
-func isLimit(err error) bool {
-	_, ok := errors.AsType[limit](err)
+func isUnverifiable(err error) bool {
+	_, ok := errors.AsType[unverifiable](err)
 	return ok
 }
 
-const errUnreadableKey = limit("the issuer's key is in a form that Kiln can't read")
+const errUnreadableKey = unverifiable("the issuer's key is in a form that Kiln can't read")
 
-var errForged = errors.New("the signature is wrong")
+var errWrongSignature = errors.New("the signature is wrong")
 
-// checkSignature returns nil if issuer signed c, and a [limit] if it can't tell.
+// checkSignature returns nil if issuer signed c, and an [unverifiable] error if it can't tell.
 func checkSignature(c, issuer *certificate) error {
 	signedWith := readAlgorithm(c.algorithm)
 	s, known := schemes[signedWith.id]
 	if !known {
-		return limit(fmt.Sprintf("Kiln doesn't have its algorithm, %.60s", signedWith.id.Arcs()))
+		return unverifiable(fmt.Sprintf("Kiln doesn't have its algorithm, %.60s", signedWith.id.Arcs()))
 	}
 	var keyAlgorithm der.Element
 	var bits asn1.BitString
@@ -52,7 +52,7 @@ func checkSignature(c, issuer *certificate) error {
 	}
 	keyType, key, signature := readAlgorithm(keyAlgorithm.Raw), bits.RightAlign(), c.signature.RightAlign()
 	if family, known := keyFamilies[keyType.id]; !known {
-		return limit(fmt.Sprintf("Kiln doesn't have the issuer's type of key, %.60s", keyType.id.Arcs()))
+		return unverifiable(fmt.Sprintf("Kiln doesn't have the issuer's type of key, %.60s", keyType.id.Arcs()))
 	} else if family != s.family {
 		return fmt.Errorf("the signature is %s, and the key %s", s.family, family)
 	}
@@ -77,7 +77,7 @@ func checkSignature(c, issuer *certificate) error {
 
 func verdict(good bool) error {
 	if !good {
-		return errForged
+		return errWrongSignature
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func checkRSA(key []byte, signedWith algorithm, message, signature []byte) error
 		return errUnreadableKey
 	}
 	if size := parts[0].BitLen(); size < minRSABits || size > maxKeyBits || parts[1].BitLen() > 31 {
-		return limit(fmt.Sprintf("Kiln checks RSA keys of %d to %d bits, with an exponent below 2^31", minRSABits, maxKeyBits))
+		return unverifiable(fmt.Sprintf("Kiln checks RSA keys of %d to %d bits, with an exponent below 2^31", minRSABits, maxKeyBits))
 	}
 	public := &rsa.PublicKey{N: parts[0], E: int(parts[1].Int64())}
 	if hash := schemes[signedWith.id].hash; hash != 0 {
@@ -132,7 +132,7 @@ func pssHash(parameters der.Reader) (crypto.Hash, error) {
 		}
 	}
 	if hash == 0 || hash != maskHash {
-		return 0, limit("Kiln checks RSASSA-PSS only with one SHA hash for both the message and MGF1")
+		return 0, unverifiable("Kiln checks RSASSA-PSS only with one SHA hash for both the message and MGF1")
 	}
 	return hash, nil
 }
@@ -145,7 +145,7 @@ func checkDSA(parameters, key der.Reader, digest, signature []byte) error {
 	public := &dsa.PublicKey{Parameters: dsa.Parameters{P: group[0], Q: group[1], G: group[2]}, Y: new(big.Int).SetBytes(key)}
 	order := public.Q.BitLen()
 	if max(public.P.BitLen(), public.G.BitLen(), public.Y.BitLen()) > maxKeyBits || order > maxDSAOrderBits || order%8 != 0 {
-		return limit(fmt.Sprintf("Kiln checks DSA keys of up to %d bits, whose order is up to %d whole bytes", maxKeyBits, maxDSAOrderBits/8))
+		return unverifiable(fmt.Sprintf("Kiln checks DSA keys of up to %d bits, whose order is up to %d whole bytes", maxKeyBits, maxDSAOrderBits/8))
 	}
 	pair, ok := readIntegers(signature, 2)
 	// FIPS 186-4, section 4.7, cuts the hash to the order's size, and Go doesn't.
@@ -154,7 +154,7 @@ func checkDSA(parameters, key der.Reader, digest, signature []byte) error {
 
 func readECDSAKey(parameters der.Reader, point []byte) (*ecdsa.PublicKey, error) {
 	if !parameters.Enter(tags.OBJECT_IDENTIFIER) {
-		return nil, limit("Kiln checks only keys that name their curve")
+		return nil, unverifiable("Kiln checks only keys that name their curve")
 	}
 	name := der.OID(parameters)
 	if size := p192.BitSize / 8; name == oidP192 && len(point) == 1+2*size && point[0] == 4 {
@@ -165,7 +165,7 @@ func readECDSAKey(parameters der.Reader, point []byte) (*ecdsa.PublicKey, error)
 	}
 	newCurve, known := curves[name]
 	if !known {
-		return nil, limit(fmt.Sprintf("Kiln doesn't have the issuer's curve, %.60s", name.Arcs()))
+		return nil, unverifiable(fmt.Sprintf("Kiln doesn't have the issuer's curve, %.60s", name.Arcs()))
 	}
 	curve := newCurve()
 	if x, y := elliptic.UnmarshalCompressed(curve, point); x != nil {

@@ -73,8 +73,8 @@ func (b body) encode() []byte {
 type Entry struct {
 	// Type is "hashedrekord" or "dsse".
 	Type string
-	// Digest is that of what was signed: an artifact, or an attestation as DSSE encodes
-	// it. In a dsse entry, it is that of the payload.
+	// Digest is the hash of what was signed: an artifact, or an attestation as DSSE encodes
+	// it. In a dsse entry, it is the hash of the payload.
 	Hash   crypto.Hash
 	Digest []byte
 	// Signatures has one element for a hashedrekord, and at least one for dsse.

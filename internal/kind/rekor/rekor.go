@@ -7,13 +7,13 @@
 package rekor
 
 import (
-	"encoding/json"
 	"errors"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -82,28 +82,24 @@ func (l log) submit(r kind.Request) (kind.Submission, error) {
 		return kind.Submission{}, kind.Refuse(http.StatusRequestEntityTooLarge, "its entry would have %d bytes, and the log's limit is %d; send a smaller certificate", len(leaf), l.maxLeaf)
 	}
 	return kind.Submission{Entries: [][]byte{leaf}, Status: http.StatusCreated, Answer: func(o kind.Outcome) (kind.Response, error) {
-		inclusion, err := o.Include(o.Results[0].Index)
-		if err != nil {
-			return kind.Response{}, err
-		}
-		return answer(leaf, inclusion)
+		return answer(leaf, o)
 	}}, nil
 }
 
 // answer writes a TransparencyLogEntry, with every field, as Rekor does.
-func answer(leaf []byte, in kind.Inclusion) (kind.Response, error) {
+func answer(leaf []byte, o kind.Outcome) (kind.Response, error) {
+	in, err := o.Include(o.Results[0].Index)
+	if err != nil {
+		return kind.Response{}, err
+	}
 	// A client checks only the key that the answer names. During a rotation, the
 	// oldest is the one that every trusted root has.
 	keys := logKeys(in.Signers)
 	if len(keys) == 0 {
 		return kind.Response{}, errors.New("none of the log's Ed25519 keys has signed its checkpoint")
 	}
-	hashes := make([][]byte, len(in.Path))
-	for i, hash := range in.Path {
-		hashes[i] = slices.Clone(hash[:])
-	}
 	index := strconv.FormatInt(in.Index, 10)
-	body, err := json.Marshal(map[string]any{
+	return kind.JSON(map[string]any{
 		"logIndex":         index,
 		"logId":            keyID{keys[0].id},
 		"kindVersion":      map[string]string{"kind": hashedRekord, "version": apiVersion},
@@ -113,10 +109,9 @@ func answer(leaf []byte, in kind.Inclusion) (kind.Response, error) {
 			"logIndex":   index,
 			"rootHash":   in.Tree.Hash[:],
 			"treeSize":   strconv.FormatInt(in.Tree.N, 10),
-			"hashes":     hashes,
+			"hashes":     append([]tlog.Hash{}, in.Path...), // An empty path is [], and not null.
 			"checkpoint": map[string]string{"envelope": string(in.Checkpoint)},
 		},
 		"canonicalizedBody": leaf,
 	})
-	return kind.Response{ContentType: "application/json", Body: append(body, '\n')}, err
 }

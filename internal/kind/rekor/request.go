@@ -32,6 +32,7 @@ func accept(request []byte) (b body, err error) {
 	return b, err
 }
 
+// acceptHashed reads a hashedrekord, and verifies its signature.
 func acceptHashed(m message) *hashedSpec {
 	digest, s := m.bytes("digest"), m.object("signature", "content", "verifier")
 	content, by := s.bytes("content"), readSigner(s.object("verifier", "publicKey", "x509Certificate", "keyDetails"))

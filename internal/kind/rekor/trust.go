@@ -21,7 +21,7 @@ const (
 	signingConfigType = "application/vnd.dev.sigstore.signingconfig.v0.2+json"
 )
 
-// always is a period that clients require. No entry has a time to hold against it,
+// always is a period that clients require. No entry has a time to compare with it,
 // so it starts before any log, and a retired key's has no end.
 var always = map[string]string{"start": "2020-01-01T00:00:00Z"}
 

@@ -5,6 +5,7 @@
 package prom
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -34,14 +35,10 @@ type Sink struct {
 	declared []metrics.Metric
 	scrapes  chan struct{}
 
-	mu       sync.Mutex // guards the rest
-	logs     []string
-	vectors  []*prometheus.MetricVec
-	families map[metrics.Metric]family
+	mu      sync.Mutex // guards the rest
+	logs    []string
+	vectors map[metrics.Metric]*prometheus.MetricVec
 }
-
-// A family gives the function that records one of a metric's series.
-type family func(labels ...string) func(float64)
 
 // New returns a Sink. The declared metrics start at zero for each of the logs,
 // so that a rate shows their first event. Others appear when first recorded.
@@ -55,10 +52,9 @@ func New(logs []string, declared []metrics.Metric) *Sink {
 		refused:  prometheus.NewGauge(prometheus.GaugeOpts{Name: prefix + "config_refused", Help: "1 if the last reload was refused."}),
 		declared: declared,
 		scrapes:  make(chan struct{}, maxScrapes),
-		families: map[metrics.Metric]family{},
+		vectors:  map[metrics.Metric]*prometheus.MetricVec{},
 	}
 	s.registry.MustRegister(s.responses, s.private, s.refused, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.vectors = append(s.vectors, s.private.MetricVec)
 	s.SetLogs(logs)
 	return s
 }
@@ -68,13 +64,13 @@ func (s *Sink) SetLogs(logs []string) {
 	for _, m := range s.declared {
 		for _, log := range logs {
 			if m.Label == "" {
-				s.family(m)(log)
+				s.series(m, log, "")
 			}
 		}
 	}
 	// Ending many series takes a while, and each Record needs the lock.
 	s.mu.Lock()
-	before, vectors := s.logs, s.vectors
+	before, vectors := s.logs, append(slices.Collect(maps.Values(s.vectors)), s.private.MetricVec)
 	s.logs = logs
 	s.mu.Unlock()
 	for _, log := range before {
@@ -98,43 +94,44 @@ func (s *Sink) SetConfigRefused(refused bool) {
 
 // Record implements [metrics.Sink].
 func (s *Sink) Record(m metrics.Metric, log, label string, value float64) {
-	if m.Label == "" {
-		s.family(m)(log)(value)
-	} else {
-		s.family(m)(log, strings.ToValidUTF8(label, "?"))(value)
+	switch series := s.series(m, log, label); m.Type {
+	case metrics.Counter:
+		series.(prometheus.Counter).Add(value)
+	case metrics.Gauge:
+		series.(prometheus.Gauge).Set(value)
+	case metrics.Seconds:
+		series.(prometheus.Observer).Observe(value)
 	}
 }
 
-func (s *Sink) family(m metrics.Metric) family {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if f := s.families[m]; f != nil {
-		return f
-	}
-	labels := []string{"log"}
+// series returns one series of a metric, and creates it if it is new.
+func (s *Sink) series(m metrics.Metric, log, label string) prometheus.Metric {
+	names, values := []string{"log"}, []string{log}
 	if m.Label != "" {
-		labels = append(labels, m.Label)
+		names, values = append(names, m.Label), append(values, strings.ToValidUTF8(label, "?"))
 	}
-	var f family
-	var vector *prometheus.MetricVec
+	s.mu.Lock()
+	vector := s.vectors[m]
+	if vector == nil {
+		vector = newVector(m, names)
+		s.registry.MustRegister(vector)
+		s.vectors[m] = vector
+	}
+	s.mu.Unlock()
+	series, _ := vector.GetMetricWithLabelValues(values...) // Each name has one valid value.
+	return series
+}
+
+func newVector(m metrics.Metric, labels []string) *prometheus.MetricVec {
 	switch m.Type {
 	case metrics.Counter:
-		v := prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + m.Name + "_total", Help: m.Help}, labels)
-		vector = v.MetricVec
-		f = func(labels ...string) func(float64) { return v.WithLabelValues(labels...).Add }
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + m.Name + "_total", Help: m.Help}, labels).MetricVec
 	case metrics.Gauge:
-		v := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + m.Name, Help: m.Help}, labels)
-		vector = v.MetricVec
-		f = func(labels ...string) func(float64) { return v.WithLabelValues(labels...).Set }
-	case metrics.Seconds:
-		// From 1 ms, which is a round on a fast disk, to 33 s.
-		v := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: prefix + m.Name, Help: m.Help, Buckets: prometheus.ExponentialBuckets(0.001, 2, 16)}, labels)
-		vector = v.MetricVec
-		f = func(labels ...string) func(float64) { return v.WithLabelValues(labels...).Observe }
+		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + m.Name, Help: m.Help}, labels).MetricVec
 	}
-	s.registry.MustRegister(vector)
-	s.families[m], s.vectors = f, append(s.vectors, vector)
-	return f
+	// From 1 ms, which is a round on a fast disk, to 33 s.
+	buckets := prometheus.ExponentialBuckets(0.001, 2, 16)
+	return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: prefix + m.Name, Help: m.Help, Buckets: buckets}, labels).MetricVec
 }
 
 // Counting returns h, with its answers counted by status.

@@ -66,7 +66,7 @@ func submit(r kind.Request) (kind.Submission, error) {
 	if err != nil || len(digest) != 32 {
 		return kind.Submission{}, kind.Refuse(http.StatusBadRequest, "send a SHA-256 digest, as 64 hex digits")
 	}
-	answer := func(o kind.Outcome) (kind.Response, error) { return kind.Indexes(o.Results), nil }
+	answer, _ := kind.IndexesFor(nil) // Only a query can be wrong.
 	return kind.Submission{Entries: [][]byte{digest}, Answer: answer}, nil
 }
 
