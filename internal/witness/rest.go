@@ -67,7 +67,7 @@ func newRest(since time.Time, length time.Duration) Rest {
 }
 
 // Rests returns what the log must remember once the last checkpoint is published.
-// It is empty while all is well, so there is then nothing to store.
+// It is empty while every witness answers, so there is then nothing to store.
 func (g *Group) Rests() Rests {
 	rests := Rests{}
 	for _, e := range g.endpoints {

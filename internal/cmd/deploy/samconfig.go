@@ -35,11 +35,7 @@ func readSamconfig() (samconfig, error) {
 		if err != nil {
 			return samconfig{}, err
 		}
-		file, err := parseSamconfig(path, text)
-		if err != nil {
-			return samconfig{}, fmt.Errorf("%s: %w", path, err)
-		}
-		return file, nil
+		return parseSamconfig(path, text)
 	}
 	return samconfig{}, nil
 }
@@ -54,7 +50,7 @@ func parseSamconfig(path string, text []byte) (samconfig, error) {
 		Default struct{ Global, Deploy command }
 	}
 	if err := unmarshal(text, &document); err != nil {
-		return samconfig{}, err
+		return samconfig{}, fmt.Errorf("%s: %w", path, err)
 	}
 	settings := map[string]any{}
 	maps.Copy(settings, document.Default.Global.Parameters)
@@ -68,7 +64,7 @@ func parseSamconfig(path string, text []byte) (samconfig, error) {
 		hasBucket: get("s3_bucket") != "", hasTags: settings["tags"] != nil, parameters: map[string]string{},
 	}
 	if err := readOverrides(settings["parameter_overrides"], file.parameters); err != nil {
-		return samconfig{}, fmt.Errorf("parameter_overrides: %w", err)
+		return samconfig{}, fmt.Errorf("%s: parameter_overrides: %w", path, err)
 	}
 	return file, nil
 }

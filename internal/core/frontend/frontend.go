@@ -68,7 +68,7 @@ type api struct {
 	health     healthCache
 	checker    *access.Checker
 	privacy    storedPrivacy
-	// usage is the last that was read, or nil.
+	// usage is the last daily count that was read, or nil.
 	usage atomic.Pointer[logstore.Usage]
 	// signers are the keys that signed the checkpoint of the last inclusion, or nil.
 	signers atomic.Pointer[[]string]
@@ -103,22 +103,18 @@ func (f *Frontend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h["Access-Control-Allow-Origin"] = []string{"*"}
 	h["X-Content-Type-Options"] = []string{"nosniff"}
-	if r.URL.Path == "/logs" || r.URL.Path == "/logs/" {
-		f.answer(w, r, "", allow(w, r, http.MethodGet, f.list))
-		return
-	}
-	rest, ok := strings.CutPrefix(r.URL.Path, "/logs/")
-	if !ok {
-		f.answer(w, r, "", kind.Refuse(http.StatusNotFound, "there is nothing at this path; a log's URL is /logs/<name>, and GET /logs lists them"))
-		return
-	}
+	rest, belowLogs := strings.CutPrefix(r.URL.Path, "/logs/")
 	name, path, _ := strings.Cut(rest, "/")
-	log, err := f.Config.Log(name)
-	if err != nil {
+	switch log, err := f.Config.Log(name); {
+	case r.URL.Path == "/logs" || r.URL.Path == "/logs/":
+		f.answer(w, r, "", allow(w, r, http.MethodGet, f.list))
+	case !belowLogs:
+		f.answer(w, r, "", kind.Refuse(http.StatusNotFound, "there is nothing at this path; a log's URL is /logs/<name>, and GET /logs lists them"))
+	case err != nil:
 		f.answer(w, r, "", kind.Refuse(http.StatusNotFound, "there is no log named %.64q; GET /logs lists them", name))
-		return
+	default:
+		f.answer(w, r, name, f.logs[log].serve(w, r, path))
 	}
-	f.answer(w, r, name, f.logs[log].serve(w, r, path))
 }
 
 func (f *Frontend) list(w http.ResponseWriter, r *http.Request) error {
@@ -129,7 +125,7 @@ func (f *Frontend) list(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, map[string]any{"logs": names})
 }
 
-// serve is the one way to a log's routes.
+// serve checks whether a log is private before it routes a request.
 func (a *api) serve(w http.ResponseWriter, r *http.Request, path string) error {
 	// A config may have lost a private log's readers. Its files are then out of reach,
 	// and a write shows nothing of it, so those needn't ask storage if it is private.
@@ -150,33 +146,30 @@ func (a *api) serve(w http.ResponseWriter, r *http.Request, path string) error {
 type handler func(http.ResponseWriter, *http.Request) error
 
 func (a *api) route(w http.ResponseWriter, r *http.Request, path string) error {
-	if route, ok := a.routes[path]; ok {
-		if route.Submit != nil {
-			return allow(w, r, http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return a.submit(w, r, route) })
-		}
-		return allow(w, r, http.MethodGet, func(w http.ResponseWriter, _ *http.Request) error {
-			response, err := route.Get()
-			if err == nil {
-				write(w, http.StatusOK, response)
-			}
-			return err
-		})
+	get := func(h func(http.ResponseWriter, *http.Request, string) error, arg string) error {
+		return allow(w, r, http.MethodGet, func(w http.ResponseWriter, r *http.Request) error { return h(w, r, arg) })
 	}
-	get := func(f func(http.ResponseWriter, *http.Request, string) error, arg string) error {
-		return allow(w, r, http.MethodGet, func(w http.ResponseWriter, r *http.Request) error { return f(w, r, arg) })
-	}
+	_, isFile := a.stored.Headers(path)
 	switch dir, arg, _ := strings.Cut(path, "/"); {
+	case a.routes[path].Submit != nil:
+		return allow(w, r, http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return a.submit(w, r, a.routes[path]) })
+	case a.routes[path].Get != nil:
+		return get(a.kindGet, path)
 	case path == "status":
 		return allow(w, r, http.MethodGet, a.status)
 	case dir == "tickets":
 		return get(a.ticket, arg)
 	case dir == "lookup":
 		return get(a.lookup, arg)
-	}
-	if _, ok := a.stored.Headers(path); ok || path == "" {
+	case isFile || path == "":
 		return get(a.read, path)
 	}
 	return kind.Refuse(http.StatusNotFound, "a log of kind %s has no %.100q; it has %s, status, tickets/<id>, checkpoint, log.json and tile/…", a.log.KindName, path, strings.Join(a.routeNames, ", "))
+}
+
+func (a *api) kindGet(w http.ResponseWriter, _ *http.Request, path string) error {
+	response, err := a.routes[path].Get()
+	return writeOK(w, response, err)
 }
 
 // allow runs a route's handler for its one method, and answers CORS preflights.

@@ -48,10 +48,7 @@ func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) erro
 		return writeJSON(w, http.StatusOK, map[string]int64{"index": position.Index})
 	}
 	response, err := a.proveIn(r.Context(), published, position.Index, nil)
-	if err == nil {
-		write(w, http.StatusOK, response)
-	}
-	return err
+	return writeOK(w, response, err)
 }
 
 // ticket answers with a ticket's indexes, or says where the ticket is.
@@ -73,7 +70,7 @@ func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error 
 	if err != nil {
 		return err
 	}
-	id := a.own(t.id, writer)
+	id := a.storedID(t.id, writer)
 	receipt, err := a.stored.Receipt(ctx, id)
 	if err != nil {
 		return err
@@ -109,8 +106,5 @@ func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error 
 		return err
 	}
 	response, err := indexes(kind.Outcome{Results: results})
-	if err == nil {
-		write(w, http.StatusOK, response)
-	}
-	return err
+	return writeOK(w, response, err)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -37,7 +39,7 @@ func (a *api) private(ctx context.Context) (bool, error) {
 }
 
 // PublicLogs returns the names of the logs that anyone may know of. With an error,
-// it leaves out those of which storage couldn't say.
+// it leaves out those whose privacy couldn't be read.
 func (f *Frontend) PublicLogs(ctx context.Context) ([]string, error) {
 	names := make([]string, len(f.Config.Logs))
 	var g errgroup.Group
@@ -75,7 +77,7 @@ func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) 
 	case isPost && route.Submit != nil, strings.HasPrefix(path, "tickets/"):
 		// These ask for a writer's token themselves.
 	case isPost:
-		// It is refused as a write would be, or the words would tell the log's kind.
+		// It is refused as a write would be, or the message would reveal the log's kind.
 		if _, err = a.writer(w, r); err == nil {
 			err = kind.Refuse(http.StatusNotFound, "a log of kind %s takes no POST at %.100q; it has %s", a.log.KindName, path, strings.Join(a.routeNames, ", "))
 		}
@@ -97,15 +99,15 @@ func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) 
 	return a.route(w, r, path)
 }
 
-// readerOrWriter refuses in a reader's words, unless the token may yet turn out
-// to be a writer's, as when its issuer is down.
+// readerOrWriter admits both. It refuses with the reader's message, unless the token
+// might still be a writer's, as when its issuer is down.
 func (a *api) readerOrWriter(w http.ResponseWriter, r *http.Request) error {
 	notReader := a.reader(w, r)
 	if notReader == nil {
 		return nil
 	}
 	_, err := a.writer(w, r)
-	if isUnauthorized(err) {
+	if refusal, ok := errors.AsType[*kind.Refusal](err); ok && refusal.Status == http.StatusUnauthorized {
 		return notReader
 	}
 	w.Header().Del("WWW-Authenticate")
@@ -131,7 +133,7 @@ func (a *api) privatePage(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// pass swaps a reader's token for what the read side takes.
+// pass exchanges a reader's token for a pass to the log's files.
 func (a *api) pass(w http.ResponseWriter, _ *http.Request) error {
 	return writeJSON(w, http.StatusOK, map[string]any{
 		"url": cmp.Or(a.privateFiles(), "/logs/"+a.log.Name), "pass": a.PassKey.Sign(a.log.Name, a.Now()), "expires_in": access.PassLife.Seconds(),
@@ -146,11 +148,46 @@ func (a *api) privateFiles() string {
 	return a.ReadsAt + "/" + store.RestrictedPath(a.log.Name)
 }
 
-// own returns the ID under which a ticket is stored. In a private log that follows
+// storedID returns the ID under which a ticket is stored. In a private log that follows
 // from its writer too, so no other can use its URL.
-func (a *api) own(id logstore.TicketID, who kind.Sender) logstore.TicketID {
+func (a *api) storedID(id logstore.TicketID, who kind.Sender) logstore.TicketID {
 	if !a.log.Private() {
 		return id
 	}
 	return sha256.Sum256(fmt.Appendf(id[:], "%q %q %q", who.Name, who.Issuer, who.Subject))
 }
+
+// writer returns who may write with a request's token. In a log that is open to
+// anyone that is nobody in particular, whatever the token.
+func (a *api) writer(w http.ResponseWriter, r *http.Request) (kind.Sender, error) {
+	if len(a.log.Writers) == 0 {
+		return kind.Sender{}, nil
+	}
+	return a.member(w, r, a.log.Writers, "this log takes entries only from its writers")
+}
+
+func (a *api) reader(w http.ResponseWriter, r *http.Request) error {
+	_, err := a.member(w, r, a.log.Readers, "this log is private, and only its readers may have that")
+	return err
+}
+
+func (a *api) member(w http.ResponseWriter, r *http.Request, members []config.Member, rule string) (kind.Sender, error) {
+	token := access.Token(r)
+	if token == "" {
+		return kind.Sender{}, unauthorized(w, rule+"; send Authorization: Bearer <token>")
+	}
+	who, err := a.checker.Match(r.Context(), members, token)
+	if errors.Is(err, access.ErrUnknown) {
+		return kind.Sender{}, unauthorized(w, rule+", and "+err.Error())
+	}
+	if errors.Is(err, access.ErrIssuerDown) {
+		return kind.Sender{}, kind.Refuse(http.StatusServiceUnavailable, "%v; try again shortly", err)
+	}
+	return who, err
+}
+
+func unauthorized(w http.ResponseWriter, detail string) error {
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	return kind.Refuse(http.StatusUnauthorized, "%s", detail)
+}
+

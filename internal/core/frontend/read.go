@@ -16,8 +16,12 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
+// gzipIfAccepted compresses a response for a client that accepts that. Only invalid
+// options give an error.
+var gzipIfAccepted, _ = gzhttp.NewWrapper(gzhttp.MinSize(1), gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false))
+
 // read answers a path of the read side, as the CDN would, or sends it there.
-// The path is one that logstore.Headers accepts, or empty for the explorer.
+// The path is one that [logstore.Log.Headers] accepts, or empty for the explorer.
 func (a *api) read(w http.ResponseWriter, r *http.Request, path string) error {
 	switch addSlash := path == "" && !strings.HasSuffix(r.URL.Path, "/"); {
 	case a.log.Private() && path == logstore.About:
@@ -44,11 +48,7 @@ func (a *api) read(w http.ResponseWriter, r *http.Request, path string) error {
 		write(w, http.StatusOK, kind.Response{ContentType: headers.ContentType, Body: data})
 	})
 	if headers.Gzip {
-		negotiate, err := gzhttp.NewWrapper(gzhttp.MinSize(1), gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false))
-		if err != nil {
-			return err
-		}
-		send = negotiate(send)
+		send = gzipIfAccepted(send)
 	}
 	send(w, r)
 	return nil
@@ -61,7 +61,7 @@ func redirect(w http.ResponseWriter, location string) error {
 }
 
 // file returns a log's file. A partial tile that clean-up has removed is cut from a
-// wider one, but never past the checkpoint: the answer is cached for good.
+// wider one, but never past the checkpoint: the answer is cached permanently.
 func (a *api) file(ctx context.Context, path string) ([]byte, error) {
 	data, _, missing := a.stored.File(ctx, path)
 	if !errors.Is(missing, store.ErrNotFound) {

@@ -41,6 +41,14 @@ func write(w http.ResponseWriter, status int, response kind.Response) {
 	_, _ = w.Write(response.Body)
 }
 
+// writeOK sends a response, unless making it failed.
+func writeOK(w http.ResponseWriter, response kind.Response, err error) error {
+	if err == nil {
+		write(w, http.StatusOK, response)
+	}
+	return err
+}
+
 func writeJSON(w http.ResponseWriter, status int, value any) error {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)

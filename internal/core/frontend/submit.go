@@ -56,7 +56,7 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 		return err
 	}
 
-	id, deadline := a.own(t.id, writer), time.Now().Add(maxWait)
+	id, deadline := a.storedID(t.id, writer), time.Now().Add(maxWait)
 	var receipt []byte
 	var unanswered bool
 	if retryKey != "" {

@@ -142,21 +142,17 @@ func (*log) Inspect(data []byte) (tlog.Hash, []kind.File, error) {
 	return e.signed.key(), files, nil
 }
 
-// AppendLeaf writes a [tileLeaf].
 func (*log) AppendLeaf(bundle, data []byte, _ tlog.Hash, index, timestamp int64) ([]byte, tlog.Hash) {
 	e, _ := parseEntry(data) // it passed Inspect
-	start := len(bundle)
-	bundle = e.signed.appendTimestamped(bundle, uint64(timestamp), indexExtension(index))
-	hash := leafHash(bundle[start:])
-	if e.signed.isPrecert() {
-		bundle = appendVector(bundle, e.precert)
-	}
-	bundle = binary.BigEndian.AppendUint16(bundle, uint16(len(e.issuers)*sha256.Size))
+	fingerprints := make([]byte, 0, len(e.issuers)*sha256.Size)
 	for _, issuer := range e.issuers {
-		fingerprint := sha256.Sum256(issuer)
-		bundle = append(bundle, fingerprint[:]...)
+		sum := sha256.Sum256(issuer)
+		fingerprints = append(fingerprints, sum[:]...)
 	}
-	return bundle, hash
+	return tileLeaf{
+		timestamp: uint64(timestamp), signed: e.signed, extensions: indexExtension(index),
+		precert: e.precert, fingerprints: fingerprints,
+	}.append(bundle)
 }
 
 func issuerPath(fingerprint [sha256.Size]byte) string {

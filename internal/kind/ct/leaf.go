@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"golang.org/x/crypto/cryptobyte"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -23,6 +24,16 @@ type tileLeaf struct {
 
 	precert      []byte
 	fingerprints []byte
+}
+
+func (l tileLeaf) append(bundle []byte) ([]byte, tlog.Hash) {
+	start := len(bundle)
+	bundle = l.signed.appendTimestamped(bundle, l.timestamp, l.extensions)
+	hash := leafHash(bundle[start:])
+	if l.signed.isPrecert() {
+		bundle = appendVector(bundle, l.precert)
+	}
+	return append(binary.BigEndian.AppendUint16(bundle, uint16(len(l.fingerprints))), l.fingerprints...), hash
 }
 
 func readLeaf(s *cryptobyte.String) (l tileLeaf, ok bool) {
