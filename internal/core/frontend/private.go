@@ -190,4 +190,3 @@ func unauthorized(w http.ResponseWriter, detail string) error {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	return kind.Refuse(http.StatusUnauthorized, "%s", detail)
 }
-

@@ -125,7 +125,7 @@ func TestASubmitterRejectsAnSCTOverATBSThatWasEncodedAgain(t *testing.T) {
 	submission.Entries[0] = odd.Precert(tbs, ca).EncodedAgain().Queued()
 	_, answer := s.sequence(t, submission, 0)
 	_, err := must.Get(ct.ReadChain(tbs.Precert(ca).PEM())).VerifySCT(answer, s.verifierKey(), nil)
-	must.Fail(t, err, "the SCT is invalid")
+	must.Fail(t, err, "the SCT's signature doesn't verify", "don't use it")
 }
 
 // issuerWith returns the chain of a leaf whose issuer has been edited.
