@@ -95,7 +95,7 @@ func (h *Home) aboutInFolder(ctx context.Context, name string) (kind.About, erro
 			}
 		}
 	}
-	return kind.About{}, fmt.Errorf("log %.64q has published no keys in %s; %w", name, h.data, ErrNotRun)
+	return kind.About{}, fmt.Errorf("%s holds no log named %.64q that has published its keys; %w", h.data, name, ErrNotRun)
 }
 
 // published returns the keys that a log's log.json lists.

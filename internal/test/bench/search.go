@@ -18,7 +18,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/tiles"
-	"github.com/kiln-log/kiln/internal/host/server"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/bytes"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
@@ -206,7 +206,7 @@ func (l *log) settledBytes(ctx context.Context) (total int64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	keys, err := server.Keys(ctx, c, data)
+	keys, err := home.FolderKeys(ctx, c, data)
 	if err != nil {
 		return 0, err
 	}

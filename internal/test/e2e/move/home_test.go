@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/explorer"
-	"github.com/kiln-log/kiln/internal/host/server"
+	hosthome "github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
@@ -144,8 +144,9 @@ func (h *home) serve() (s *logtest.Stack, stop func()) {
 	if h.backend != nil {
 		o.Store, o.Keys = h.backend.Store, awskeys.Source(h.backend.Config(awstest.Operator), h.seed)
 	} else {
-		db := must.Get(server.CreateFolder(h.t.Context(), h.data(), logtest.Quiet()))
-		o.Store, o.Keys, closeStore = db.Store(), server.FolderKeys(h.data()), db.Close
+		db := must.Get(hosthome.Find(h.t.Context(), hosthome.Location{Data: h.data()}, logtest.Quiet()))
+		must.OK(h.t, db.Create(h.t.Context()))
+		o.Store, o.Keys, closeStore = db.Store, hosthome.SeedKeys(h.data()), db.Close
 	}
 	s = logtest.Start(h.t, o)
 	stop = func() {
