@@ -63,7 +63,6 @@ and can be run again.`,
 			return err
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		defer bar.clear()
 		old, err := openLog(cmd, *from, nil, bar)
 		if err != nil {
 			return err
@@ -237,7 +236,6 @@ server is stopped.`,
 			return usagef("the copy goes into a folder, and DIR is a URL; give the log first, and then the folder")
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		defer bar.clear()
 		log, err := openLog(cmd, args[0], settings.verifierKeys(), bar)
 		if err != nil {
 			return err

@@ -24,7 +24,9 @@ func TestAReloadChangesTheWitnessesListAndNeverItsName(t *testing.T) {
 		must.Write(t, filepath.Join(dir, "logs.list"), list)
 	}
 	save("logs: {demo: {origin: example.com/demo, writers: anyone}}", "")
-	db, c := must.Get(CreateFolder(t.Context(), data, logtest.Quiet())), must.Get(load())
+	db, _, err := home.OpenFolder(t.Context(), data, home.AConfigFile, logtest.Quiet())
+	must.OK(t, err)
+	c := must.Get(load())
 	defer db.Close()
 	s := newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, db.Store())
 	s.start(t.Context(), s.build(t.Context(), c, home.SeedKeys(data)))
