@@ -5,6 +5,7 @@ import (
 	"go/token"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,19 +18,24 @@ import (
 // ranks lists every package of the product, from the top down. One imports only
 // from later lines.
 var ranks = []string{
-	"cmd/kiln cmd/dist cmd/deploy functions/add-entry functions/sequencer functions/witness",
-	"host/server host/lambda host/stack host/bill host/timer",
+	"cmd/kiln cmd/deploy functions/add-entry functions/sequencer functions/witness",
+	"host/server",
+	"host/home",
+	"host/lambda host/stack host/timer",
+	"host/bill",
 	"kind/kinds kind/kinds/clients",
 	"kind/ct/ctclient kind/events kind/rekor keys/awskeys store/aws store/local metrics/emf metrics/prom explorer",
 	"kind/bytes kind/ct kind/ct/testca keys",
-	"witness/cosigner core/frontend core/manager admin search/indexer client/copier admin/doctor client/load client/query",
+	"admin/doctor client/monitor",
+	"admin",
+	"witness/cosigner core/frontend core/manager search/indexer client/copier client/load client/query",
 	"core/sequencer core/lock client",
-	"core/logstore core/access",
+	"core/logstore core/access search/settings",
 	"config witness",
 	"search",
 	"kind format/policy",
 	"format/checkpoint store metrics",
-	"format/tiles format/textfile format/lines format/digest core/wait client/budget",
+	"format/tiles format/textfile format/lines format/digest format/der core/wait client/budget",
 }
 
 type pkg struct{ files, imports, deps []string }
@@ -94,6 +100,80 @@ func TestEachPartLinksOnlyWhatItMay(t *testing.T) {
 	}
 }
 
+func TestTheCoreAndTheStoresKnowNothingAboveThem(t *testing.T) {
+	checked := 0
+	for name, p := range product(t) {
+		top, _, _ := strings.Cut(name, "/")
+		for _, dep := range p.deps {
+			below, own := strings.CutPrefix(dep, "kiln:")
+			switch below, _, _ = strings.Cut(below, "/"); {
+			case !own:
+			case (top == "core" || top == "config") && (below == "client" || below == "search" || below == "admin"):
+				t.Errorf("%s links %s", name, dep)
+			// With no other package, a store has nothing to decode a head or an item with.
+			case top == "store" && below != "store":
+				t.Errorf("%s links %s", name, dep)
+			case top == "core" || top == "store":
+				checked++
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("no dependency was looked at")
+	}
+}
+
+func TestTheTreeHasOnlyItsOwnFolders(t *testing.T) {
+	list := exec.Command("git", "ls-files")
+	list.Dir = must.Root(t)
+	files, err := list.Output()
+	if err != nil {
+		t.Skip("the files of the tree are known only in a git checkout:", err)
+	}
+	allowed := regexp.MustCompile(`^(\.|functions/(add-entry|sequencer|witness)/|docs/|` +
+		`internal/(cmd/(kiln|deploy)|host|admin|client|search|core|kind|store|witness|format|config|keys|metrics|explorer|test)/|` +
+		`(template\.yaml|logs\.yaml|Makefile|go\.mod|go\.sum|README\.md|CONTRIBUTING\.md|CHANGELOG\.md|LICEN[CS]E.*)$)`)
+	for file := range strings.FieldsSeq(string(files)) {
+		if !allowed.MatchString(file) {
+			t.Errorf("%s is outside the layout", file)
+		}
+	}
+}
+
+// literals returns the strings in a file, after its imports.
+func literals(t *testing.T, file string) (values []string) {
+	var s scanner.Scanner
+	text := must.Read(t, file)
+	s.Init(token.NewFileSet().AddFile(file, -1, len(text)), text, nil, 0)
+	for declared, tok, literal := false, token.ILLEGAL, ""; tok != token.EOF; _, tok, literal = s.Scan() {
+		declared = declared || tok == token.FUNC || tok == token.CONST || tok == token.VAR || tok == token.TYPE
+		if value, err := strconv.Unquote(literal); declared && err == nil {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func TestTheClientNamesNoFlag(t *testing.T) {
+	flag, inCommands := regexp.MustCompile(`(^|[^-])--[a-z]`), 0
+	for name, p := range product(t) {
+		for _, file := range p.files {
+			for _, value := range literals(t, file) {
+				switch {
+				case !flag.MatchString(value):
+				case strings.HasPrefix(name+"/", "client/"):
+					t.Errorf("%s has %q", file, value)
+				case name == "cmd/kiln":
+					inCommands++
+				}
+			}
+		}
+	}
+	if inCommands == 0 {
+		t.Error("the check misses the flags that the commands name")
+	}
+}
+
 func TestOnlyKindsKnowKinds(t *testing.T) {
 	found := map[bool][]string{}
 	for name, p := range product(t) {
@@ -101,20 +181,15 @@ func TestOnlyKindsKnowKinds(t *testing.T) {
 		isCore := strings.HasPrefix(name, "core/") || strings.HasPrefix(name, "store")
 		for _, path := range p.imports {
 			ofAKind := strings.HasPrefix(path, "kiln:kind/") && !strings.HasPrefix(path, "kiln:kind/kinds")
-			certificates := strings.Contains(path, "x509") || strings.Contains(path, "asn1") || strings.Contains(path, "certificate-transparency")
+			certificates := strings.Contains(path, "x509") || strings.Contains(path, "asn1") || path == "kiln:format/der" || strings.Contains(path, "certificate-transparency")
 			if ofAKind || certificates && (isCore || inKind) {
 				found[inKind] = append(found[inKind], name+" imports "+path)
 			}
 		}
 		for _, file := range p.files {
-			var s scanner.Scanner
-			text := must.Read(t, file)
-			s.Init(token.NewFileSet().AddFile(file, -1, len(text)), text, nil, 0)
-			// The imports come first, and one of them may be Go's own "bytes".
-			for declared, tok, literal := false, token.ILLEGAL, ""; tok != token.EOF; _, tok, literal = s.Scan() {
-				declared = declared || tok == token.FUNC || tok == token.CONST || tok == token.VAR || tok == token.TYPE
-				if value, _ := strconv.Unquote(literal); declared && kinds.All()[value] != nil {
-					found[inKind] = append(found[inKind], file+" names "+literal)
+			for _, value := range literals(t, file) {
+				if kinds.All()[value] != nil {
+					found[inKind] = append(found[inKind], file+" names "+strconv.Quote(value))
 				}
 			}
 		}
