@@ -104,7 +104,7 @@ func Examine(ctx context.Context, l Log) (*Plan, error) {
 // checkNameAndPrivacy holds the config to what storage knows besides the head. With that
 // lost, only the claim, the born records and the place of the files show a change.
 func (l Log) checkNameAndPrivacy(ctx context.Context) error {
-	if err := l.stored().CheckOrigin(ctx, l.Config.Origin); err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err := l.stored().CheckUnfenced(ctx, l.Config.Origin); err != nil {
 		return refuse("%s", reason(err))
 	}
 	_, err := l.stored().FindBorn(ctx, l.Config.Origin)
