@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
@@ -21,7 +22,7 @@ import (
 const (
 	// term is how long a lock lasts without renewal.
 	term = 10 * time.Second
-	// A promise grows with the time that the holder has had no rest. A short one
+	// A promise grows with the time that the holder has been busy. A short one
 	// lets an idle sequencer exit soon, and a long one saves writers their reads.
 	minPromise = time.Second
 	maxPromise = 4 * time.Second
@@ -51,6 +52,8 @@ type Lease struct {
 	version string
 	stored  logstore.Lock
 
+	lost atomic.Bool
+
 	mu sync.Mutex // guards the rest
 	// promised is the end of the promise, by the monotonic clock.
 	promised time.Time
@@ -61,7 +64,6 @@ type Lease struct {
 	idle, worked bool
 	// closing means that the promise is extended no more.
 	closing bool
-	lost    bool
 }
 
 // Acquire takes a log's lock. If it is held, Acquire waits until the holder
@@ -71,7 +73,7 @@ type Lease struct {
 // promise that outlasts it. Otherwise it makes none unless it is held for long, and
 // a heartbeat or a check needn't wait one out.
 func Acquire(ctx context.Context, state store.State, log string, now func() time.Time) (*Lease, error) {
-	owed := wait.Meanwhile(func() time.Duration { return owedToWake(ctx, state, log, now) })
+	owed := wait.Meanwhile(func() time.Duration { return promiseForWake(ctx, state, log, now) })
 	defer owed()
 	return acquire(ctx, state, log, now, owed)
 }
@@ -100,7 +102,7 @@ func acquire(ctx context.Context, state store.State, log string, now func() time
 					l.promised = time.Now().Add(owed())
 				}
 				if err = l.write(ctx, owed()); err == nil {
-					go l.keep(ctx)
+					go l.renew(ctx)
 					return l, nil
 				}
 			case first != nil && held.AwakeUntil != first.AwakeUntil && held.AwakeUntil != 0:
@@ -138,8 +140,8 @@ func (l *Lease) swap(ctx context.Context, value logstore.Lock) error {
 	return err
 }
 
-// keep renews the lock apart from the rounds, which may take longer than a term.
-func (l *Lease) keep(ctx context.Context) {
+// renew keeps the lock from a goroutine of its own, as a round may take longer than a term.
+func (l *Lease) renew(ctx context.Context) {
 	defer close(l.done)
 	pause := minPromise * 2 / 5
 	if l.stored.AwakeUntil == 0 {
@@ -164,9 +166,7 @@ func (l *Lease) keep(ctx context.Context) {
 			continue
 		}
 		if held.Owner != l.owner {
-			l.mu.Lock()
-			l.lost = true
-			l.mu.Unlock()
+			l.lost.Store(true)
 			return
 		}
 		l.version = version
@@ -219,11 +219,7 @@ func (l *Lease) Close() {
 }
 
 // Lost reports whether another sequencer has taken the lock.
-func (l *Lease) Lost() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.lost
-}
+func (l *Lease) Lost() bool { return l.lost.Load() }
 
 // Release lets go of the lock, even if ctx has ended. If it fails, the lock
 // expires by itself.

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// wakeLasts is how long one writer's wake speaks for all. It is shorter than
+	// wakeLasts is how long other writers rely on one writer's wake. It is shorter than
 	// minPromise, so the sequencer that it wakes scans after it has ended.
 	wakeLasts = 500 * time.Millisecond
 	// skew allows for two machines' clocks to disagree.
@@ -50,11 +50,12 @@ func NewWaker(state store.State, invoke func(ctx context.Context, log string) er
 // enqueue has returned. It still wakes when it returns [ErrUnanswered].
 func (w *Waker) Wake(ctx context.Context, log string) error {
 	now := w.now()
-	if until, ok := w.promises.Load(log); ok && ahead(until.(int64), now.Add(skew), maxPromise) {
+	until, known := w.promises.Load(log)
+	if known && ahead(until.(int64), now.Add(skew), maxPromise) {
 		return nil
 	}
-	last := func() stored { return readWake(ctx, w.state, log) }
-	if until, ok := w.promises.Load(log); !ok || now.Sub(time.UnixMilli(until.(int64))) > wakesInARow {
+	last := func() lastWake { return readWake(ctx, w.state, log) }
+	if !known || now.Sub(time.UnixMilli(until.(int64))) > wakesInARow {
 		// The log is likely to be idle, and then both reads are needed.
 		last = wait.Meanwhile(last)
 		defer last()
@@ -66,37 +67,36 @@ func (w *Waker) Wake(ctx context.Context, log string) error {
 		return nil
 	}
 	first, since := w.first(ctx, log, last(), version, now)
-	// While a lock lasts, a sequencer that did start may be waiting for it.
-	unanswered := err == nil && now.Sub(time.UnixMilli(max(since, held.Expiry))) >= patience
-	var errs []error
+	var invokeErr error
 	if first {
 		if err := w.invoke(ctx, log); err != nil {
-			errs = append(errs, fmt.Errorf("waking the sequencer: %w", err))
+			invokeErr = fmt.Errorf("waking the sequencer: %w", err)
 		}
 	}
-	if unanswered {
-		errs = append(errs, ErrUnanswered)
+	// While a lock lasts, a sequencer that did start may be waiting for it.
+	if err != nil || now.Sub(time.UnixMilli(max(since, held.Expiry))) < patience {
+		return invokeErr
 	}
-	return errors.Join(errs...)
+	return errors.Join(invokeErr, ErrUnanswered)
 }
 
-// A stored wake has its version, or the error of reading it.
-type stored struct {
+// A lastWake is the stored wake with its version, or the error of reading it.
+type lastWake struct {
 	logstore.Wake
 	version string
 	err     error
 }
 
 // readWake returns a log's last wake. One that can't be decoded is none.
-func readWake(ctx context.Context, state store.State, log string) stored {
+func readWake(ctx context.Context, state store.State, log string) lastWake {
 	data, version, err := state.Get(ctx, log, store.Wake)
 	wake, _ := logstore.DecodeWake(data)
-	return stored{wake, version, err}
+	return lastWake{wake, version, err}
 }
 
-// first reports whether it falls to this writer, of all the herd, to invoke, and
-// since when wakes have found the lock at this version.
-func (w *Waker) first(ctx context.Context, log string, last stored, lockVersion string, now time.Time) (first bool, since int64) {
+// first reports whether this writer is the one that must invoke the sequencer, and since
+// when wakes have found the lock at this version.
+func (w *Waker) first(ctx context.Context, log string, last lastWake, lockVersion string, now time.Time) (first bool, since int64) {
 	next := logstore.Wake{Expiry: now.Add(wakeLasts).UnixMilli(), Since: now.UnixMilli(), LockVersion: lockVersion}
 	if last.err != nil {
 		return true, next.Since
@@ -112,9 +112,9 @@ func (w *Waker) first(ctx context.Context, log string, last stored, lockVersion 
 	return !errors.Is(err, store.ErrConflict), next.Since
 }
 
-// owedToWake returns the promise that a new holder must make to those who count on
+// promiseForWake returns the promise that a new holder must make to those who count on
 // the last wake, or 0 if that is long past. A later wake brings its own sequencer.
-func owedToWake(ctx context.Context, state store.State, log string, now func() time.Time) time.Duration {
+func promiseForWake(ctx context.Context, state store.State, log string, now func() time.Time) time.Duration {
 	if last := readWake(ctx, state, log); last.err == nil && now().Sub(time.UnixMilli(last.Expiry)) > wakesInARow {
 		return 0
 	}

@@ -6,23 +6,23 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// A born record says that a log has had a head, and so may have signed. Each store
-// has a copy, so that losing some of them can't pass for a new log. A copy counts
-// even if it is damaged. It holds the word "private" for a private log, and
-// otherwise nothing.
+// A bornCopy is one copy of the born record, which says that a log has had a head, and
+// so may have signed. Each store has a copy, so that a log that has lost some stores
+// can't pass for a new one. A copy counts even if it is damaged. It holds the word
+// "private" for a private log, and otherwise nothing.
 type bornCopy struct {
 	place string
 	// read returns nil if the copy is absent.
-	read  func(context.Context) ([]byte, error)
-	write func(context.Context) error
+	read  func() ([]byte, error)
+	write func() error
 }
 
 func encodeBorn(private bool) []byte {
@@ -32,11 +32,18 @@ func encodeBorn(private bool) []byte {
 	return finish(begin(0))
 }
 
-// bornCopies lists the copies: in the bucket under the log's name, and in each
-// table under its origin too, as the claim on that goes with the bucket.
-func (l Log) bornCopies(origin string) []bornCopy {
+// bornCopies lists the copies. The bucket has one under the log's name. Each table has
+// that and one under the origin too, since losing the bucket loses the origin's claim.
+func (l Log) bornCopies(ctx context.Context, origin string) []bornCopy {
 	value, object := encodeBorn(l.Private), store.BornKey(l.Name)
 	item, record := store.QueueKey{Shard: store.BornShard, ID: [16]byte{15: 1}}, store.RecordKey{Type: store.BornRecord}
+	// versioned tells an empty copy from an absent one by its version or ETag.
+	versioned := func(data []byte, version string, err error) ([]byte, error) {
+		if err != nil || version == "" {
+			return nil, unless(err, store.ErrNotFound)
+		}
+		return append([]byte{}, data...), nil
+	}
 	first := func(values [][]byte, err error) ([]byte, error) {
 		if err != nil {
 			return nil, err
@@ -45,115 +52,120 @@ func (l Log) bornCopies(origin string) []bornCopy {
 	}
 	copies := []bornCopy{{
 		"the bucket",
-		func(ctx context.Context) ([]byte, error) {
-			data, _, err := l.Store.Objects.Get(ctx, object)
-			if errors.Is(err, store.ErrNotFound) {
-				return nil, nil
-			}
-			return first([][]byte{append([]byte{}, data...)}, err)
-		},
-		func(ctx context.Context) error { return l.create(ctx, object, value) },
+		func() ([]byte, error) { return versioned(l.Store.Objects.Get(ctx, object)) },
+		func() error { return l.putPrivate(ctx, object, value, "") },
 	}}
 	// No log's name starts with an underscore.
 	byOrigin := fmt.Sprintf("_%.16x", sha256.Sum256([]byte(origin)))
 	for _, name := range []string{l.Name, byOrigin} {
 		copies = append(copies, bornCopy{
 			"the state table",
-			func(ctx context.Context) ([]byte, error) {
-				data, version, err := l.Store.State.Get(ctx, name, store.Born)
-				if version == "" {
-					return nil, err
-				}
-				return append([]byte{}, data...), err
-			},
-			func(ctx context.Context) error {
-				return l.Store.State.Swap(ctx, name, store.Born, "", rand.Text(), value)
-			},
+			func() ([]byte, error) { return versioned(l.Store.State.Get(ctx, name, store.Born)) },
+			func() error { return l.Store.State.Swap(ctx, name, store.Born, "", rand.Text(), value) },
 		}, bornCopy{
 			"the queue table",
-			func(ctx context.Context) ([]byte, error) {
-				return first(l.Store.Queue.Get(ctx, name, []store.QueueKey{item}))
-			},
-			func(ctx context.Context) error {
-				return l.Store.Queue.Put(ctx, name, store.Item{Key: item, Value: value})
-			},
+			func() ([]byte, error) { return first(l.Store.Queue.Get(ctx, name, []store.QueueKey{item})) },
+			func() error { return l.Store.Queue.Put(ctx, name, store.Item{Key: item, Value: value}) },
 		}, bornCopy{
 			"the records table",
-			func(ctx context.Context) ([]byte, error) {
-				return first(l.Store.Records.Get(ctx, name, []store.RecordKey{record}))
-			},
-			func(ctx context.Context) error {
-				return l.Store.Records.Put(ctx, name, []store.Record{{Key: record, Value: value}})
-			},
+			func() ([]byte, error) { return first(l.Store.Records.Get(ctx, name, []store.RecordKey{record})) },
+			func() error { return l.Store.Records.Put(ctx, name, []store.Record{{Key: record, Value: value}}) },
 		})
 	}
 	return copies
 }
 
-// A birth is a copy, and what it was found to hold.
-type birth struct {
-	bornCopy
-	value []byte
-}
-
-func (b birth) private() bool { return bytes.Equal(b.value, encodeBorn(true)) }
-func (b birth) public() bool  { return bytes.Equal(b.value, encodeBorn(false)) }
-
-func (l Log) readBirths(ctx context.Context, origin string) ([]birth, error) {
-	copies := l.bornCopies(origin)
-	births := make([]birth, len(copies))
+// readBorn returns what each copy holds. One read's failure stops no other.
+func readBorn(copies []bornCopy) ([][]byte, error) {
+	values := make([][]byte, len(copies))
 	var g errgroup.Group
 	for i, c := range copies {
-		g.Go(func() error {
-			value, err := c.read(ctx)
-			births[i] = birth{c, value}
+		g.Go(func() (err error) {
+			values[i], err = c.read()
 			return during("reading the born record in "+c.place, err)
 		})
 	}
-	return births, g.Wait()
+	return values, g.Wait()
 }
 
-// FindBorn returns a place that has a born record for the log's name or for an
-// origin, or nothing if none has. It returns a [Halt] if one gives the log
+// bornAs reports whether any copy gives the log a certain privacy.
+func bornAs(values [][]byte, private bool) bool {
+	return slices.ContainsFunc(values, func(value []byte) bool { return bytes.Equal(value, encodeBorn(private)) })
+}
+
+// FindBorn returns the name of a store whose born record shows that the log's name or an
+// origin has been used, or "" if none does. It returns a [Halt] if one gives the log
 // another privacy.
 func (l Log) FindBorn(ctx context.Context, origin string) (place string, err error) {
-	births, err := l.readBirths(ctx, origin)
-	for _, b := range births {
-		if b.value != nil {
-			return b.place, cmp.Or(l.checkBirths(births), err)
-		}
+	copies := l.bornCopies(ctx, origin)
+	values, err := readBorn(copies)
+	if bornAs(values, !l.Private) {
+		err = privacyChanged(!l.Private)
 	}
-	return "", err
-}
-
-func (l Log) checkBirths(births []birth) error {
-	for _, b := range births {
-		if bytes.Equal(b.value, encodeBorn(!l.Private)) {
-			return checkPrivacy(b.private(), l.Private)
-		}
+	if i := slices.IndexFunc(values, func(value []byte) bool { return value != nil }); i >= 0 {
+		place = copies[i].place
 	}
-	return nil
+	return place, err
 }
 
 // RecordBorn writes each copy of the born record that is missing, unless one gives
 // the log another privacy. The log must have a head with that origin, or the claim of
 // an import.
 func (l Log) RecordBorn(ctx context.Context, origin string) error {
-	births, err := l.readBirths(ctx, origin)
-	if err := cmp.Or(l.checkBirths(births), err); err != nil {
+	copies := l.bornCopies(ctx, origin)
+	values, err := readBorn(copies)
+	if bornAs(values, !l.Private) {
+		return privacyChanged(!l.Private)
+	} else if err != nil {
 		return err
 	}
 	var g errgroup.Group
-	for _, b := range births {
-		if b.value != nil {
-			continue
+	for i, c := range copies {
+		if values[i] == nil {
+			g.Go(func() error {
+				return during("writing the born record in "+c.place, unless(c.write(), store.ErrConflict))
+			})
 		}
-		g.Go(func() error {
-			if err := b.write(ctx); !errors.Is(err, store.ErrConflict) {
-				return during("writing the born record in "+b.place, err)
-			}
-			return nil
-		})
 	}
 	return g.Wait()
+}
+
+// NoPrivateLogs is why a stack that wasn't deployed for them refuses a private log.
+const NoPrivateLogs = "this log is private, and the stack has no read side for such logs; its operator must deploy it with PrivateLogs=true"
+
+// ReadPrivacy reports whether storage says that the log is private, and whether it says
+// anything yet. It goes by the head, or by the born records if the head can't be read.
+func (l Log) ReadPrivacy(ctx context.Context, origin string) (private, known bool, err error) {
+	head, headErr := l.ReadHead(ctx)
+	if headErr == nil && head.Version != "" {
+		return head.Private, true, nil
+	}
+	values, err := readBorn(l.bornCopies(ctx, origin))
+	if private = bornAs(values, true); private || bornAs(values, false) {
+		return private, true, nil
+	}
+	// A private log has born records before it signs anything. So with none, a head
+	// that was read and can't be decoded is that of a log which is older than they are.
+	if head.Version != "" {
+		headErr = nil
+	}
+	return false, false, cmp.Or(headErr, err)
+}
+
+// privacyChanged is the halt of a log whose config differs from its recorded privacy.
+func privacyChanged(wasPrivate bool) error {
+	if wasPrivate {
+		return Haltf("the log is private, and its config lists no readers; that can never change, so put them back")
+	}
+	return Haltf("the log is public, and its config lists readers; what was published can't be taken back, so remove them, and add a new log to keep private")
+}
+
+// CheckNoOtherPrivacy returns a [Halt] if a public log has files where private logs keep
+// theirs, or the other way round.
+func (l Log) CheckNoOtherPrivacy(ctx context.Context) error {
+	listed, err := l.Store.Objects.List(ctx, store.FileKey(l.Name, !l.Private, ""), "", 1)
+	if len(listed) > 0 {
+		return privacyChanged(!l.Private)
+	}
+	return during("listing the log's files", err)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -66,7 +67,7 @@ func ownHeaders(layout kind.Layout, path string) (object store.Object, ok bool) 
 
 // File returns a public file and its ETag.
 func (l Log) File(ctx context.Context, path string) ([]byte, string, error) {
-	data, etag, err := l.Store.Objects.Get(ctx, store.FileKey(l.Name, l.Private, path))
+	data, etag, err := l.Store.Objects.Get(ctx, l.FileKey(path))
 	if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, store.ErrNotFound) {
 		// Readers of tiles would take a missing credentials file for a missing tile.
 		err = errors.New(err.Error())
@@ -82,17 +83,8 @@ func (l Log) PutFile(ctx context.Context, file kind.File, etag string) (string, 
 		return "", fmt.Errorf("the log's kind names a public file outside its layout: %q", file.Path)
 	}
 	object.Data = file.Data
-	etag, err := l.Store.Objects.Put(ctx, store.FileKey(l.Name, l.Private, file.Path), object, etag)
+	etag, err := l.Store.Objects.Put(ctx, l.FileKey(file.Path), object, etag)
 	return etag, during("writing "+file.Path, err)
-}
-
-// Draft starts on a file where nobody sees it, if the store can. discard removes
-// the draft, unless a write of the same bytes has used it.
-func (l Log) Draft(file kind.File) (discard func()) {
-	if l.Store.Draft == nil {
-		return func() {}
-	}
-	return l.Store.Draft(store.FileKey(l.Name, l.Private, file.Path), file.Data)
 }
 
 // WriteOnce writes a file that never changes. It may be there already, from an
@@ -119,7 +111,7 @@ func (l Log) Rewrite(ctx context.Context, file kind.File) error {
 	return err
 }
 
-// Published is the checkpoint that a log has out.
+// Published is a log's published checkpoint.
 type Published struct {
 	checkpoint.Checkpoint
 	Note []byte
@@ -133,17 +125,17 @@ type Published struct {
 // that is absent or damaged has size 0.
 func (l Log) ReadCheckpoint(ctx context.Context) (p Published, err error) {
 	p.Note, p.ETag, err = l.File(ctx, Checkpoint)
-	switch {
-	case err == nil:
+	if err == nil {
 		p.Checkpoint, p.Damage = checkpoint.Parse(p.Note)
-	case errors.Is(err, store.ErrNotFound):
-		err = nil
 	}
-	return p, err
+	return p, unless(err, store.ErrNotFound)
 }
 
-// Path returns a tile's path.
+// Path returns a tile's path below the log's URL.
 func (l Log) Path(t tiles.Tile) string { return t.Path(l.Layout.BundleDir) }
+
+// FileKey returns the key of the object that holds one of the log's files.
+func (l Log) FileKey(path string) string { return store.FileKey(l.Name, l.Private, path) }
 
 // Fetch returns a function that reads tiles.
 func (l Log) Fetch(ctx context.Context) tiles.Fetch {
@@ -159,7 +151,7 @@ const ListPage = 1000
 // ListTiles returns a page of the tiles whose paths start with prefix and sort
 // after the path after. last is the path to go on from, or empty at the end.
 func (l Log) ListTiles(ctx context.Context, prefix, after string) (found []tiles.Tile, last string, err error) {
-	root := store.FileKey(l.Name, l.Private, "")
+	root := l.FileKey("")
 	if after != "" {
 		after = root + after
 	}
@@ -186,11 +178,39 @@ func (l Log) Widths(ctx context.Context, t tiles.Tile) ([]tiles.Tile, error) {
 	return found, err
 }
 
-// RemoveTiles deletes tiles.
-func (l Log) RemoveTiles(ctx context.Context, list []tiles.Tile) error {
-	keys := make([]string, len(list))
-	for i, t := range list {
-		keys[i] = store.FileKey(l.Name, l.Private, l.Path(t))
+// ReadAbout returns the log's log.json and its ETag. One that is absent or damaged is empty.
+func (l Log) ReadAbout(ctx context.Context) (about kind.About, etag string, err error) {
+	text, etag, err := l.File(ctx, About)
+	return decodeAbout(text), etag, unless(err, store.ErrNotFound)
+}
+
+// RewriteAbout is [Log.Rewrite] for log.json. It leaves a seal in place, which a sequencer
+// that stalled before the seal would otherwise take out.
+func (l Log) RewriteAbout(ctx context.Context, about kind.About) error {
+	stored, etag, err := l.File(ctx, About)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
 	}
-	return during("deleting partial tiles", l.Store.Objects.Delete(ctx, keys))
+	if decodeAbout(stored).SealedSize != nil {
+		// A seal is in the claim first. One that is only here came with another home's files.
+		if err := l.CheckUnfenced(ctx, about.Origin); err != nil {
+			return err
+		}
+	}
+	if file := aboutFile(about); !bytes.Equal(stored, file.Data) {
+		_, err = l.PutFile(ctx, file, etag)
+	}
+	return err
+}
+
+func decodeAbout(text []byte) (about kind.About) {
+	if json.Unmarshal(text, &about) != nil {
+		return kind.About{}
+	}
+	return about
+}
+
+func aboutFile(about kind.About) kind.File {
+	text, _ := json.MarshalIndent(about, "", "  ") // Strings and numbers always encode.
+	return kind.File{Path: About, Data: append(text, '\n')}
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"hash"
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -17,15 +16,16 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// A Head is a log's one source of truth. Writing it decides a round.
+// A Head is a log's one source of truth: its identity, and its last round. Writing it
+// commits a round.
 type Head struct {
 	// Version is the one that the head was read or written under. It is empty if
 	// the log has no head.
 	Version string `json:"-"`
 	// Counter counts the writes of the head.
 	Counter int64 `json:"counter"`
-	// Epoch is new after each recovery. It ties marks to the head that counts
-	// on them, so that a log can't resume before its recovery has ended.
+	// Epoch is new after each recovery. It is part of each mark's key (see
+	// [NewMark]), so that a log can't resume before its recovery has ended.
 	Epoch string `json:"epoch,omitempty"`
 
 	Origin  string `json:"origin"`
@@ -63,17 +63,7 @@ type Tree struct {
 
 // NewTree describes a tree, given its partial bundle.
 func NewTree(tree tlog.Tree, bundle []byte) Tree {
-	hashed := NewBundleHash()
-	hashed.Write(bundle)
-	return HashedTree(tree, hashed)
-}
-
-// NewBundleHash returns the hash that a [Tree] has of its partial bundle.
-func NewBundleHash() hash.Hash { return sha256.New() }
-
-// HashedTree is [NewTree], given a [NewBundleHash] that the bundle was written to.
-func HashedTree(tree tlog.Tree, bundle hash.Hash) Tree {
-	return Tree{tree.N, tree.Hash, tlog.Hash(bundle.Sum(nil))}
+	return Tree{tree.N, tree.Hash, sha256.Sum256(bundle)}
 }
 
 // Merkle returns the size and the root.
@@ -87,7 +77,7 @@ func (h Head) CheckIdentity(log *config.Log) error {
 	const fix = "it can never change, so put it back in the config, and add a new log for the new setting"
 	switch {
 	case h.Private != log.Private():
-		return checkPrivacy(h.Private, log.Private())
+		return privacyChanged(h.Private)
 	case h.Origin != log.Origin:
 		return Haltf("the origin changed from %q to %q; %s", h.Origin, log.Origin, fix)
 	case h.Kind != log.KindName:
@@ -146,16 +136,16 @@ const (
 func (h Head) Encode() []byte {
 	switch {
 	case h.Sealed:
-		return jsonRecordAs(sealedHeadFormat, h)
+		return jsonRecord(sealedHeadFormat, h)
 	case h.Private:
-		return jsonRecordAs(privateHeadFormat, h)
+		return jsonRecord(privateHeadFormat, h)
 	}
-	return jsonRecord(h)
+	return jsonRecord(Format, h)
 }
 
 // DecodeHead is the inverse of [Head.Encode].
 func DecodeHead(data []byte) (Head, error) {
-	h, err := openJSONUpTo[Head](sealedHeadFormat, "head", data)
+	h, err := openJSON[Head](sealedHeadFormat, "head", data)
 	if err != nil {
 		return Head{}, err
 	}

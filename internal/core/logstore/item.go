@@ -27,8 +27,8 @@ type Item struct {
 	needs needs
 }
 
-// needs says what a log must be, to take an item. A frontend's config can differ
-// from the sequencer's, and the entries alone don't show what they were meant for.
+// needs says what a log must be like to take an item. A frontend's config can differ from
+// the sequencer's, and the entries alone don't show which config they were meant for.
 type needs byte
 
 const (
@@ -38,9 +38,9 @@ const (
 	needsStamper
 )
 
-// needyItemFormat has an item's needs after its ticket. An item with none keeps
+// itemWithNeedsFormat has an item's needs after its ticket. An item with none keeps
 // format 1, and a version that knows only that one leaves the others queued.
-const needyItemFormat = 2
+const itemWithNeedsFormat = 2
 
 // NewItem returns the item for a ticket, spilled if its body is over spillOver.
 func NewItem(ticket TicketID, entries [][]byte, spillOver int) Item {
@@ -67,7 +67,7 @@ func (it Item) Encode() []byte {
 	}
 	b := append(begin(len(it.Ticket)+1+3*binary.MaxVarintLen32+len(body)), it.Ticket[:]...)
 	if it.needs != 0 {
-		b[0] = needyItemFormat
+		b[0] = itemWithNeedsFormat
 		b = append(b, byte(it.needs))
 	}
 	b = appendNumber(appendNumber(appendNumber(b, it.Count), it.Size), int64(it.sum))
@@ -76,14 +76,14 @@ func (it Item) Encode() []byte {
 
 // DecodeItem is the inverse of [Item.Encode]. The item shares data's memory.
 func DecodeItem(data []byte) (Item, error) {
-	payload, err := openUpTo(needyItemFormat, "queue item", data)
+	payload, err := openUpTo(itemWithNeedsFormat, "queue item", data)
 	if err != nil {
 		return Item{}, err
 	}
-	c := cursor{rest: payload}
+	c := decoder{rest: payload}
 	var it Item
 	copy(it.Ticket[:], c.bytes(len(it.Ticket)))
-	if data[0] == needyItemFormat {
+	if data[0] == itemWithNeedsFormat {
 		it.needs = needs(c.number(uint64(needsPrivate | needsStamper)))
 	}
 	it.Count = int(c.number(kind.MaxTicketEntries))
@@ -114,7 +114,7 @@ func (it Item) Entries() ([][]byte, error) {
 	if len(it.Body) != it.Size || it.Spilled && checksum(it.Body) != it.sum {
 		return nil, damaged("spilled body")
 	}
-	c := cursor{rest: it.Body}
+	c := decoder{rest: it.Body}
 	entries := make([][]byte, it.Count)
 	for i := range entries {
 		entries[i] = c.counted()

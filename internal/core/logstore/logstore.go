@@ -12,10 +12,11 @@ import (
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/metrics"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// A Log is one log's share of a store. It caches nothing.
+// A Log reads and writes one log's part of a store. It caches nothing.
 type Log struct {
 	Store  store.Store
 	Name   string
@@ -28,7 +29,7 @@ type Log struct {
 	followers map[string]config.Follower
 }
 
-// Of returns a log's share of a store.
+// Of returns a log's part of a store.
 func Of(backend store.Store, log *config.Log) Log {
 	_, stamps := log.Kind.(kind.Stamper)
 	return Log{backend, log.Name, log.Kind.Layout(), log.Private(), stamps, log.Followers}
@@ -68,19 +69,53 @@ func during(what string, err error) error {
 // ReadProgress returns what a follower of the log keeps in a slot of its own, and its
 // version. A record that is absent or damaged reads as empty.
 func ReadProgress[T any](ctx context.Context, l Log, slot store.Slot) (progress T, version string, err error) {
-	data, version, err := l.Store.State.Get(ctx, l.Name, slot)
-	if err != nil {
-		return progress, "", during("reading the progress of "+string(slot), err)
-	}
-	if progress, err = openJSON[T]("progress of "+string(slot), data); errors.Is(err, ErrDamaged) {
-		err = nil
-	}
-	return progress, version, err
+	return readSlot[T](ctx, l, slot, "progress of "+string(slot))
 }
 
 // WriteProgress writes a follower's record on the condition of [store.State.Swap],
 // and returns its new version.
 func (l Log) WriteProgress(ctx context.Context, slot store.Slot, old string, progress any) (string, error) {
 	version := rand.Text()
-	return version, during("writing the progress of "+string(slot), l.Store.State.Swap(ctx, l.Name, slot, old, version, jsonRecord(progress)))
+	return version, during("writing the progress of "+string(slot), l.Store.State.Swap(ctx, l.Name, slot, old, version, jsonRecord(Format, progress)))
+}
+
+// ProblemMetric is reported by whichever of the frontend and the sequencer meets
+// the problem.
+var ProblemMetric = metrics.Metric{Name: "problem", Help: "1 while something other than a halt keeps the log from taking entries.", Type: metrics.Gauge, Billed: true}
+
+type explained struct {
+	error
+	problem string
+}
+
+func (e explained) Unwrap() error { return e.error }
+
+// WithProblem attaches the public description that [Problem] returns for an error.
+func WithProblem(err error, problem string) error {
+	if err == nil {
+		return nil
+	}
+	return explained{err, problem}
+}
+
+// Problem describes a lasting failure that isn't a halt, in words that anyone may read.
+// The error's own text goes only to the program's log, since it names tables, buckets and
+// keys.
+func Problem(err error) string {
+	if e, ok := errors.AsType[explained](err); ok {
+		return e.problem
+	}
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, store.ErrFull):
+		return "the disk is full; the log's operator must make room"
+	case errors.Is(err, store.ErrCorrupt):
+		return "a database is damaged; the log's operator must run `kiln recover`"
+	case errors.Is(err, store.ErrBusy):
+		return "storage is overloaded; if that lasts, the log's operator must raise its limits"
+	case errors.Is(err, ErrNewer):
+		return "a newer version of Kiln has written to this log; its operator must upgrade"
+	}
+	return "storage keeps failing; the program's log lines tell its operator why"
 }

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,10 +11,10 @@ import (
 
 func originKey(origin string) string { return store.OriginKey(sha256.Sum256([]byte(origin))) }
 
-// A Claim ties an origin to a log's name for good. Keys follow from the origin, so
-// a renamed log would sign a second history with the first one's key. It also
-// fences both ends of a move. It is an object, where no restored table can take
-// it away.
+// A Claim ties an origin to a log's name for good. Keys are derived from the origin, so a
+// renamed log would sign a second history with the same key. The claim also records a seal
+// or an unfinished import, which stop a log at either end of a move. It is kept in the
+// bucket, where restoring a table can't remove it.
 type Claim struct {
 	// ETag is empty if nobody has claimed the origin.
 	ETag string `json:"-"`
@@ -24,7 +25,7 @@ type Claim struct {
 	Sealed *Head `json:"sealed,omitempty"`
 }
 
-// An Import is what an import set out to bring.
+// An Import describes the log that an unfinished import is bringing here.
 type Import struct {
 	Tree Tree   `json:"tree"`
 	Kind string `json:"kind"`
@@ -40,7 +41,7 @@ const fenceFormat = 2
 // Encode returns the claim as it is stored.
 func (c Claim) Encode() []byte {
 	if c.Importing != nil || c.Sealed != nil {
-		return jsonRecordAs(fenceFormat, c)
+		return jsonRecord(fenceFormat, c)
 	}
 	return finish(append(begin(len(c.Log)), c.Log...))
 }
@@ -50,7 +51,7 @@ func DecodeClaim(data []byte) (Claim, error) {
 	const what = "claim on the origin"
 	name, err := openUpTo(fenceFormat, what, data)
 	if err == nil && data[0] == fenceFormat {
-		return openJSONUpTo[Claim](fenceFormat, what, data)
+		return openJSON[Claim](fenceFormat, what, data)
 	}
 	return Claim{Log: string(name)}, err
 }
@@ -59,10 +60,8 @@ func DecodeClaim(data []byte) (Claim, error) {
 // another name holds it.
 func (l Log) ReadClaim(ctx context.Context, origin string) (Claim, error) {
 	data, etag, err := l.Store.Objects.Get(ctx, originKey(origin))
-	if errors.Is(err, store.ErrNotFound) {
-		return Claim{}, nil
-	} else if err != nil {
-		return Claim{}, during("reading the claim on the origin", err)
+	if err != nil {
+		return Claim{}, during("reading the claim on the origin", unless(err, store.ErrNotFound))
 	}
 	c, err := DecodeClaim(data)
 	c.ETag = etag
@@ -79,11 +78,11 @@ func (l Log) ReadClaim(ctx context.Context, origin string) (Claim, error) {
 // with [store.ErrConflict].
 func (l Log) WriteClaim(ctx context.Context, origin string, c Claim) error {
 	c.Log = l.Name
-	_, err := l.Store.Objects.Put(ctx, originKey(origin), store.Object{Data: c.Encode(), ContentType: "application/octet-stream"}, c.ETag)
-	return during("writing the claim on the origin", err)
+	return during("writing the claim on the origin", l.putPrivate(ctx, originKey(origin), c.Encode(), c.ETag))
 }
 
-// Fence returns a [Halt] if the claim forbids making a head for the log.
+// Fence returns a [Halt] if the claim holds a seal or an unfinished import, as no head may
+// then be made for the log.
 func (c Claim) Fence() error {
 	switch {
 	case c.Sealed != nil:
@@ -97,27 +96,30 @@ func (c Claim) Fence() error {
 // ClaimOrigin claims an origin for the log's name, before a head is made for it.
 func (l Log) ClaimOrigin(ctx context.Context, origin string) error {
 	err := l.WriteClaim(ctx, origin, Claim{})
-	if errors.Is(err, store.ErrConflict) {
-		return l.CheckOrigin(ctx, origin)
-	}
-	return err
-}
-
-// CheckOrigin returns a [Halt] if another name holds an origin or its claim is a
-// fence, and wraps [store.ErrNotFound] if there is no claim.
-func (l Log) CheckOrigin(ctx context.Context, origin string) error {
-	c, err := l.ReadClaim(ctx, origin)
-	switch {
-	case err != nil:
+	if !errors.Is(err, store.ErrConflict) {
 		return err
-	case c.ETag == "":
-		return during("reading the claim on the origin", store.ErrNotFound)
 	}
-	return c.Fence()
+	claim, readErr := l.ReadClaim(ctx, origin)
+	if readErr == nil && claim.ETag == "" {
+		return err // The write that this one met hasn't landed.
+	}
+	return cmp.Or(readErr, claim.Fence())
 }
 
-// create writes a private object, unless there is one.
-func (l Log) create(ctx context.Context, key string, data []byte) error {
-	_, err := l.Store.Objects.Put(ctx, key, store.Object{Data: data, ContentType: "application/octet-stream"}, "")
+// CheckUnfenced returns a [Halt] if the claim on an origin says that the log must not
+// sign, whatever its head says.
+func (l Log) CheckUnfenced(ctx context.Context, origin string) error {
+	claim, err := l.ReadClaim(ctx, origin)
+	return cmp.Or(err, claim.Fence())
+}
+
+// putPrivate writes an object that no reader sees, on the condition of [store.Objects.Put].
+func (l Log) putPrivate(ctx context.Context, key string, data []byte, etag string) error {
+	_, err := l.Store.Objects.Put(ctx, key, store.Object{Data: data, ContentType: "application/octet-stream"}, etag)
 	return err
+}
+
+// CheckOrigin is [Log.CheckUnfenced].
+func (l Log) CheckOrigin(ctx context.Context, origin string) error {
+	return l.CheckUnfenced(ctx, origin)
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
+	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -16,8 +18,9 @@ func (l Log) Enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, e
 	return l.enqueue(ctx, key, ticket, entries, false)
 }
 
-// Offer is Enqueue for a writer that has yet to be promised anything. A power cut
-// may take the item back, until a round commits it or [Log.Sync] returns.
+// Offer is like Enqueue, but may return before the item is durable. A power cut can lose
+// the item until a round commits it or [Log.Sync] returns, so its writer must be promised
+// nothing before then.
 func (l Log) Offer(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte) error {
 	return l.enqueue(ctx, key, ticket, entries, l.Store.Sync != nil)
 }
@@ -33,18 +36,19 @@ func (l Log) Sync(ctx context.Context, key store.QueueKey) error {
 
 func (l Log) enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte, tentative bool) error {
 	item := NewItem(ticket, entries, l.Store.SpillOver)
-	item.needs = l.offers()
+	item.needs = l.meets()
 	if item.Spilled {
 		// A crash after this write leaves an orphan, which clean-up removes. The
 		// key is ours alone, so a conflict is with a retry of this very write.
-		if err := l.create(ctx, store.SpillKey(l.Name, key), item.Body); err != nil && !errors.Is(err, store.ErrConflict) {
+		if err := l.putPrivate(ctx, store.SpillKey(l.Name, key), item.Body, ""); unless(err, store.ErrConflict) != nil {
 			return fmt.Errorf("spilling a ticket's body: %w", err)
 		}
 	}
 	return during("storing a queue item", l.Store.Queue.Put(ctx, l.Name, store.Item{Key: key, Value: item.Encode(), Tentative: tentative}))
 }
 
-func (l Log) offers() (n needs) {
+// meets returns the needs that this log meets.
+func (l Log) meets() (n needs) {
 	if l.Private {
 		n |= needsPrivate
 	}
@@ -68,7 +72,7 @@ func (l Log) Items(ctx context.Context, keys []store.QueueKey) ([][]byte, error)
 // this log would misread or publish.
 func (l Log) Entries(ctx context.Context, key store.QueueKey, item Item) ([][]byte, error) {
 	// An item that was meant for a public log does no harm in a private one.
-	if offers := l.offers(); item.needs != offers && item.needs|needsPrivate != offers {
+	if meets := l.meets(); item.needs != meets && item.needs|needsPrivate != meets {
 		return nil, fmt.Errorf("the item was queued under a config with another kind or privacy, so it counts as %w", ErrDamaged)
 	}
 	if item.Spilled {
@@ -84,34 +88,28 @@ func (l Log) Entries(ctx context.Context, key store.QueueKey, item Item) ([][]by
 	return item.Entries()
 }
 
-// A Limit ends a read once it has that many items, or that many bytes of them.
-type Limit struct {
-	Items, Bytes int
-	// Skip holds items that are left out, and don't count.
-	Skip map[store.QueueKey]bool
-}
-
 // pageBytes bounds the reads that only look at the queue.
 const pageBytes = 4 << 20
 
 // Read returns up to n items that follow a key in its shard, oldest first, and
 // whether they reach its end. It returns none only there.
 func (l Log) Read(ctx context.Context, after store.QueueKey, n int) (items []store.Item, done bool, err error) {
-	return l.ReadUpTo(ctx, after, Limit{Items: n, Bytes: pageBytes})
+	return l.ReadUpTo(ctx, after, n, pageBytes, nil)
 }
 
-// ReadUpTo is like Read, with a limit of the caller's.
-func (l Log) ReadUpTo(ctx context.Context, after store.QueueKey, limit Limit) (items []store.Item, done bool, err error) {
-	for size := 0; !done && len(items) < limit.Items && size < limit.Bytes; {
+// ReadUpTo is like Read, and also stops once it has maxBytes. Stale items are left out,
+// and count towards neither limit.
+func (l Log) ReadUpTo(ctx context.Context, after store.QueueKey, n, maxBytes int, stale StaleItems) (items []store.Item, done bool, err error) {
+	for size := 0; !done && len(items) < n && size < maxBytes; {
 		var page []store.Item
-		if page, after, done, err = l.Store.Queue.Scan(ctx, l.Name, after, limit.Items-len(items)+len(limit.Skip)); err != nil {
+		if page, after, done, err = l.Store.Queue.Scan(ctx, l.Name, after, n-len(items)+len(stale)); err != nil {
 			return nil, false, fmt.Errorf("scanning the queue: %w", err)
 		}
 		for _, item := range page {
-			if _, skip := limit.Skip[item.Key]; skip {
+			if _, skip := stale[item.Key]; skip {
 				continue
 			}
-			if len(items) == limit.Items || size >= limit.Bytes {
+			if len(items) == n || size >= maxBytes {
 				return items, false, nil
 			}
 			items, size = append(items, item), size+len(item.Value)
@@ -158,6 +156,17 @@ func (l Log) Remove(ctx context.Context, keys, spilled []store.QueueKey) error {
 	return l.RemoveSpills(ctx, spilled)
 }
 
+// StaleItems is a set of queue items whose tickets have receipts. The value says
+// whether the item's body spilled.
+type StaleItems map[store.QueueKey]bool
+
+// RemoveStale is [Log.Remove] for stale items.
+func (l Log) RemoveStale(ctx context.Context, stale StaleItems) error {
+	keys := slices.SortedFunc(maps.Keys(stale), store.QueueKey.Compare)
+	spilled := slices.DeleteFunc(slices.Clone(keys), func(key store.QueueKey) bool { return !stale[key] })
+	return l.Remove(ctx, keys, spilled)
+}
+
 // RemoveSpills deletes the spilled bodies of some items.
 func (l Log) RemoveSpills(ctx context.Context, items []store.QueueKey) error {
 	if len(items) == 0 {
@@ -177,16 +186,13 @@ func (l Log) Park(ctx context.Context, keys []store.QueueKey) error {
 	if err != nil {
 		return err
 	}
-	g, gctx := errgroup.WithContext(ctx)
-	g.SetLimit(16)
-	for i, value := range values {
-		if value != nil {
-			g.Go(func() error {
-				return l.Store.Queue.Put(gctx, l.Name, store.Item{Key: keys[i].In(store.Parked), Value: value})
-			})
+	err = wait.Each(ctx, values, 16, func(ctx context.Context, i int, value []byte) error {
+		if value == nil {
+			return nil
 		}
-	}
-	if err := g.Wait(); err != nil {
+		return l.Store.Queue.Put(ctx, l.Name, store.Item{Key: keys[i].In(store.Parked), Value: value})
+	})
+	if err != nil {
 		return fmt.Errorf("parking queue items: %w", err)
 	}
 	return l.Remove(ctx, keys, nil)
@@ -216,4 +222,59 @@ func (l Log) Find(ctx context.Context, key store.QueueKey) (_ Place, item []byte
 		key = key.In(store.Parked)
 	}
 	return Gone, nil, nil
+}
+
+// A Backlog describes the front of some shards.
+type Backlog struct {
+	// Items reports whether they hold anything, stale items included.
+	Items bool
+	// Age is how long the oldest ticket has waited for its receipt.
+	Age time.Duration
+}
+
+// Backlog looks at the shards from first up to end. Telling a waiting ticket
+// from a stale one costs reads, so ages below ignore are reported as 0.
+func (l Log) Backlog(ctx context.Context, first, end int, now time.Time, ignore time.Duration) (Backlog, error) {
+	shards := make([]Backlog, max(end-first, 0))
+	err := wait.Each(ctx, shards, store.MaxShards, func(ctx context.Context, i int, _ Backlog) (err error) {
+		shards[i], err = l.shardBacklog(ctx, store.QueueKey{Shard: uint8(first + i)}, now, ignore)
+		return err
+	})
+	var all Backlog
+	for _, b := range shards {
+		all = Backlog{all.Items || b.Items, max(all.Age, b.Age)}
+	}
+	return all, err
+}
+
+// backlogDepth is how many items of a shard Backlog checks for receipts.
+const backlogDepth = 100
+
+func (l Log) shardBacklog(ctx context.Context, start store.QueueKey, now time.Time, ignore time.Duration) (Backlog, error) {
+	items, _, err := l.Read(ctx, start, 1)
+	if len(items) == 0 || now.Sub(items[0].Key.Time()) < ignore {
+		return Backlog{Items: len(items) > 0}, err
+	}
+	items, done, err := l.Read(ctx, start, backlogDepth)
+	if len(items) == 0 {
+		return Backlog{}, err
+	}
+	// An item of a newer format waits for a newer version, and holds up no other.
+	items = slices.DeleteFunc(items, func(stored store.Item) bool {
+		_, err := DecodeItem(stored.Value)
+		return errors.Is(err, ErrNewer)
+	})
+	logged, err := l.Logged(ctx, items)
+	if err != nil {
+		return Backlog{}, err
+	}
+	oldest := slices.Index(logged, false)
+	if oldest < 0 && (done || len(items) == 0) {
+		return Backlog{Items: true}, nil
+	}
+	if oldest < 0 {
+		// Whatever waits behind these has waited no longer than the last of them.
+		oldest = len(items) - 1
+	}
+	return Backlog{true, max(now.Sub(items[oldest].Key.Time()), 0)}, nil
 }

@@ -1,11 +1,14 @@
 package logstore
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // Format is the version of the records that this code writes, unless a type of
@@ -36,9 +39,7 @@ func finish(b []byte) []byte { return binary.BigEndian.AppendUint32(b, checksum(
 
 func damaged(what string) error { return fmt.Errorf("the %s is %w", what, ErrDamaged) }
 
-// open returns a record's payload.
-func open(what string, data []byte) ([]byte, error) { return openUpTo(Format, what, data) }
-
+// openUpTo returns a record's payload, unless its format is later than newest.
 func openUpTo(newest byte, what string, data []byte) ([]byte, error) {
 	end := len(data) - crc32.Size
 	if end < 1 || checksum(data[:end]) != binary.BigEndian.Uint32(data[end:]) || data[0] == 0 {
@@ -50,9 +51,7 @@ func openUpTo(newest byte, what string, data []byte) ([]byte, error) {
 	return data[1:end:end], nil
 }
 
-func jsonRecord(v any) []byte { return jsonRecordAs(Format, v) }
-
-func jsonRecordAs(format byte, v any) []byte {
+func jsonRecord(format byte, v any) []byte {
 	payload, err := json.Marshal(v)
 	if err != nil {
 		panic(err) // The records are plain structs, which always encode.
@@ -60,9 +59,7 @@ func jsonRecordAs(format byte, v any) []byte {
 	return finish(append([]byte{format}, payload...))
 }
 
-func openJSON[T any](what string, data []byte) (T, error) { return openJSONUpTo[T](Format, what, data) }
-
-func openJSONUpTo[T any](newest byte, what string, data []byte) (T, error) {
+func openJSON[T any](newest byte, what string, data []byte) (T, error) {
 	var v, zero T
 	payload, err := openUpTo(newest, what, data)
 	if err != nil {
@@ -74,15 +71,43 @@ func openJSONUpTo[T any](newest byte, what string, data []byte) (T, error) {
 	return v, nil
 }
 
-// A cursor reads a binary payload. After the first read that fails, it returns
+// readSlot returns the JSON record in one of a log's slots of the state table, and its
+// version. A record that is absent or damaged reads as empty.
+func readSlot[T any](ctx context.Context, l Log, slot store.Slot, what string) (record T, version string, err error) {
+	data, version, err := l.Store.State.Get(ctx, l.Name, slot)
+	if err != nil {
+		return record, "", during("reading the "+what, err)
+	}
+	record, err = openJSON[T](Format, what, data)
+	return record, version, unless(err, ErrDamaged)
+}
+
+// unless returns err, unless it is the expected one.
+func unless(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
+
+// retryConflicts runs an update, which reads and then writes conditionally, up to three times.
+func retryConflicts(update func() error) error {
+	for try := 1; ; try++ {
+		if err := update(); !errors.Is(err, store.ErrConflict) || try == 3 {
+			return err
+		}
+	}
+}
+
+// A decoder reads a binary payload. After the first read that fails, it returns
 // zeros and isn't done.
-type cursor struct {
+type decoder struct {
 	rest   []byte
 	failed bool
 }
 
 // number reads a varint of at most limit.
-func (c *cursor) number(limit uint64) int64 {
+func (c *decoder) number(limit uint64) int64 {
 	v, n := binary.Uvarint(c.rest)
 	if n <= 0 || v > limit || c.failed {
 		c.failed = true
@@ -92,7 +117,7 @@ func (c *cursor) number(limit uint64) int64 {
 	return int64(v)
 }
 
-func (c *cursor) bytes(n int) []byte {
+func (c *decoder) bytes(n int) []byte {
 	if n > len(c.rest) || c.failed {
 		c.failed = true
 		return nil
@@ -103,10 +128,30 @@ func (c *cursor) bytes(n int) []byte {
 }
 
 // counted reads what appendCounted wrote.
-func (c *cursor) counted() []byte { return c.bytes(int(c.number(uint64(len(c.rest))))) }
+func (c *decoder) counted() []byte { return c.bytes(int(c.number(uint64(len(c.rest))))) }
 
-func (c *cursor) done() bool { return !c.failed && len(c.rest) == 0 }
+func (c *decoder) done() bool { return !c.failed && len(c.rest) == 0 }
 
 func appendNumber[T int | int64](b []byte, n T) []byte { return binary.AppendUvarint(b, uint64(n)) }
 
 func appendCounted(b, data []byte) []byte { return append(appendNumber(b, len(data)), data...) }
+
+// witnessBornFormat is the version of a [WitnessBorn] record.
+const witnessBornFormat = 1
+
+// A WitnessBorn records that a witness has cosigned for a log. Its format version also
+// covers the witness's state for that log, which is a plain checkpoint and can't carry
+// one.
+type WitnessBorn struct {
+	Origin string `json:"origin"`
+	// First is the first cosigned checkpoint, until that is known to be published.
+	First []byte `json:"first,omitempty"`
+}
+
+// Encode returns the record as it is stored.
+func (b WitnessBorn) Encode() []byte { return jsonRecord(witnessBornFormat, b) }
+
+// DecodeWitnessBorn fails with [ErrDamaged] or [ErrNewer].
+func DecodeWitnessBorn(data []byte) (WitnessBorn, error) {
+	return openJSON[WitnessBorn](witnessBornFormat, "witness's born record", data)
+}

@@ -24,7 +24,8 @@ const (
 	receiptSlack = 24 * time.Hour
 )
 
-// ReceiptKey returns the key of a ticket's receipt.
+// ReceiptKey returns the key of a ticket's receipt: the record of each entry's index,
+// which is written once a published checkpoint covers them.
 func ReceiptKey(ticket TicketID) store.RecordKey {
 	return store.RecordKey{Type: store.Receipt, ID: ticket}
 }
@@ -79,11 +80,11 @@ func NewReceipt(ticket TicketID, results []kind.Result, now time.Time) store.Rec
 
 // DecodeReceipt returns the result for each of a ticket's entries.
 func DecodeReceipt(data []byte) ([]kind.Result, error) {
-	payload, err := open("receipt", data)
+	payload, err := openUpTo(Format, "receipt", data)
 	if err != nil {
 		return nil, err
 	}
-	c := cursor{rest: payload}
+	c := decoder{rest: payload}
 	results := make([]kind.Result, c.number(kind.MaxTicketEntries))
 	next := int64(0)
 	var header []byte
@@ -111,52 +112,51 @@ func DecodeReceipt(data []byte) ([]kind.Result, error) {
 // A Position is where and when an entry was first logged.
 type Position struct{ Index, Timestamp int64 }
 
-// IndexKey returns the key of the index record for a dedup key.
+// IndexKey returns the key of the dedup record for a dedup key.
 func IndexKey(key tlog.Hash) store.RecordKey {
 	return store.RecordKey{Type: store.IndexRecord, ID: key}
 }
 
-// NewIndexRecord returns the index record for a dedup key.
+// NewIndexRecord returns the dedup record for a dedup key.
 func NewIndexRecord(key tlog.Hash, p Position) store.Record {
 	b := appendNumber(appendNumber(begin(12), p.Index), p.Timestamp)
 	return store.Record{Key: IndexKey(key), Value: finish(b)}
 }
 
-// DecodeIndexRecord returns the position that an index record holds.
+// DecodeIndexRecord returns the position that an dedup record holds.
 func DecodeIndexRecord(data []byte) (Position, error) {
-	payload, err := open("index record", data)
+	payload, err := openUpTo(Format, "dedup record", data)
 	if err != nil {
 		return Position{}, err
 	}
-	c := cursor{rest: payload}
+	c := decoder{rest: payload}
 	p := Position{c.number(tiles.MaxSize), c.number(math.MaxInt64)}
 	if !c.done() {
-		return Position{}, damaged("index record")
+		return Position{}, damaged("dedup record")
 	}
 	return p, nil
 }
 
-// NewMark returns the record that a round writes after all its others. A table
-// that has the mark for a tree has every record up to that tree, so its absence
-// shows a restored table even in a log that keeps no index records.
+// NewMark returns the mark of a tree: the record that a round writes after all its others.
+// A table that has the mark has every record up to that tree, so a missing mark shows a
+// restored table, even in a log that keeps no dedup records.
 func NewMark(epoch string, size int64) store.Record {
 	id := sha256.Sum256(fmt.Appendf(nil, "%s/%d", epoch, size))
 	return store.Record{Key: store.RecordKey{Type: store.Mark, ID: id}, Value: finish(begin(0))}
 }
 
-// Receipts returns each ticket's receipt as it is stored, or nil if it has none.
-func (l Log) Receipts(ctx context.Context, tickets ...TicketID) ([][]byte, error) {
-	keys := make([]store.RecordKey, len(tickets))
-	for i, ticket := range tickets {
-		keys[i] = ReceiptKey(ticket)
+// Records returns each record as it is stored, or nil if it is absent.
+func (l Log) Records(ctx context.Context, keys []store.RecordKey) ([][]byte, error) {
+	if len(keys) == 0 {
+		return nil, nil
 	}
 	values, err := l.Store.Records.Get(ctx, l.Name, keys)
-	return values, during("reading receipts", err)
+	return values, during("reading records", err)
 }
 
-// Receipt is [Log.Receipts] for one ticket.
+// Receipt returns a ticket's receipt as it is stored, or nil if it has none.
 func (l Log) Receipt(ctx context.Context, ticket TicketID) ([]byte, error) {
-	values, err := l.Receipts(ctx, ticket)
+	values, err := l.Records(ctx, []store.RecordKey{ReceiptKey(ticket)})
 	if err != nil {
 		return nil, err
 	}
@@ -165,19 +165,16 @@ func (l Log) Receipt(ctx context.Context, ticket TicketID) ([]byte, error) {
 
 // Have reports, for each key, whether its record exists.
 func (l Log) Have(ctx context.Context, keys []store.RecordKey) ([]bool, error) {
-	if len(keys) == 0 {
-		return nil, nil
-	}
-	values, err := l.Store.Records.Get(ctx, l.Name, keys)
+	values, err := l.Records(ctx, keys)
 	have := make([]bool, len(values))
 	for i, value := range values {
 		have[i] = value != nil
 	}
-	return have, during("reading records", err)
+	return have, err
 }
 
-// Recorded reports whether every record of a tree is known to be there, and which
-// of some other records are. Without the first, a missing one proves nothing.
+// Recorded reports whether the tree of some size has its mark, and which of some other
+// records exist. Without the mark, a missing record proves nothing.
 func (l Log) Recorded(ctx context.Context, epoch string, size int64, others ...store.RecordKey) (all bool, have []bool, err error) {
 	if size == 0 {
 		have, err = l.Have(ctx, others)
@@ -189,7 +186,7 @@ func (l Log) Recorded(ctx context.Context, epoch string, size int64, others ...s
 	return have[len(others)], have[:len(others)], nil
 }
 
-// Positions returns the index records that exist for some dedup keys, and the
+// Positions returns the dedup records that exist for some dedup keys, and the
 // keys of any that are damaged.
 func (l Log) Positions(ctx context.Context, dedupKeys []tlog.Hash) (found map[tlog.Hash]Position, damaged []tlog.Hash, err error) {
 	keys := make([]store.RecordKey, len(dedupKeys))
@@ -198,7 +195,7 @@ func (l Log) Positions(ctx context.Context, dedupKeys []tlog.Hash) (found map[tl
 	}
 	values, err := l.Store.Records.Get(ctx, l.Name, keys)
 	if err != nil {
-		return nil, nil, during("reading index records", err)
+		return nil, nil, during("reading dedup records", err)
 	}
 	found = map[tlog.Hash]Position{}
 	for i, value := range values {
@@ -217,7 +214,8 @@ func (l Log) Positions(ctx context.Context, dedupKeys []tlog.Hash) (found map[tl
 	return found, damaged, nil
 }
 
-// PutRecords writes records, each stage only after those before it.
+// PutRecords writes lists of records. No record is written before all those of the earlier
+// lists.
 func (l Log) PutRecords(ctx context.Context, stages ...[]store.Record) error {
 	return during("writing records", l.Store.Records.Put(ctx, l.Name, stages...))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// SealedReason is what anyone is told of a sealed log.
+// SealedReason is the message that tells writers and readers that a log is sealed.
 func SealedReason(size int64) string {
 	return fmt.Sprintf("the log is sealed at size %d, and signs nothing more here; if it has moved, write to its new home", size)
 }
@@ -21,12 +21,12 @@ func SealedReason(size int64) string {
 func (l Log) FinishSeal(ctx context.Context, head Head) (status Status, parked int, err error) {
 	// The bucket goes first, so that a status which says sealed is one that no
 	// restored table can take back.
-	if err := l.recordSeal(ctx, head); err != nil {
+	if err := retryConflicts(func() error { return l.recordSeal(ctx, head) }); err != nil {
 		return Status{}, 0, err
 	}
 	// The same goes for log.json. It comes before the status, as nothing loads a log
 	// whose status shows its seal.
-	if err := l.publishSeal(ctx, head); err != nil {
+	if err := retryConflicts(func() error { return l.publishSeal(ctx, head) }); err != nil {
 		return Status{}, 0, err
 	}
 	status, err = l.UpdateStatus(ctx, func(s *Status) {
@@ -41,37 +41,31 @@ func (l Log) FinishSeal(ctx context.Context, head Head) (status Status, parked i
 	return status, parked, err
 }
 
+// recordSeal puts the sealed head in the origin's claim.
 func (l Log) recordSeal(ctx context.Context, head Head) error {
-	for try := 1; ; try++ {
-		claim, err := l.ReadClaim(ctx, head.Origin)
-		if err != nil || claim.Sealed != nil {
-			return err
-		}
-		if err = l.WriteClaim(ctx, head.Origin, Claim{ETag: claim.ETag, Sealed: &head}); !errors.Is(err, store.ErrConflict) || try == 3 {
-			return err
-		}
+	claim, err := l.ReadClaim(ctx, head.Origin)
+	if err != nil || claim.Sealed != nil {
+		return err
 	}
+	return l.WriteClaim(ctx, head.Origin, Claim{ETag: claim.ETag, Sealed: &head})
 }
 
 // publishSeal puts the final size in log.json, where the log's next home looks for it.
 // If that file is lost, damaged or out of date, it is written again from what the head knows.
 func (l Log) publishSeal(ctx context.Context, head Head) error {
-	l.Private = head.Private // Nothing holds a sealed log's config to its head.
-	for try := 1; ; try++ {
-		about, etag, err := l.ReadAbout(ctx)
-		if err != nil {
-			return err
-		}
-		if about.Origin != head.Origin || about.Private != head.Private || !slices.Equal(about.RetiredKeys, head.RetiredKeys) {
-			about = kind.About{Origin: head.Origin, Kind: head.Kind, Keys: head.Keys, RetiredKeys: head.RetiredKeys, Private: head.Private}
-		} else if about.SealedAt(head.After.Size) {
-			return nil
-		}
-		about.SealedSize = &head.After.Size
-		if _, err = l.PutFile(ctx, aboutFile(about), etag); !errors.Is(err, store.ErrConflict) || try == 3 {
-			return err
-		}
+	l.Private = head.Private // A sealed log's config is not checked against its head.
+	about, etag, err := l.ReadAbout(ctx)
+	if err != nil {
+		return err
 	}
+	if about.Origin != head.Origin || about.Private != head.Private || !slices.Equal(about.RetiredKeys, head.RetiredKeys) {
+		about = kind.About{Origin: head.Origin, Kind: head.Kind, Keys: head.Keys, RetiredKeys: head.RetiredKeys, Private: head.Private}
+	} else if about.SealedAt(head.After.Size) {
+		return nil
+	}
+	about.SealedSize = &head.After.Size
+	_, err = l.PutFile(ctx, aboutFile(about), etag)
+	return err
 }
 
 // ClearSealedQueue deletes the queue items that have receipts, and parks the rest:
@@ -87,32 +81,20 @@ func (l Log) ClearSealedQueue(ctx context.Context, head Head) (parked int, err e
 			if err != nil {
 				return parked, err
 			}
-			var late, stale, spilled []store.QueueKey
+			var late []store.QueueKey
+			stale := StaleItems{}
 			for i, stored := range items {
-				if !logged[i] {
+				if item, _ := DecodeItem(stored.Value); logged[i] {
+					stale[stored.Key] = item.Spilled
+				} else {
 					late = append(late, stored.Key)
-					continue
-				}
-				stale = append(stale, stored.Key)
-				if item, _ := DecodeItem(stored.Value); item.Spilled {
-					spilled = append(spilled, stored.Key)
 				}
 			}
-			if err := errors.Join(l.Park(ctx, late), l.Remove(ctx, stale, spilled)); err != nil {
+			if err := errors.Join(l.Park(ctx, late), l.RemoveStale(ctx, stale)); err != nil {
 				return parked, err
 			}
 			parked += len(late)
 		}
 	}
 	return parked, nil
-}
-
-// CheckUnfenced returns a [Halt] if the bucket says that the log must not sign, whatever
-// its head says.
-func (l Log) CheckUnfenced(ctx context.Context, origin string) error {
-	claim, err := l.ReadClaim(ctx, origin)
-	if err != nil {
-		return err
-	}
-	return claim.Fence()
 }

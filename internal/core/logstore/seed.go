@@ -16,9 +16,9 @@ type Seeds struct {
 	objects store.Objects
 	// prefix starts the records' keys.
 	prefix string
-	// signs are the prefixes under which storage with no record shows that it has used
+	// usedUnder are the prefixes whose objects show that storage with no record has used
 	// a seed. Only storage from before these records can be in that state.
-	signs []string
+	usedUnder []string
 }
 
 // LogSeeds returns the records for the seed of logs' keys. A data folder has no other.
@@ -49,7 +49,7 @@ func (s Seeds) Owns(ctx context.Context, seed []byte, madeHere bool) (bool, erro
 	if err != nil {
 		return false, during("reading the seed's record", err)
 	}
-	r, err := openJSON[seedRecord]("seed's record", data)
+	r, err := openJSON[seedRecord](Format, "seed's record", data)
 	if errors.Is(err, ErrDamaged) {
 		return false, fmt.Errorf("%w; restore %s", err, key)
 	}
@@ -58,8 +58,8 @@ func (s Seeds) Owns(ctx context.Context, seed []byte, madeHere bool) (bool, erro
 
 func (s Seeds) record(ctx context.Context, key string, own bool) error {
 	if !own {
-		// The signs are read first, as a record is written before any of them.
-		used, err := s.anyUnder(ctx, s.signs...)
+		// Objects that show use are listed first, as a record is written before any of them.
+		used, err := s.anyUnder(ctx, s.usedUnder...)
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (s Seeds) record(ctx context.Context, key string, own bool) error {
 		}
 		own = used && !recorded
 	}
-	_, err := s.objects.Put(ctx, key, store.Object{Data: jsonRecord(seedRecord{own}), ContentType: "application/octet-stream"}, "")
+	_, err := s.objects.Put(ctx, key, store.Object{Data: jsonRecord(Format, seedRecord{own}), ContentType: "application/octet-stream"}, "")
 	return err
 }
 

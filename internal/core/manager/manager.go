@@ -1,5 +1,5 @@
-// Package manager decides which logs a program sequences, and when. It takes
-// each log's lock, and holds one Operation for each log that it masters. It
+// Package manager decides which logs a program sequences, and when. A mastership is
+// one spell of holding a log's lock, and of calling its Operation. The manager
 // knows nothing of trees, nor of what a step of an Operation or a Follower does.
 //
 // There is one way to recover from a failure: the Operation is thrown away, and
@@ -8,7 +8,6 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +16,10 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/lock"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/metrics"
 )
 
@@ -42,25 +43,8 @@ type Manager struct {
 
 // New returns a Manager that has loaded nothing yet. Its logs share one budget.
 func New(c *config.Config, env sequencer.Env, followers ...Follower) *Manager {
-	env.Budget = cmp.Or(env.Budget, sequencer.NewBudget())
-	return newManager(c, env, new(atomic.Pointer[time.Time]), followers)
-}
-
-func newManager(c *config.Config, env sequencer.Env, workedAt *atomic.Pointer[time.Time], followers []Follower) *Manager {
-	m := &Manager{config: c, masters: map[*config.Log]*master{}, budget: env.Budget, workedAt: workedAt}
-	for _, log := range c.Logs {
-		m.masters[log] = &master{
-			log:       log,
-			env:       env,
-			followers: followers,
-			metrics:   metrics.Log{Sink: env.Metrics, Name: log.Name},
-			logger:    env.Logger.With("log", log.Name),
-			nudge:     make(chan struct{}, 1),
-			stepped:   make(chan struct{}, 1),
-			workedAt:  workedAt,
-		}
-	}
-	return m
+	empty := &Manager{config: &config.Config{}, budget: sequencer.NewBudget(), workedAt: new(atomic.Pointer[time.Time])}
+	return empty.Successor(c, env, nil, followers...)
 }
 
 // RunWoken serves one log until it is idle, or until shortly before ctx's
@@ -70,14 +54,16 @@ func (m *Manager) RunWoken(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return unlessHalt(m.masters[log].runWoken(ctx))
+	return unlessHalt(m.masters[log].run(ctx, lock.AcquireWoken))
 }
 
 // RunScheduled does the same for every log that has something to do. Followers run
 // only here, so a trickle of writes costs no more of them than a flood.
 func (m *Manager) RunScheduled(ctx context.Context) error {
 	return m.each(func(ms *master) error {
-		return ms.beside(ctx, func() error { return unlessHalt(ms.runIfDue(ctx)) })
+		followed := wait.Meanwhile(func() bool { return ms.follow(ctx) })
+		defer followed()
+		return unlessHalt(ms.runIfDue(ctx))
 	})
 }
 
@@ -102,7 +88,7 @@ func (m *Manager) NextHeartbeat(after time.Time) time.Time {
 	return time.Time{}
 }
 
-// LoadAll loads every log, which creates those that are new and mends their own
+// LoadAll loads every log, which creates those that are new and repairs their descriptive
 // files. A log that fails here is tried again when it is next served.
 func (m *Manager) LoadAll(ctx context.Context) error {
 	return m.each(func(ms *master) error { return ms.load(ctx) })

@@ -90,11 +90,9 @@ func TestALoneWriterWaitsForNothingButItsOwnRound(t *testing.T) {
 	run(t, func(s stack) {
 		s.Store.Interval = time.Millisecond
 		m, spy := s.function()
-		ctx, stop := context.WithCancel(s.Context())
-		var serving sync.WaitGroup
-		defer serving.Wait()
-		defer stop()
-		serving.Go(func() { m.Serve(ctx) })
+		ctx := s.Context()
+		m.Start(ctx)
+		defer m.Stop()
 		for range 10 {
 			time.Sleep(time.Millisecond)
 			wait := s.enqueue("a")

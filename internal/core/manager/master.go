@@ -37,8 +37,8 @@ type master struct {
 	followers []Follower
 	metrics   metrics.Log
 	logger    *slog.Logger
-	// nudge cuts an idle wait short, and stepped that of the log's followers. These
-	// three are all that other goroutines touch.
+	// nudge cuts the log's idle wait short, and stepped cuts its followers' wait short.
+	// Other goroutines touch only these three fields.
 	nudge, stepped chan struct{}
 	workedAt       *atomic.Pointer[time.Time]
 
@@ -69,8 +69,6 @@ func (m *master) runIfDue(ctx context.Context) error {
 	m.dropIfCold()
 	return nil
 }
-
-func (m *master) runWoken(ctx context.Context) error { return m.run(ctx, lock.AcquireWoken) }
 
 // run is one mastership: it takes the lock, takes steps until the log is idle or
 // time is short, and lets go.
@@ -199,5 +197,59 @@ func (m *master) report(ctx context.Context, err error) {
 		m.logger.InfoContext(ctx, "loading the log afresh", "error", err)
 	default:
 		m.logger.WarnContext(ctx, "sequencing failed, and will be tried again", "error", err)
+	}
+}
+
+// followGap is the least time between two runs of a log's followers.
+const followGap = 2 * time.Second
+
+// A Follower keeps something that is derived from what logs have published. It runs
+// beside the masterships, and shares no lock and no budget with them.
+type Follower interface {
+	// Follow does what is due for a log, and reports whether more is. It reports its
+	// own failures. It should give way while busy says that the program has rounds
+	// to run. Calls for different logs come at once.
+	Follow(ctx context.Context, log *config.Log, busy func() bool) (more bool)
+}
+
+// keepFollowing runs a log's followers after its rounds, and on the schedule, until
+// ctx ends.
+func (m *master) keepFollowing(ctx context.Context) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		if more := m.follow(ctx); !more {
+			wait.Unless(ctx, schedule, m.stepped)
+		}
+		_ = wait.For(ctx, followGap-time.Since(began))
+	}
+}
+
+// follow runs a log's followers once. They end in time for the program's deadline.
+func (m *master) follow(ctx context.Context) (more bool) {
+	if stop := stopTime(ctx); !stop.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, stop)
+		defer cancel()
+	}
+	for _, f := range m.followers {
+		more = f.Follow(ctx, m.log, m.busy) || more
+	}
+	return more
+}
+
+// busy reports whether any log has lately found work.
+func (m *master) busy() bool {
+	at := m.workedAt.Load()
+	return at != nil && time.Since(*at) < followGap
+}
+
+// noteStep tells followers of a step. One with no work may follow a load that published.
+func (m *master) noteStep(worked bool) {
+	if worked {
+		m.workedAt.Store(new(time.Now()))
+	}
+	select {
+	case m.stepped <- struct{}{}:
+	default:
 	}
 }

@@ -8,14 +8,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/core/lock"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/metrics"
 )
 
 const (
-	// schedule is how often Serve asks whether an idle log is due.
+	// schedule is how often a started Manager asks whether an idle log is due.
 	schedule = time.Minute
-	// retry is how soon Serve returns to a log that failed or halted.
+	// retry is how soon it returns to a log that failed or halted.
 	retry = 2 * time.Second
 	// maxTakeOvers is how many logs change their config at once. More would only queue
 	// for the disk, ahead of the other logs' rounds.
@@ -25,17 +27,8 @@ const (
 	maxTurn = time.Second
 )
 
-// Serve is the schedule and the woken sequencers of one long-lived program. It
-// returns once ctx has ended.
-func (m *Manager) Serve(ctx context.Context) {
-	// Each failure has been logged where it happened.
-	_ = m.each(func(ms *master) error {
-		ms.serve(ctx)
-		return nil
-	})
-}
-
-// Start is Serve in the background. It outlives ctx, and lasts until Stop.
+// Start serves every log in the background, for a long-lived program: each one runs on the
+// schedule, and whenever it is woken. That outlives ctx, and lasts until Stop.
 func (m *Manager) Start(ctx context.Context) {
 	for _, ms := range m.masters {
 		ms.start(ctx)
@@ -61,8 +54,19 @@ func (m *Manager) StopAllBut(c *config.Config) {
 // the env and the followers that those had, and a Wake of either Manager reaches both.
 func (m *Manager) Successor(c *config.Config, env sequencer.Env, unchanged func(was, is *config.Log) bool, followers ...Follower) *Manager {
 	env.Budget = m.budget
-	next := newManager(c, env, m.workedAt, followers)
-	for log, ms := range next.masters {
+	next := &Manager{config: c, masters: map[*config.Log]*master{}, budget: m.budget, workedAt: m.workedAt}
+	for _, log := range c.Logs {
+		ms := &master{
+			log:       log,
+			env:       env,
+			followers: followers,
+			metrics:   metrics.Log{Sink: env.Metrics, Name: log.Name},
+			logger:    env.Logger.With("log", log.Name),
+			nudge:     make(chan struct{}, 1),
+			stepped:   make(chan struct{}, 1),
+			workedAt:  m.workedAt,
+		}
+		next.masters[log] = ms
 		if was, err := m.config.Log(log.Name); err != nil {
 			continue
 		} else if old := m.masters[was]; unchanged(was, log) {
@@ -74,9 +78,9 @@ func (m *Manager) Successor(c *config.Config, env sequencer.Env, unchanged func(
 	return next
 }
 
-// TakeOver is Start for a successor. It loads the logs that are new or changed, a few at
-// a time, and each runs under its old config until its turn. To a round that is cut short
-// then this is a crash, and the load finishes it.
+// TakeOver is Start for a successor. It loads the logs that are new or changed, a few at a
+// time, and each runs under its old config until its turn. A round that this cuts short is
+// finished by the load, as after a crash.
 func (m *Manager) TakeOver(ctx context.Context) {
 	var turns errgroup.Group
 	turns.SetLimit(maxTakeOvers)
@@ -100,7 +104,7 @@ func (m *Manager) TakeOver(ctx context.Context) {
 	_ = turns.Wait() // None fails.
 }
 
-// Wake tells Serve that a log has something new in its queue.
+// Wake tells a started Manager that a log has something new in its queue.
 func (m *Manager) Wake(_ context.Context, name string) error {
 	log, err := m.config.Log(name)
 	if err != nil {
@@ -117,30 +121,32 @@ func (m *master) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var serving sync.WaitGroup
 	serving.Go(func() { m.serve(ctx) })
+	serving.Go(func() { m.keepFollowing(ctx) })
 	m.stop = func() {
 		cancel()
 		serving.Wait()
 	}
 }
 
-// serve begins by looking at the queue, which answers each wake before this.
+// serve runs a log until ctx ends. It begins by looking at the queue, so no earlier wake
+// is lost.
 func (m *master) serve(ctx context.Context) {
-	var following sync.WaitGroup
-	defer following.Wait()
-	following.Go(func() { m.keepFollowing(ctx) })
 	for tick := time.Now(); ctx.Err() == nil; {
-		run := m.runWoken
-		if woken := wait.Unless(ctx, time.Until(tick), m.nudge); !woken {
-			run, tick = m.runIfDue, time.Now().Add(m.untilTick())
+		var err error
+		if woken := wait.Unless(ctx, time.Until(tick), m.nudge); woken {
+			err = m.run(ctx, lock.AcquireWoken)
+		} else {
+			tick = time.Now().Add(m.untilTick())
+			err = m.runIfDue(ctx)
 		}
-		if run(ctx) != nil {
+		if err != nil {
 			_ = wait.For(ctx, retry)
 			tick = time.Now()
 		}
 	}
 }
 
-// untilTick is how long Serve leaves an idle log alone.
+// untilTick is how long serve leaves an idle log alone.
 func (m *master) untilTick() time.Duration {
 	now := m.env.Now()
 	if next := sequencer.NextHeartbeat(m.log, now); !next.IsZero() {

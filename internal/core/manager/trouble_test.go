@@ -313,16 +313,14 @@ func TestLargeRoundsShareOneBudgetAndHoldUpNoSmallOne(t *testing.T) {
 			}
 			return ctx.Err()
 		})
-		ctx, stop := context.WithCancel(t.Context())
-		var wg sync.WaitGroup
-		wg.Go(func() { m.Serve(ctx) })
+		ctx := t.Context()
+		m.Start(ctx)
 		synctest.Wait()
 		wait := s.enqueue("small")
 		s.check(m.Wake(ctx, "small"))
 		if took, bodies := wait(), count(spy.Take(), "Objects.Get private/spills/"); took > time.Second || bodies == 0 || bodies > 15 {
 			t.Errorf("the small log waited %v, with %d bodies of 4 MiB in memory", took, bodies)
 		}
-		stop()
-		wg.Wait()
+		m.Stop()
 	})
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/kiln-log/kiln/internal/core/logstore"
 )
 
 const (
@@ -37,67 +35,42 @@ func NewBudget() *Budget {
 // errLarge means that a batch is more than a small round may take.
 var errLarge = errors.New("the batch needs a large round")
 
-// withShare runs a round within a share of the budget. If that is a small one and
-// the round returns errLarge, it runs again within a large one.
-func (op *Operation) withShare(ctx context.Context, round func(*share) error) error {
-	memory, err := op.env.Budget.take(ctx, op.large, op.head.Shards)
-	if err != nil {
-		return err
-	}
-	defer memory.release()
-	if err := round(memory); !errors.Is(err, errLarge) {
-		return err
-	}
-	memory.release()
-	op.large = true
-	return op.withShare(ctx, round)
-}
-
-// fit returns errLarge if some tickets are too much for the share of a small round.
-func (op *Operation) fit(memory *share, tickets []*ticket) error {
-	if !op.large && op.cost(tickets) > memory.size {
-		return errLarge
-	}
-	return nil
-}
-
-// A share is one round's part of a budget. It starts at the most that the round
-// could need, and shrinks once its batch is known.
-type share struct {
-	pool *semaphore.Weighted
-	size int
-}
-
-func (b *Budget) take(ctx context.Context, large bool, shards int) (*share, error) {
-	s := &share{b.small, smallRound(shards)}
-	if large {
-		s = &share{b.large, largeRound}
-	}
-	return s, s.pool.Acquire(ctx, int64(s.size))
-}
-
 func smallRound(shards int) int { return min(max(shards, 1)*shardAllowance, maxRoundBytes) }
 
-func (s *share) shrink(size int) {
-	if size < s.size {
-		s.pool.Release(int64(s.size - size))
-		s.size = size
+// reserve reads a batch within the memory of a small round, or else of a large one. The
+// batch holds its part of the budget until it is released.
+func (op *Operation) reserve(ctx context.Context, read func(ctx context.Context, room int) (*batch, error)) (*batch, error) {
+	pool, room := op.env.Budget.small, smallRound(op.head.Shards)
+	if op.large {
+		pool, room = op.env.Budget.large, largeRound
 	}
+	if err := pool.Acquire(ctx, int64(room)); err != nil {
+		return nil, err
+	}
+	b, err := read(ctx, room)
+	if err != nil {
+		pool.Release(int64(room))
+		if !errors.Is(err, errLarge) {
+			return nil, err
+		}
+		op.large = true
+		return op.reserve(ctx, read)
+	}
+	used := min(op.cost(b.tickets), room)
+	pool.Release(int64(room - used))
+	b.release = func() { pool.Release(int64(used)) }
+	op.large = used > smallRound(op.head.Shards)
+	return b, nil
 }
 
-func (s *share) release() { s.shrink(0) }
-
-// cost is what a queue item counts for.
-func cost(item logstore.Item) int { return item.Size + item.Count*entryOverhead }
-
-// cost is what a batch counts for, with the tree's bundle if that isn't kept.
-func (op *Operation) cost(tickets []*ticket) int {
-	if len(tickets) == 0 {
-		return 0
-	}
-	total := op.tree.unkept()
+// cost is the memory that some tickets count for, with the tree's partial bundle if
+// that isn't kept between rounds.
+func (op *Operation) cost(tickets []*ticket) (total int) {
 	for _, t := range tickets {
-		total += cost(t.item)
+		total += t.item.Size + t.item.Count*entryOverhead
+	}
+	if len(tickets) > 0 && op.tree.bundleSize > maxKeptBundle {
+		total += op.tree.bundleSize
 	}
 	return total
 }

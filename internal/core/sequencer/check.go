@@ -142,7 +142,7 @@ func (op *Operation) readTile(ctx context.Context, t tiles.Tile) ([]byte, error)
 }
 
 // checkRecords halts unless the last finished tree has its mark and, with dedup
-// on, the index record of its last entry.
+// on, the dedup record of its last entry.
 func (op *Operation) checkRecords(ctx context.Context) error {
 	size := op.tree.edge.Size()
 	if size == 0 {

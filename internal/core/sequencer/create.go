@@ -1,15 +1,14 @@
 package sequencer
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
-	"github.com/kiln-log/kiln/internal/store"
 )
 
 // create writes a log's first head. A crash before that leaves at most a claim,
@@ -48,8 +47,8 @@ func (op *Operation) create(ctx context.Context) error {
 	return err
 }
 
-// endImport takes down an import's fence, before the log signs anything. From then
-// on no import can write a head here.
+// endImport removes a finished import from the origin's claim, before the log signs
+// anything. From then on no import can write a head here.
 func (op *Operation) endImport(ctx context.Context, claim logstore.Claim) error {
 	switch {
 	case claim.Importing == nil:
@@ -90,8 +89,5 @@ func (op *Operation) checkNeverBorn(ctx context.Context) error {
 	)
 	// For a log that was renamed or is on the move, the claim gives the better advice. An
 	// import writes it first, so it is read last.
-	if err := op.stored.CheckOrigin(ctx, op.log.Origin); err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	return signs
+	return cmp.Or(op.stored.CheckUnfenced(ctx, op.log.Origin), signs)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// checkEvery is how often a load looks over an idle log's files. The next run
+	// checkEvery is how often a load checks an idle log's files. The next run
 	// of the schedule comes within two minutes.
 	checkEvery = 8 * time.Minute
 	// fewShards are about as cheap to read as it is to learn that a log is quiet.
@@ -31,11 +31,10 @@ func Due(ctx context.Context, log *config.Log, env Env) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	memory, err := op.env.Budget.take(ctx, false, shards)
-	if err != nil {
+	if err := op.env.Budget.small.Acquire(ctx, int64(smallRound(shards))); err != nil {
 		return false, err
 	}
-	defer memory.release()
+	defer op.env.Budget.small.Release(int64(smallRound(shards)))
 	// The age is reported from here too, as a log that can't load runs no scan.
 	backlog, err := op.stored.Backlog(ctx, 0, shards, env.Now(), 5*time.Second)
 	if err != nil {
@@ -53,12 +52,13 @@ func Due(ctx context.Context, log *config.Log, env Env) (bool, error) {
 	return troubled || needsLoad || needsRound || op.nextChore() != nil, nil
 }
 
-// shardsToWatch is all of them, unless there are many and no writer has shown itself
-// since the last check, which scanned them. An item that no wake tells of then waits
-// for the next check, unless it is in the first shard, as an operator's is. A sealed
-// log has no checks.
+// shardsToWatch returns how many shards a scheduled run reads: all of them, unless there
+// are many and no writer has been seen since the last check, which scanned them. It then
+// reads only the first, where an operator's items go, and an item whose writer sent no
+// wake waits for the next check. A sealed log has no checks.
 func (op *Operation) shardsToWatch(ctx context.Context) (int, error) {
-	// A holder that ran rounds may have run out of time, and left writers it had promised.
+	// The last lock holder may have hit its deadline with tickets queued whose writers
+	// sent no wake.
 	roundSince := op.head.Timestamp > op.status.Checked
 	if op.head.Shards > fewShards && !op.head.Sealed && !roundSince {
 		if quiet, err := op.stored.QuietSince(ctx, op.status.Checked); quiet || err != nil {
@@ -70,11 +70,12 @@ func (op *Operation) shardsToWatch(ctx context.Context) (int, error) {
 
 func (op *Operation) checkDue() bool { return elapsed(op.env.Now(), op.status.Checked, checkEvery) }
 
-// current reports whether an Operation that was left idle still matches storage.
-// The head's version isn't enough: a restored table can bring that back after
-// others have gone on or the log was sealed, which only the bucket shows. That is
-// slow to read, so the next scan, which writes nothing, runs meanwhile.
-func (op *Operation) current(ctx context.Context) bool {
+// resume loads an Operation that was left idle afresh, unless it still matches storage.
+// The head's version isn't enough to tell: a restored table can bring that back after
+// others have gone on or the log was sealed, which only the bucket shows. The bucket is
+// slow to read, so the next scan, which writes nothing, runs meanwhile. Its batch is
+// returned if every check passed, and is otherwise nil.
+func (op *Operation) resume(ctx context.Context) (b *batch, err error) {
 	checkBucket := wait.Meanwhile(func() error {
 		return all(
 			func() error { return op.checkNothingBeyond(ctx) },
@@ -82,18 +83,21 @@ func (op *Operation) current(ctx context.Context) bool {
 		)
 	})
 	now := newOperation(op.log, op.env)
-	err := now.readState(ctx)
+	err = now.readState(ctx)
 	unchanged := now.head.Version == op.head.Version && now.status.Loaded == op.status.Loaded
 	op.status = now.status
 	current := err == nil && unchanged && !now.halted() && !now.checkDue()
 	if current && !op.head.Sealed {
-		op.scanEarly(ctx)
+		b, _ = op.reserve(ctx, op.scan) // If this fails, the step scans again.
 	}
-	if checkBucket() != nil {
-		op.dropEarly()
-		return false
+	if checkBucket() == nil && current {
+		return b, nil
 	}
-	return current
+	if b != nil {
+		b.release()
+	}
+	*op = *newOperation(op.log, op.env)
+	return nil, op.load(ctx, false)
 }
 
 // readState reads the head and the status, and looks for the head's mark.

@@ -19,34 +19,26 @@ const (
 
 // These are the problems that a log's status shows, besides those of storage.
 const (
-	cannotSign = "a signing key can't be used; the sequencer's log lines tell its operator why"
-	noQuorum   = "too few witnesses cosign; the log publishes nothing until enough do"
-	wrongClock = "the clock is behind the log's last timestamp; the log waits for it"
-	misplaced  = "the log's origin doesn't match its domain, so it isn't created; its operator must change one"
+	cannotSign  = "a signing key can't be used; the sequencer's log lines tell its operator why"
+	noQuorum    = "too few witnesses cosign; the log publishes nothing until enough do"
+	wrongClock  = "the clock is behind the log's last timestamp; the log waits for it"
+	wrongDomain = "the log's origin doesn't match its domain, so it isn't created; its operator must change one"
 )
 
-// ReportProblem makes it known that sequencing a log keeps failing. The next step
-// that succeeds takes that back.
+// ReportProblem puts in a log's status that sequencing keeps failing. The next step that
+// succeeds removes that.
 func ReportProblem(ctx context.Context, log *config.Log, env Env, cause error) error {
 	op := newOperation(log, env)
 	op.metrics.Record(logstore.ProblemMetric, 1)
 	return op.updateStatus(ctx, func(s *logstore.Status) { s.Problem = logstore.Problem(cause) })
 }
 
-func (op *Operation) clearProblem(ctx context.Context) error {
-	if op.status.Problem == "" {
-		return nil
-	}
-	op.metrics.Record(logstore.ProblemMetric, 0)
-	return op.updateStatus(ctx, func(s *logstore.Status) { s.Problem = "" })
-}
-
 func (op *Operation) halted() bool { return op.status.Halted(op.head.Version) }
 
-// confirm passes an error on, and is the only place that halts a log. What looks
+// confirmHalt passes an error on, and is the only place that halts a log. What looks
 // like damage to a sequencer that stalled may be another's progress, so a halt
 // stands only if the head is still the one that it was judged against.
-func (op *Operation) confirm(ctx context.Context, err error) error {
+func (op *Operation) confirmHalt(ctx context.Context, err error) error {
 	halt, ok := errors.AsType[*logstore.Halt](err)
 	if !ok {
 		return err

@@ -22,8 +22,8 @@ type ringKey struct {
 	main, retired bool
 }
 
-// openKeys passes over a retired key that won't open, as it may have been
-// destroyed, and returns why it didn't as unopened.
+// openKeys opens a config's keys. It skips a retired key that won't open, as that may have
+// been destroyed, and returns the reason as unopened.
 func openKeys(ctx context.Context, log *config.Log, source KeySource) (ring keyring, unopened, err error) {
 	for _, spec := range log.Keys {
 		key, err := source.Open(ctx, log.Origin, spec)
@@ -57,17 +57,14 @@ func openKeys(ctx context.Context, log *config.Log, source KeySource) (ring keyr
 // Ed25519 first.
 func Signers(ctx context.Context, log *config.Log, source KeySource) ([]checkpoint.Signer, error) {
 	ring, _, err := openKeys(ctx, log, source)
-	return ring.usable(logstore.Head{}).signers(), err
+	return ring.where(func(k ringKey) bool { return !k.retired }).signers(), err
 }
 
 func (ring keyring) where(keep func(ringKey) bool) keyring {
 	return slices.DeleteFunc(slices.Clone(ring), func(k ringKey) bool { return !keep(k) })
 }
 
-// usable returns the keys that neither the config nor the head has retired.
-func (ring keyring) usable(h logstore.Head) keyring {
-	return ring.where(func(k ringKey) bool { return !k.retired && !slices.Contains(h.RetiredKeys, k.verifierKey) })
-}
+
 
 // active returns the keys that sign under a head: a key signs nothing before
 // the head records it.
@@ -130,14 +127,12 @@ func (ring keyring) check(h logstore.Head) error {
 // rotate returns the head with the config's additions and retirements.
 func (ring keyring) rotate(h logstore.Head) logstore.Head {
 	keys, retired := slices.Clone(h.Keys), slices.Clone(h.RetiredKeys)
-	for _, k := range ring.usable(h) {
-		if !slices.Contains(keys, k.verifierKey) {
-			keys = append(keys, k.verifierKey)
-		}
-	}
 	for _, k := range ring {
-		if i := slices.Index(keys, k.verifierKey); i >= 0 && k.retired {
+		switch i := slices.Index(keys, k.verifierKey); {
+		case i >= 0 && k.retired:
 			keys, retired = slices.Delete(keys, i, i+1), append(retired, k.verifierKey)
+		case i < 0 && !k.retired && !slices.Contains(retired, k.verifierKey):
+			keys = append(keys, k.verifierKey)
 		}
 	}
 	h.Keys, h.RetiredKeys = keys, retired
@@ -183,4 +178,17 @@ func Inherit(ctx context.Context, log *config.Log, source KeySource, signed func
 		}
 	}
 	return in, nil
+}
+
+// ActiveKeys returns those of a config's keys that sign under a head, with their
+// verifier keys, or the [logstore.Halt] that the config's keys would meet.
+func ActiveKeys(ctx context.Context, log *config.Log, source KeySource, head logstore.Head) (keys []checkpoint.Key, verifierKeys []string, err error) {
+	ring, _, err := openKeys(ctx, log, source)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, k := range ring.active(head) {
+		keys = append(keys, k.key)
+	}
+	return keys, ring.active(head).verifierKeys(), ring.check(head)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
@@ -19,20 +18,20 @@ func Load(ctx context.Context, log *config.Log, env Env) (*Operation, error) {
 	return newOperation(log, env).loaded(ctx, false)
 }
 
-// LoadAndMend is [Load], and looks over the log's own files however lately that
-// was done.
+// LoadAndMend is [Load], and also repairs log.json and the log's other descriptive files,
+// even if they were checked a moment ago.
 func LoadAndMend(ctx context.Context, log *config.Log, env Env) (*Operation, error) {
 	return newOperation(log, env).loaded(ctx, true)
 }
 
-func (op *Operation) loaded(ctx context.Context, mend bool) (*Operation, error) {
-	if err := op.load(ctx, mend); err != nil {
-		return nil, op.confirm(ctx, err)
+func (op *Operation) loaded(ctx context.Context, repair bool) (*Operation, error) {
+	if err := op.load(ctx, repair); err != nil {
+		return nil, op.confirmHalt(ctx, err)
 	}
 	return op, nil
 }
 
-func (op *Operation) load(ctx context.Context, mend bool) (err error) {
+func (op *Operation) load(ctx context.Context, repair bool) (err error) {
 	if op.log.Private() && op.env.NoPrivateLogs {
 		return logstore.WithProblem(errors.New(logstore.NoPrivateLogs), logstore.NoPrivateLogs)
 	}
@@ -49,8 +48,13 @@ func (op *Operation) load(ctx context.Context, mend bool) (err error) {
 	if err == nil && op.head.Sealed {
 		return op.loadSealed(ctx)
 	}
-	if err := cmp.Or(err, headErr, op.checkHome()); err != nil {
+	if err := cmp.Or(err, headErr); err != nil {
 		return err
+	}
+	if op.env.Halt != nil {
+		if reason := op.env.Halt(); reason != "" {
+			return logstore.Haltf("%s", reason)
+		}
 	}
 	var unopened error
 	if op.keys, unopened, err = openKeys(ctx, op.log, op.env.Keys); err != nil {
@@ -58,7 +62,7 @@ func (op *Operation) load(ctx context.Context, mend bool) (err error) {
 	}
 	if err := op.log.CheckDomain(op.env.Domain); err != nil {
 		if op.head.Version == "" {
-			return logstore.WithProblem(fmt.Errorf("%w; change the origin, or the domain", err), misplaced)
+			return logstore.WithProblem(fmt.Errorf("%w; change the origin, or the domain", err), wrongDomain)
 		}
 		op.logger.ErrorContext(ctx, "the origin doesn't match the domain", "error", err)
 	}
@@ -79,26 +83,18 @@ func (op *Operation) load(ctx context.Context, mend bool) (err error) {
 	}
 	if op.halted() {
 		// The cause may be one that only a scan meets, and may still be there.
-		if err := op.withBatch(ctx, func(batch, bool) error { return nil }); err != nil {
+		b, err := op.reserve(ctx, op.scan)
+		if err != nil {
 			return err
 		}
+		b.release()
 	}
-	if err := op.adoptConfig(ctx, op.published.ETag != found, mend); err != nil {
+	if err := op.adoptConfig(ctx, op.published.ETag != found, repair); err != nil {
 		return err
 	}
 	op.metrics.Record(haltedMetric, 0)
 	if reporter, ok := op.log.Kind.(kind.Reporter); ok {
 		reporter.Report(op.metrics)
-	}
-	return nil
-}
-
-func (op *Operation) checkHome() error {
-	if op.env.Halt == nil {
-		return nil
-	}
-	if reason := op.env.Halt(); reason != "" {
-		return logstore.Haltf("%s", reason)
 	}
 	return nil
 }
@@ -118,7 +114,7 @@ func (op *Operation) checkAndReplay(ctx context.Context) error {
 		op.witnesses = witness.New(op.log.Witnesses, op.env.HTTP, op.published.Tree.N, pace)
 	}
 	op.unsigned = (op.status.HeartbeatFailed && len(op.status.MissingWitnesses) == 0) || !op.wellSigned()
-	return op.withShare(ctx, func(memory *share) error { return op.replay(ctx, memory) })
+	return op.replay(ctx)
 }
 
 func (op *Operation) readHead(ctx context.Context) (err error) {
@@ -133,52 +129,42 @@ func (op *Operation) readStatus(ctx context.Context) (err error) {
 	return err
 }
 
-// adoptConfig records more shards and each step of a rotation in the head, and
-// only then lets writers and readers know of them. fresh means that this load
-// has published a checkpoint, and mend that the other files must be looked over.
-func (op *Operation) adoptConfig(ctx context.Context, fresh, mend bool) error {
-	digest := configDigest(op.log, op.env)
-	changed := op.status.Loaded != digest
-	next := op.keys.rotate(op.head)
-	next.Shards = max(next.Shards, op.log.Shards)
-	rotated := !slices.Equal(next.Keys, op.head.Keys)
-	// A changed config may name new witnesses, who shouldn't wait for a heartbeat.
-	newWitnesses := changed && op.witnesses != nil && !fresh
-	resign := rotated || newWitnesses
-	if resign || next.Shards != op.head.Shards {
-		if err := op.round(ctx, batch{}, next, resign); err != nil {
-			return err
-		}
+// readClaim reads the claim on the log's origin, which is written after a sealed
+// head and before an imported one. A head that has lost its seal gets it back.
+func (op *Operation) readClaim(ctx context.Context) (logstore.Claim, error) {
+	claim, err := op.stored.ReadClaim(ctx, cmp.Or(op.head.Origin, op.log.Origin))
+	if err != nil || claim.Sealed == nil || op.head.Sealed {
+		return claim, err
 	}
-	switch mend = mend || changed || rotated || op.checkDue(); {
-	case changed || rotated:
-		if err := op.describe(ctx); err != nil {
-			return err
-		}
-	case mend:
-		// No round needs these files, so a failure waits for the next check.
-		limited, cancel := context.WithTimeout(ctx, choreTimeout)
-		defer cancel()
-		if err := op.describe(limited); err != nil {
-			op.logger.ErrorContext(ctx, "one of the log's own files can't be mended", "error", err)
-		}
+	sealed := *claim.Sealed
+	sealed.Version = op.head.Version
+	return claim, op.writeHead(ctx, sealed)
+}
+
+// loadSealed finishes a seal that was cut short. A sealed log opens no key, and runs no round.
+func (op *Operation) loadSealed(ctx context.Context) (err error) {
+	var parked int
+	op.status, parked, err = op.stored.FinishSeal(ctx, op.head)
+	op.reportLate(ctx, parked)
+	op.metrics.Record(haltedMetric, 0)
+	return err
+}
+
+// stepSealed is a sealed log's whole step: it empties the queue.
+func (op *Operation) stepSealed(ctx context.Context) (Next, error) {
+	parked, err := op.stored.ClearSealedQueue(ctx, op.head)
+	op.reportLate(ctx, parked)
+	return Next{After: maxPoll}, err
+}
+
+func (op *Operation) reportLate(ctx context.Context, parked int) {
+	if parked > 0 {
+		op.metrics.Record(parkedMetric, float64(parked))
+		op.logger.ErrorContext(ctx, "tickets came after the log was sealed, and are parked; their writers must send them to its new home", "tickets", parked)
 	}
-	return op.updateStatus(ctx, func(s *logstore.Status) {
-		s.Halt, s.Shards, s.Loaded = nil, op.head.Shards, digest
-		if !op.log.Frozen {
-			s.FrozenSince = 0
-		} else if s.FrozenSince == 0 {
-			s.FrozenSince = op.env.Now().UnixMilli()
-		}
-		if mend {
-			s.Checked = op.env.Now().UnixMilli()
-		}
-		if op.witnesses == nil {
-			s.MissingWitnesses, s.WitnessRests = nil, nil
-		}
-		// An older log that has lost its status starts as far back as it may.
-		if isNew := op.head.After.Size == 0; isNew && s.SpillsAt == 0 {
-			s.SpillsAt = op.env.Now().UnixMilli()
-		}
-	})
+}
+
+// sealShown reports whether the status tells every frontend of the seal.
+func (op *Operation) sealShown() bool {
+	return op.status.Sealed && op.halted() && op.status.Problem == ""
 }

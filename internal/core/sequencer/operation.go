@@ -6,7 +6,7 @@
 // can do it again and get the same bytes. That is why the log stays correct
 // with any number of sequencers, frozen or killed at any line.
 //
-// After any error an Operation is spent: throw it away and load another.
+// After any error an Operation is unusable: throw it away and load another.
 // ../README.md tells the protocol file by file.
 package sequencer
 
@@ -78,17 +78,15 @@ type Operation struct {
 	status    logstore.Status
 	// tree is the last finished tree: head.After, between rounds.
 	tree frontier
-	// stale holds the queue items whose receipts were seen, and whether each one
-	// spilled. The next commit makes it safe to delete them.
-	stale map[store.QueueKey]bool
+	// stale holds the queue items whose receipts were seen.
+	// The next commit makes it safe to delete them.
+	stale logstore.StaleItems
 	// attached holds paths of attachments that are known to be stored.
 	attached map[string]bool
 	// unsigned means that the checkpoint lacks a signature that it should have.
 	unsigned bool
 	// large means that the last batch was too much for a small round.
 	large bool
-	// early is a scan that was made as the Operation resumed, until that step uses it.
-	early *scanned
 	// chore is the next call of a clean-up that is under way.
 	chore chore
 	// partials is nil until a round ends on a disk of limited size.
@@ -105,7 +103,7 @@ func newOperation(log *config.Log, env Env) *Operation {
 		stored:   logstore.Of(env.Store, log),
 		metrics:  metrics.Log{Sink: env.Metrics, Name: log.Name},
 		logger:   env.Logger.With("log", log.Name),
-		stale:    map[store.QueueKey]bool{},
+		stale:    logstore.StaleItems{},
 		attached: map[string]bool{},
 	}
 }

@@ -48,13 +48,16 @@ func (p partial) end() int64 { return p.Index*tiles.Width + int64(p.Width) }
 
 // removeSuperseded deletes those of some partials that a finished tree supersedes.
 func removeSuperseded(ctx context.Context, stored logstore.Log, partials []partial, finished int64) error {
-	var superseded []tiles.Tile
+	var keys []string
 	for _, p := range partials {
 		if p.SupersededAt(finished) {
-			superseded = append(superseded, p.Tile)
+			keys = append(keys, stored.FileKey(stored.Path(p.Tile)))
 		}
 	}
-	return stored.RemoveTiles(ctx, superseded)
+	if err := stored.Store.Objects.Delete(ctx, keys); err != nil {
+		return fmt.Errorf("deleting partial tiles: %w", err)
+	}
+	return nil
 }
 
 func (op *Operation) partialsDue() bool {
@@ -102,7 +105,7 @@ func (op *Operation) listPartials(ctx context.Context) (chore, error) {
 func findPartials(ctx context.Context, stored logstore.Log, from tiles.Tile, end int64) (partials []partial, next int64, err error) {
 	// Paths sort by index only within one folder, which holds 1,000 tiles.
 	end = min(end, (from.Index/1000+1)*1000)
-	root := store.FileKey(stored.Name, stored.Private, "")
+	root := stored.FileKey("")
 	start := root + stored.Path(from)
 	listed, err := stored.Store.Objects.List(ctx, path.Dir(start)+"/", start, logstore.ListPage)
 	if err != nil {
@@ -237,7 +240,7 @@ func nextFolder(ctx context.Context, objects store.Objects, prefix, after string
 
 func makeRoomIn(ctx context.Context, stored logstore.Log) error {
 	// Each kind names its own row of bundles. The others are numbers, which sort before ":".
-	bundleDir, err := nextFolder(ctx, stored.Store.Objects, store.FileKey(stored.Name, stored.Private, "tile/"), ":")
+	bundleDir, err := nextFolder(ctx, stored.Store.Objects, stored.FileKey("tile/"), ":")
 	if bundleDir == "" {
 		return err
 	}

@@ -1,6 +1,7 @@
 package sequencer
 
 import (
+	"crypto/sha256"
 	"hash"
 	"slices"
 
@@ -19,34 +20,27 @@ type frontier struct {
 	// bundle is the partial bundle, if the tree has one and it is held.
 	bundle     []byte
 	bundleSize int
-	// hashed, unless it is nil, has had the bundle written to it.
+	// hashed, unless it is nil, is a SHA-256 that the bundle has been written to.
 	hashed hash.Hash
 }
 
 // grown returns the frontier of a larger tree. If that still has the same bundle open,
 // only what was added to it is hashed, which matters to small rounds.
 func (f frontier) grown(edge tiles.Edge, bundle []byte) frontier {
-	hashed, added := logstore.NewBundleHash(), bundle
+	hashed, added := sha256.New(), bundle
 	if earlier, ok := f.hashed.(hash.Cloner); ok && edge.Size()/tiles.Width == f.Size/tiles.Width {
 		if clone, err := earlier.Clone(); err == nil {
 			hashed, added = clone, bundle[f.bundleSize:]
 		}
 	}
 	hashed.Write(added)
-	return frontier{logstore.HashedTree(edge.Tree(), hashed), edge, bundle, len(bundle), hashed}
-}
-
-// unkept returns the bundle's size if it is too large to keep between rounds.
-func (f frontier) unkept() int {
-	if f.bundleSize > maxKeptBundle {
-		return f.bundleSize
-	}
-	return 0
+	tree := logstore.Tree{Size: edge.Size(), Root: edge.Tree().Hash, Bundle: tlog.Hash(hashed.Sum(nil))}
+	return frontier{tree, edge, bundle, len(bundle), hashed}
 }
 
 // kept returns what a log holds of the frontier between rounds.
 func (f frontier) kept() frontier {
-	if f.unkept() > 0 {
+	if f.bundleSize > maxKeptBundle {
 		f.bundle = nil
 	}
 	return f
@@ -56,23 +50,30 @@ func (f frontier) kept() frontier {
 type ticket struct {
 	key  store.QueueKey
 	item logstore.Item
-	// entries and dedupKeys run in step.
+	// dedupKeys has one key for each of the entries.
 	entries     [][]byte
 	dedupKeys   []tlog.Hash
 	attachments []kind.File
+	// fault says why the entries can't be read, if they can't.
+	fault error
 }
 
 // A batch is the input of a round.
 type batch struct {
 	// tickets are in manifest order.
 	tickets []*ticket
-	// logged holds the index records that were found for their entries.
+	// logged holds the dedup records that were found for their entries.
 	logged map[tlog.Hash]logstore.Position
 	// parked are the items that can't be logged.
 	parked []store.QueueKey
+	// more means that the scan left items behind, and foundStale that it met stale
+	// ones for the first time.
+	more, foundStale bool
+	// release gives back the memory of a batch that came from [Operation.reserve].
+	release func()
 }
 
-func (b batch) dedupKeys() []tlog.Hash {
+func (b *batch) dedupKeys() []tlog.Hash {
 	keys := make([][]tlog.Hash, len(b.tickets))
 	for i, t := range b.tickets {
 		keys[i] = t.dedupKeys
@@ -85,21 +86,21 @@ type plan struct {
 	tree        frontier
 	tiles       []tiles.Content
 	attachments []kind.File
-	index       []store.Record
+	dedup       []store.Record
 	outcomes    []outcome
 }
 
 // An outcome is a ticket's receipt, before it is attested and encoded.
 type outcome struct {
 	ticket *ticket
-	// results and timestamps run in step with the ticket's entries.
+	// results and timestamps have one element for each of the ticket's entries.
 	results    []kind.Result
 	timestamps []int64
 }
 
 // planRound is a pure function, which is what makes a round safe to replay. For
 // a batch with tickets, the tree must hold its bundle.
-func planRound(k kind.Kind, dedup bool, tree frontier, b batch, timestamp int64) plan {
+func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64) plan {
 	p := plan{tree: tree}
 	if len(b.tickets) == 0 {
 		return p
@@ -118,7 +119,7 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b batch, timestamp int64)
 		open    = 0
 	)
 	if dedup {
-		added, p.index = make(map[tlog.Hash]int64, entries), make([]store.Record, 0, entries)
+		added, p.dedup = make(map[tlog.Hash]int64, entries), make([]store.Record, 0, entries)
 	}
 	for _, t := range b.tickets {
 		if seen[t.item.Ticket] {
@@ -146,7 +147,7 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b batch, timestamp int64)
 			hashes = append(hashes, leaf)
 			if dedup {
 				added[key] = index
-				p.index = append(p.index, logstore.NewIndexRecord(key, logstore.Position{Index: index, Timestamp: timestamp}))
+				p.dedup = append(p.dedup, logstore.NewIndexRecord(key, logstore.Position{Index: index, Timestamp: timestamp}))
 			}
 			if (index+1)%tiles.Width == 0 {
 				p.tiles = append(p.tiles, tiles.Content{Tile: tiles.At(tiles.Bundles, index/tiles.Width, index+1), Data: bundles[open:]})

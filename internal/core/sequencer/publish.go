@@ -11,9 +11,9 @@ import (
 	"sync"
 
 	"golang.org/x/mod/sumdb/tlog"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/format/tiles"
@@ -24,13 +24,16 @@ import (
 // maxAttached bounds the memory of which attachments are stored.
 const maxAttached = 100_000
 
-// draftTiles starts on a round's tiles where nobody sees them, if the store can.
-// drafted waits for that, and discard removes what writeTiles hasn't used.
+// draftTiles starts to write a round's tiles where no reader sees them, if the store can.
+// drafted waits for that, and discard removes the drafts that writeTiles hasn't used.
 func (op *Operation) draftTiles(p plan) (drafted, discard func()) {
-	discards := make([]func(), min(len(p.tiles), parallel))
+	var discards []func()
+	if op.env.Store.Draft != nil {
+		discards = make([]func(), min(len(p.tiles), parallel))
+	}
 	var drafting sync.WaitGroup
 	for i, t := range p.tiles[:len(discards)] {
-		drafting.Go(func() { discards[i] = op.stored.Draft(kind.File{Path: op.stored.Path(t.Tile), Data: t.Data}) })
+		drafting.Go(func() { discards[i] = op.env.Store.Draft(op.stored.FileKey(op.stored.Path(t.Tile)), t.Data) })
 	}
 	return drafting.Wait, func() {
 		drafting.Wait()
@@ -41,7 +44,7 @@ func (op *Operation) draftTiles(p plan) (drafted, discard func()) {
 }
 
 // writeTiles writes a round's tiles and bundles, all at once. Any new attachments
-// go first, so that recovery can vouch for every bundle that it finds.
+// go first, so that every bundle that a recovery finds has its attachments.
 func (op *Operation) writeTiles(ctx context.Context, p plan) error {
 	if len(op.attached) > maxAttached {
 		clear(op.attached)
@@ -53,33 +56,21 @@ func (op *Operation) writeTiles(ctx context.Context, p plan) error {
 			op.attached[file.Path], attachments = true, append(attachments, file)
 		}
 	}
-	if err := op.writeAll(ctx, attachments); err != nil {
+	err := wait.Each(ctx, attachments, parallel, func(ctx context.Context, _ int, file kind.File) error {
+		return op.stored.WriteOnce(ctx, file)
+	})
+	if err != nil {
 		return err
 	}
-	files := make([]kind.File, len(p.tiles))
-	for i, t := range p.tiles {
-		files[i] = kind.File{Path: op.stored.Path(t.Tile), Data: t.Data}
-	}
-	return op.writeAll(ctx, files)
-}
-
-func (op *Operation) writeAll(ctx context.Context, files []kind.File) error {
-	g, gctx := errgroup.WithContext(ctx)
-	g.SetLimit(parallel)
-	for _, file := range files {
-		g.Go(func() error { return op.stored.WriteOnce(gctx, file) })
-	}
-	return g.Wait()
+	return wait.Each(ctx, p.tiles, parallel, func(ctx context.Context, _ int, t tiles.Content) error {
+		return op.stored.WriteOnce(ctx, kind.File{Path: op.stored.Path(t.Tile), Data: t.Data})
+	})
 }
 
 // publish signs the head's tree, whose tiles are all stored.
 func (op *Operation) publish(ctx context.Context, p plan) error {
 	c := checkpoint.Checkpoint{Origin: op.head.Origin, Tree: op.head.After.Merkle()}
-	note, err := checkpoint.Sign(ctx, c, op.signingTime(), op.keys.active(op.head).signers())
-	if err != nil {
-		return logstore.WithProblem(err, cannotSign)
-	}
-	kindLines, err := op.signKind(ctx, c)
+	note, kindLines, err := op.sign(ctx, c)
 	if err != nil {
 		return logstore.WithProblem(err, cannotSign)
 	}
@@ -139,17 +130,17 @@ func (op *Operation) signedKind() string {
 	return ""
 }
 
-// signKind returns a checkpoint's kind lines, if the log has any.
-func (op *Operation) signKind(ctx context.Context, c checkpoint.Checkpoint) ([]byte, error) {
-	if op.signedKind() == "" {
-		return nil, nil
-	}
+// sign returns a signed checkpoint, and the lines that sign its kind if the log has any.
+func (op *Operation) sign(ctx context.Context, c checkpoint.Checkpoint) (note, kindLines []byte, err error) {
 	signers := op.keys.active(op.head).signers()
+	if note, err = checkpoint.Sign(ctx, c, op.signingTime(), signers); err != nil || op.signedKind() == "" {
+		return note, nil, err
+	}
 	for i, s := range signers {
 		signers[i] = s.OfKind(op.signedKind())
 	}
-	note, err := checkpoint.Sign(ctx, c, op.head.Timestamp, signers)
-	return bytes.TrimPrefix(note, append(c.Text(), '\n')), err
+	kindNote, err := checkpoint.Sign(ctx, c, op.head.Timestamp, signers)
+	return note, bytes.TrimPrefix(kindNote, append(c.Text(), '\n')), err
 }
 
 // cosign returns a quorum of cosignatures for the head's checkpoint.

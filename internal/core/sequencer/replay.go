@@ -17,13 +17,13 @@ type LookUp func(ctx context.Context, keys []tlog.Hash) (map[tlog.Hash]logstore.
 
 // replay finishes the head's round, which may have been cut short anywhere after
 // its commit. With an empty manifest, that only brings the checkpoint up to date.
-func (op *Operation) replay(ctx context.Context, memory *share) error {
-	tickets, err := op.readManifest(ctx, memory)
+func (op *Operation) replay(ctx context.Context) error {
+	b, err := op.reserve(ctx, op.readManifest)
 	if err != nil {
 		return err
 	}
-	memory.shrink(op.cost(tickets))
-	b, p, err := op.replan(ctx, tickets, func(ctx context.Context, keys []tlog.Hash) (map[tlog.Hash]logstore.Position, error) {
+	defer b.release()
+	p, err := op.replan(ctx, b, func(ctx context.Context, keys []tlog.Hash) (map[tlog.Hash]logstore.Position, error) {
 		// A damaged record may be the round's own, which is written again below. If
 		// it is an earlier round's, the tree comes out different.
 		found, _, err := op.stored.Positions(ctx, keys)
@@ -43,12 +43,12 @@ func (op *Operation) replay(ctx context.Context, memory *share) error {
 // the tree before that round.
 func Replayable(ctx context.Context, log *config.Log, backend store.Store, head logstore.Head, lookUp LookUp) (bool, error) {
 	op := &Operation{log: log, stored: logstore.Of(backend, log), head: head, large: true}
-	tickets, err := op.readManifest(ctx, &share{size: largeRound})
-	if err == nil && len(tickets) > 0 {
+	b, err := op.readManifest(ctx, largeRound)
+	if err == nil && len(b.tickets) > 0 {
 		if err := op.readTree(ctx); err != nil {
 			return false, err
 		}
-		_, _, err = op.replan(ctx, tickets, lookUp)
+		_, err = op.replan(ctx, b, lookUp)
 	}
 	if logstore.IsHalt(err) {
 		return false, nil
@@ -57,30 +57,27 @@ func Replayable(ctx context.Context, log *config.Log, backend store.Store, head 
 }
 
 // replan plans the head's round again, and halts unless it comes out the same.
-func (op *Operation) replan(ctx context.Context, tickets []*ticket, lookUp LookUp) (_ batch, _ plan, err error) {
-	if len(tickets) > 0 {
-		if err := op.readBundle(ctx); err != nil {
-			return batch{}, plan{}, err
+func (op *Operation) replan(ctx context.Context, b *batch, lookUp LookUp) (_ plan, err error) {
+	if len(b.tickets) > 0 {
+		if err = op.readBundle(ctx); err == nil && op.head.Dedup {
+			b.logged, err = lookUp(ctx, b.dedupKeys())
 		}
-	}
-	b := batch{tickets: tickets, parked: op.head.Parked}
-	if op.head.Dedup && len(tickets) > 0 {
-		if b.logged, err = lookUp(ctx, b.dedupKeys()); err != nil {
-			return batch{}, plan{}, err
+		if err != nil {
+			return plan{}, err
 		}
 	}
 	p := planRound(op.log.Kind, op.head.Dedup, op.tree, b, op.head.Timestamp)
 	if p.tree.Tree != op.head.After {
-		return batch{}, plan{}, logstore.Haltf("round %d gives another tree when it is replayed, so its queue items or the index records have changed; %s", op.head.Counter, runRecover)
+		return plan{}, logstore.Haltf("round %d gives another tree when it is replayed, so its queue items or the dedup records have changed; %s", op.head.Counter, runRecover)
 	}
-	return b, p, nil
+	return p, nil
 }
 
-func (op *Operation) readManifest(ctx context.Context, memory *share) ([]*ticket, error) {
-	manifest := op.head.Manifest
+// readManifest reads the batch of the head's round, within room bytes of memory.
+func (op *Operation) readManifest(ctx context.Context, room int) (*batch, error) {
 	var tickets []*ticket
 	// An item's size shows only once it is read, so no read may be of too many.
-	for keys := range slices.Chunk(manifest, max(memory.size/(op.stored.Store.SpillOver+1), 1)) {
+	for keys := range slices.Chunk(op.head.Manifest, max(room/(op.stored.Store.SpillOver+1), 1)) {
 		values, err := op.stored.Items(ctx, keys)
 		if err != nil {
 			return nil, err
@@ -95,20 +92,19 @@ func (op *Operation) readManifest(ctx context.Context, memory *share) ([]*ticket
 			}
 			tickets = append(tickets, &ticket{key: key, item: item})
 		}
-		if err := op.fit(memory, tickets); err != nil {
-			return nil, err
+		if !op.large && op.cost(tickets) > room {
+			return nil, errLarge
 		}
 	}
-	faults, err := op.open(ctx, tickets)
-	if err != nil {
+	if err := op.openAll(ctx, tickets); err != nil {
 		return nil, err
 	}
-	for i, fault := range faults {
-		if fault != nil {
-			return nil, op.unreadable(manifest[i], fault)
+	for _, t := range tickets {
+		if t.fault != nil {
+			return nil, op.unreadable(t.key, t.fault)
 		}
 	}
-	return tickets, nil
+	return &batch{tickets: tickets, parked: op.head.Parked}, nil
 }
 
 // unreadable is the error for an item of the manifest, which is never parked.

@@ -22,11 +22,11 @@ const (
 	signPause = 100 * time.Millisecond
 )
 
-// writeRecords writes a round's index records, then its receipts, then its mark.
+// writeRecords writes a round's dedup records, then its receipts, then its mark.
 // A ticket's receipt is written as soon as its results are signed, so a key that
 // fails now and then costs only the signatures that failed.
 func (op *Operation) writeRecords(ctx context.Context, p plan) error {
-	for index, left := p.index, p.outcomes; len(left) > 0; index = nil {
+	for dedup, left := p.dedup, p.outcomes; len(left) > 0; dedup = nil {
 		signed, signErr := op.attest(ctx, left)
 		if signErr != nil && signed == 0 {
 			return signErr
@@ -44,7 +44,7 @@ func (op *Operation) writeRecords(ctx context.Context, p plan) error {
 		if left = unsigned; len(left) == 0 {
 			mark = append(mark, logstore.NewMark(op.head.Epoch, op.head.After.Size))
 		}
-		if err := op.stored.PutRecords(ctx, index, receipts, mark); err != nil {
+		if err := op.stored.PutRecords(ctx, dedup, receipts, mark); err != nil {
 			return err
 		}
 		if len(left) > 0 {
@@ -88,16 +88,16 @@ func (op *Operation) attest(ctx context.Context, outcomes []outcome) (int64, err
 	return signed.Load(), logstore.WithProblem(err, cannotSign)
 }
 
-// keepSigned takes over what an earlier try at a round got signed.
+// keepSigned reuses the results that an earlier try at a round signed and stored.
 func (op *Operation) keepSigned(ctx context.Context, outcomes []outcome) error {
 	if _, attests := op.log.Kind.(kind.Attester); !attests || len(outcomes) == 0 {
 		return nil
 	}
-	tickets := make([]logstore.TicketID, len(outcomes))
+	keys := make([]store.RecordKey, len(outcomes))
 	for i, o := range outcomes {
-		tickets[i] = o.ticket.item.Ticket
+		keys[i] = logstore.ReceiptKey(o.ticket.item.Ticket)
 	}
-	receipts, err := op.stored.Receipts(ctx, tickets...)
+	receipts, err := op.stored.Records(ctx, keys)
 	sameIndex := func(a, b kind.Result) bool { return a.Index == b.Index }
 	for i, receipt := range receipts {
 		// One that is absent or damaged has no results, and is made afresh.

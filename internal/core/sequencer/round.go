@@ -3,12 +3,9 @@ package sequencer
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
-	"github.com/kiln-log/kiln/internal/store"
 )
 
 // maxLead is how far a public timestamp may run ahead of the clock.
@@ -16,7 +13,7 @@ const maxLead = time.Minute
 
 // round takes a batch from its plan to its receipts. next is the head, with any
 // change of keys or shards. resign asks for a checkpoint though nothing is added.
-func (op *Operation) round(ctx context.Context, b batch, next logstore.Head, resign bool) error {
+func (op *Operation) round(ctx context.Context, b *batch, next logstore.Head, resign bool) error {
 	began := time.Now()
 	timestamp, err := op.nextTimestamp()
 	if err != nil {
@@ -40,10 +37,10 @@ func (op *Operation) round(ctx context.Context, b batch, next logstore.Head, res
 	// Our own commit shows that no head lists the stale items, and that none ever
 	// will: whoever builds on it sees their receipts.
 	stale := op.stale
-	op.stale = make(map[store.QueueKey]bool, len(b.tickets))
+	op.stale = make(logstore.StaleItems, len(b.tickets))
 	if err := all(
 		func() error { return op.finish(ctx, b, p, resign) },
-		func() error { return op.removeStale(ctx, stale) },
+		func() error { return op.stored.RemoveStale(ctx, stale) },
 	); err != nil {
 		return err
 	}
@@ -55,7 +52,7 @@ func (op *Operation) round(ctx context.Context, b batch, next logstore.Head, res
 
 // finish does all that follows from a commit. A replay runs it too, so each step
 // may already have been done, in part or whole, by anyone.
-func (op *Operation) finish(ctx context.Context, b batch, p plan, resign bool) error {
+func (op *Operation) finish(ctx context.Context, b *batch, p plan, resign bool) error {
 	// A writer who has a receipt must find its entries counted.
 	if err := op.countUsage(ctx, b); err != nil {
 		return err
@@ -99,7 +96,7 @@ func (op *Operation) nextTimestamp() (int64, error) {
 // date is the timestamp of a kind that dates its leaves. Those never go back, so a
 // time far ahead would stand for all later entries. The frontends' clocks, which
 // dated the tickets, must therefore agree that the time has come.
-func (op *Operation) date(ctx context.Context, b batch) int64 {
+func (op *Operation) date(ctx context.Context, b *batch) int64 {
 	now := op.env.Now()
 	var agreed int64
 	for _, t := range b.tickets {
@@ -113,7 +110,7 @@ func (op *Operation) date(ctx context.Context, b batch) int64 {
 	return timestamp
 }
 
-func (op *Operation) commit(ctx context.Context, next logstore.Head, b batch, p plan, timestamp int64, resign bool) error {
+func (op *Operation) commit(ctx context.Context, next logstore.Head, b *batch, p plan, timestamp int64, resign bool) error {
 	next.Before, next.After, next.Timestamp = op.head.After, p.tree.Tree, timestamp
 	next.Parked, next.Manifest = b.parked, make(logstore.QueueKeys, len(b.tickets))
 	for i, t := range b.tickets {
@@ -142,8 +139,15 @@ func (op *Operation) writeHead(ctx context.Context, next logstore.Head) error {
 	return err
 }
 
-func (op *Operation) removeStale(ctx context.Context, stale map[store.QueueKey]bool) error {
-	keys := slices.SortedFunc(maps.Keys(stale), store.QueueKey.Compare)
-	spilled := slices.DeleteFunc(slices.Clone(keys), func(key store.QueueKey) bool { return !stale[key] })
-	return op.stored.Remove(ctx, keys, spilled)
+// countUsage adds the head's round to the day's count, if the log has a cap. Repeats
+// count too, since they cost money too.
+func (op *Operation) countUsage(ctx context.Context, b *batch) error {
+	if op.log.DailyEntries == 0 || len(b.tickets) == 0 {
+		return nil
+	}
+	var entries int64
+	for _, t := range b.tickets {
+		entries += int64(len(t.entries))
+	}
+	return op.stored.CountRound(ctx, op.head, entries, op.env.Now)
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -21,67 +21,21 @@ const (
 	maxRoundBytes   = 32 << 20
 )
 
-// withBatch scans the queue, and holds the batch's share of the budget while use
-// runs. more means that the scan left items behind.
-func (op *Operation) withBatch(ctx context.Context, use func(b batch, more bool) error) error {
-	if op.early != nil {
-		defer op.dropEarly()
-		return use(op.early.batch, op.early.more)
-	}
-	return op.withShare(ctx, func(memory *share) error {
-		s, err := op.scanWithin(ctx, memory)
-		if err != nil {
-			return err
-		}
-		return use(s.batch, s.more)
-	})
-}
-
-// A scanned is the result of a scan, and its share of the budget.
-type scanned struct {
-	batch  batch
-	more   bool
-	memory *share
-}
-
-func (op *Operation) scanWithin(ctx context.Context, memory *share) (*scanned, error) {
-	b, more, err := op.scan(ctx, memory)
-	if err != nil {
-		return nil, err
-	}
-	memory.shrink(op.cost(b.tickets))
-	op.large = memory.size > smallRound(op.head.Shards)
-	return &scanned{b, more, memory}, nil
-}
-
-// scanEarly scans for the next call of withBatch, which scans again if this fails.
-func (op *Operation) scanEarly(ctx context.Context) {
-	memory, err := op.env.Budget.take(ctx, op.large, op.head.Shards)
-	if err != nil {
-		return
-	}
-	if op.early, err = op.scanWithin(ctx, memory); err != nil {
-		memory.release()
-	}
-}
-
-func (op *Operation) dropEarly() {
-	if op.early != nil {
-		op.early.memory.release()
-		op.early = nil
-	}
-}
-
-// scan gathers the next round's batch, and reports whether it left items behind.
+// scan gathers the next round's batch, of at most room bytes.
 // It always starts at the front of each shard, as a slow write can land behind
 // any cursor. The last round has finished, so its receipts are there to be seen.
-func (op *Operation) scan(ctx context.Context, memory *share) (b batch, more bool, err error) {
-	items, more, err := op.readShards(ctx, min(memory.size, maxRoundBytes))
+func (op *Operation) scan(ctx context.Context, room int) (*batch, error) {
+	items, more, err := op.readShards(ctx, min(room, maxRoundBytes))
+	b := &batch{more: more}
 	if err != nil || len(items) == 0 {
-		return batch{}, more, err
+		return b, err
 	}
 	var tickets []*ticket
 	park := func(key store.QueueKey, why error) {
+		if errors.Is(why, errors.ErrUnsupported) {
+			op.logger.WarnContext(ctx, "leaving a queue item for a newer version", "item", key.String(), "cause", why.Error())
+			return
+		}
 		op.logger.ErrorContext(ctx, "a queue item can't be logged; `kiln recover` lists it once it is parked", "item", key.String(), "cause", why.Error())
 		b.parked = append(b.parked, key)
 	}
@@ -89,30 +43,31 @@ func (op *Operation) scan(ctx context.Context, memory *share) (b batch, more boo
 	for _, stored := range items {
 		item, err := logstore.DecodeItem(stored.Value)
 		if err != nil {
-			op.setAside(ctx, stored.Key, err, park)
+			park(stored.Key, err)
 			continue
 		}
 		if entries, size = entries+item.Count, size+item.Size; entries > maxRoundEntries || size > maxRoundBytes {
-			more = true
+			b.more = true
 			break
 		}
 		tickets = append(tickets, &ticket{key: stored.Key, item: item})
 	}
-	if err := op.fit(memory, tickets); err != nil {
-		return batch{}, false, err
+	if !op.large && op.cost(tickets) > room {
+		return nil, errLarge
 	}
+	scanned := len(tickets)
 	if tickets, err = op.dropStale(ctx, tickets); err != nil {
-		return batch{}, false, err
+		return nil, err
 	}
-	faults, err := op.open(ctx, tickets)
-	if err != nil {
-		return batch{}, false, err
+	b.foundStale = len(tickets) < scanned
+	if err := op.openAll(ctx, tickets); err != nil {
+		return nil, err
 	}
 	now := op.env.Now()
-	for i, t := range tickets {
+	for _, t := range tickets {
 		switch {
-		case faults[i] != nil:
-			op.setAside(ctx, t.key, faults[i], park)
+		case t.fault != nil:
+			park(t.key, t.fault)
 		case !op.head.Dedup && now.Sub(t.key.Time()) > logstore.ReceiptLife:
 			park(t.key, errors.New("it is older than receipts live, so it may have been logged already"))
 		case t.item.Count > logstore.MaxEntries(op.log.Kind):
@@ -122,27 +77,17 @@ func (op *Operation) scan(ctx context.Context, memory *share) (b batch, more boo
 		}
 	}
 	if len(b.tickets) == 0 {
-		return b, more, nil
+		return b, nil
 	}
 	op.metrics.Record(ageMetric, max(now.Sub(b.tickets[0].key.Time()), 0).Seconds())
 	if err := op.readBundle(ctx); err != nil || !op.head.Dedup {
-		return b, more, err
+		return b, err
 	}
 	var damaged []tlog.Hash
 	if b.logged, damaged, err = op.stored.Positions(ctx, b.dedupKeys()); len(damaged) > 0 {
-		err = logstore.Haltf("the index record for the key %x is damaged; run `kiln recover`", damaged[0][:])
+		err = logstore.Haltf("the dedup record for the key %x is damaged; run `kiln recover`", damaged[0][:])
 	}
-	return b, more, err
-}
-
-// setAside parks an item that can't be read, unless a newer version of Kiln
-// wrote it: that one stays queued for the version that can.
-func (op *Operation) setAside(ctx context.Context, key store.QueueKey, why error, park func(store.QueueKey, error)) {
-	if errors.Is(why, errors.ErrUnsupported) {
-		op.logger.WarnContext(ctx, "leaving a queue item for a newer version", "item", key.String(), "cause", why.Error())
-		return
-	}
-	park(key, why)
+	return b, err
 }
 
 // readShards returns the oldest items that aren't known to be stale, oldest
@@ -150,15 +95,11 @@ func (op *Operation) setAside(ctx context.Context, key store.QueueKey, why error
 func (op *Operation) readShards(ctx context.Context, bytes int) (items []store.Item, more bool, err error) {
 	shards := op.head.Shards
 	pages, done := make([][]store.Item, shards), make([]bool, shards)
-	each := logstore.Limit{Items: maxRoundTickets / shards, Bytes: bytes / shards, Skip: op.stale}
-	g, gctx := errgroup.WithContext(ctx)
-	for shard := range shards {
-		g.Go(func() (err error) {
-			pages[shard], done[shard], err = op.stored.ReadUpTo(gctx, store.QueueKey{Shard: uint8(shard)}, each)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
+	err = wait.Each(ctx, pages, shards, func(ctx context.Context, shard int, _ []store.Item) (err error) {
+		pages[shard], done[shard], err = op.stored.ReadUpTo(ctx, store.QueueKey{Shard: uint8(shard)}, maxRoundTickets/shards, bytes/shards, op.stale)
+		return err
+	})
+	if err != nil {
 		return nil, false, err
 	}
 	items = slices.Concat(pages...)
@@ -166,8 +107,8 @@ func (op *Operation) readShards(ctx context.Context, bytes int) (items []store.I
 	return items, slices.Contains(done, false), nil
 }
 
-// dropStale leaves out the items whose tickets have receipts. It asks for the
-// tree's mark in the same breath: without it, a missing receipt proves nothing.
+// dropStale leaves out the items whose tickets have receipts. The same read asks for
+// the tree's mark: without it, a missing receipt proves nothing.
 func (op *Operation) dropStale(ctx context.Context, tickets []*ticket) ([]*ticket, error) {
 	keys := make([]store.RecordKey, len(tickets), len(tickets)+1)
 	for i, t := range tickets {
@@ -188,40 +129,34 @@ func (op *Operation) dropStale(ctx context.Context, tickets []*ticket) ([]*ticke
 	return fresh, nil
 }
 
-// open fills in each ticket's entries. A fault is something wrong with one
-// ticket itself; a read that fails is an error.
-func (op *Operation) open(ctx context.Context, tickets []*ticket) (faults []error, err error) {
-	faults = make([]error, len(tickets))
-	g, gctx := errgroup.WithContext(ctx)
-	g.SetLimit(parallel)
-	for i, t := range tickets {
-		if !t.item.Spilled {
-			if t.entries, faults[i] = op.stored.Entries(ctx, t.key, t.item); faults[i] == nil {
-				faults[i] = op.inspect(t)
-			}
-			continue
-		}
-		g.Go(func() (err error) {
-			switch t.entries, err = op.stored.Entries(gctx, t.key, t.item); {
-			case err == nil:
-				faults[i] = op.inspect(t)
-			case errors.Is(err, logstore.ErrDamaged):
-				faults[i], err = err, nil
-			}
+// openAll opens tickets, and reads the bodies of those that spilled concurrently.
+func (op *Operation) openAll(ctx context.Context, tickets []*ticket) error {
+	var spilled []*ticket
+	for _, t := range tickets {
+		if t.item.Spilled {
+			spilled = append(spilled, t)
+		} else if err := op.open(ctx, t); err != nil {
 			return err
-		})
+		}
 	}
-	return faults, g.Wait()
+	return wait.Each(ctx, spilled, parallel, func(ctx context.Context, _ int, t *ticket) error { return op.open(ctx, t) })
 }
 
-func (op *Operation) inspect(t *ticket) error {
+// open fills in a ticket's entries, or its fault if it is damaged. Only a read that
+// fails is an error.
+func (op *Operation) open(ctx context.Context, t *ticket) (err error) {
+	if t.entries, err = op.stored.Entries(ctx, t.key, t.item); errors.Is(err, logstore.ErrDamaged) {
+		t.fault = err
+		return nil
+	}
 	t.dedupKeys = make([]tlog.Hash, len(t.entries))
 	for i, entry := range t.entries {
 		key, attachments, err := op.log.Kind.Inspect(entry)
 		if err != nil {
-			return fmt.Errorf("entry %d: %w", i, err)
+			t.fault = fmt.Errorf("entry %d: %w", i, err)
+			break
 		}
 		t.dedupKeys[i], t.attachments = key, append(t.attachments, attachments...)
 	}
-	return nil
+	return err
 }

@@ -1,10 +1,12 @@
-// Package wait is the one way to let time pass.
+// Package wait waits for time to pass, and for work that runs concurrently.
 package wait
 
 import (
 	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // For waits for d. If ctx ends first, it returns ctx's error.
@@ -27,10 +29,21 @@ func Unless(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
 	return false
 }
 
-// Meanwhile starts some work, and returns what waits for its result. One goroutine
-// must call that, once or more.
+// Meanwhile starts some work in the background, and returns a function that waits for its
+// result. That function must be called, once or more.
 func Meanwhile[T any](work func() T) func() T {
 	result := make(chan T, 1)
 	go func() { result <- work() }()
 	return sync.OnceValue(func() T { return <-result })
+}
+
+// Each calls do for all the items, at most limit at once. The first error cancels the
+// other calls, and is returned.
+func Each[T any](ctx context.Context, items []T, limit int, do func(ctx context.Context, i int, item T) error) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(limit)
+	for i, item := range items {
+		g.Go(func() error { return do(ctx, i, item) })
+	}
+	return g.Wait()
 }

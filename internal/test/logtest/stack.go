@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"net/http/httptest"
-	"sync"
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/config"
@@ -67,13 +66,8 @@ func Start(t testing.TB, o Options) *Stack {
 
 // Resume runs the sequencer until Pause, or the end of the test.
 func (s *Stack) Resume() {
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	wg.Go(func() { s.Manager.Serve(ctx) })
-	s.pause = func() {
-		cancel()
-		wg.Wait()
-	}
+	s.Manager.Start(context.Background())
+	s.pause = s.Manager.Stop
 	s.T.Cleanup(s.pause)
 }
 
