@@ -64,8 +64,6 @@ func (ring keyring) where(keep func(ringKey) bool) keyring {
 	return slices.DeleteFunc(slices.Clone(ring), func(k ringKey) bool { return !keep(k) })
 }
 
-
-
 // active returns the keys that sign under a head: a key signs nothing before
 // the head records it.
 func (ring keyring) active(h logstore.Head) keyring {
