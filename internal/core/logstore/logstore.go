@@ -23,7 +23,8 @@ type Log struct {
 	Layout kind.Layout
 	// Private says where its files are.
 	Private bool
-	// Stamps means that its kind is a [kind.Stamper].
+	// Stamps means that its kind is a [kind.Stamper], so the frontend writes the start
+	// of each entry.
 	Stamps bool
 	// followers may keep files of their own beside the log's.
 	followers map[string]config.Follower

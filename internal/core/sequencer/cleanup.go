@@ -14,8 +14,8 @@ import (
 const (
 	// choreTimeout is the longest that clean-up holds up a round.
 	choreTimeout = 5 * time.Second
-	// After a failure clean-up pauses for firstRest, doubling up to four hours.
-	firstRest    = time.Minute
+	// After a failure clean-up pauses for firstPause, doubling up to four hours.
+	firstPause   = time.Minute
 	maxDoublings = 8
 )
 
@@ -48,11 +48,11 @@ func (op *Operation) cleanUp(ctx context.Context) (more bool) {
 
 func (op *Operation) nextChore() chore {
 	failed := op.status.CleanUpFailed
-	resting := failed.Count > 0 && !elapsed(op.env.Now(), failed.At, firstRest<<min(failed.Count-1, maxDoublings))
+	paused := failed.Count > 0 && !elapsed(op.env.Now(), failed.At, firstPause<<min(failed.Count-1, maxDoublings))
 	switch {
 	case op.chore != nil:
 		return op.chore
-	case resting:
+	case paused:
 		return nil
 	case op.partialsDue():
 		return op.listPartials
@@ -62,7 +62,8 @@ func (op *Operation) nextChore() chore {
 	return nil
 }
 
-// progress returns the chore that ends a chain, by recording how far it came.
+// progress returns the last chore of a chain, which records in the status how far clean-up
+// has come.
 func (op *Operation) progress(change func(*logstore.Status)) chore {
 	return func(ctx context.Context) (chore, error) {
 		return nil, op.updateStatus(ctx, func(s *logstore.Status) {
@@ -84,15 +85,15 @@ const (
 	// A window is the first 7 of the 16 hex digits of a key's microseconds: 19 hours.
 	windowDigits = 7
 	windowBits   = 64 - 4*windowDigits
-	// maxArrears bounds the windows that a wrong clock can leave to be listed.
-	maxArrears = 365 * 24 * time.Hour
+	// maxCatchUp bounds the windows that a wrong clock can leave to be listed.
+	maxCatchUp = 365 * 24 * time.Hour
 )
 
 // spillWindow returns the first window that is left to do, and its end.
 func (op *Operation) spillWindow() (window int64, end time.Time) {
 	now, from := op.env.Now(), time.UnixMilli(op.status.SpillsAt).Add(-orphanLife)
-	if from.After(now) || now.Sub(from) > maxArrears {
-		from = now.Add(-maxArrears)
+	if from.After(now) || now.Sub(from) > maxCatchUp {
+		from = now.Add(-maxCatchUp)
 	}
 	window = from.UnixMicro() >> windowBits
 	return window, time.UnixMicro((window + 1) << windowBits)

@@ -108,7 +108,8 @@ func configDigest(log *config.Log, env Env) string {
 	return hex.EncodeToString(h.Sum(nil)[:16])
 }
 
-// describe publishes log.json, the explorer and the kind's own files.
+// describe publishes the log's descriptive files: log.json, the explorer and the kind's
+// own.
 func (op *Operation) describe(ctx context.Context) error {
 	about := kind.About{
 		Origin:        op.head.Origin,

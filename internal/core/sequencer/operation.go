@@ -34,7 +34,7 @@ type KeySource interface {
 	ForeignSeed(ctx context.Context) (bool, error)
 }
 
-// Env is what all the logs of a program share. Page and Metrics may be nil.
+// Env is the environment that all the logs of a program share. Page and Metrics may be nil.
 type Env struct {
 	Store store.Store
 	Keys  KeySource

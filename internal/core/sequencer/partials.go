@@ -17,8 +17,8 @@ import (
 
 // A partial tile may be deleted once a finished tree supersedes it. Then neither a
 // replay nor the checkpoint needs it, and it can be cut from a wider one. This file
-// is the only code that deletes a log's tiles. Every log's go some minutes after
-// their full tile has come, and on a disk of limited size they may go sooner.
+// is the only code that deletes a log's tiles. Partial tiles are deleted some minutes
+// after their full tile is published, or sooner on a disk of limited size.
 const (
 	// partialLife is how long a partial tile outlives the publication of its full
 	// tile, for readers with an older checkpoint.

@@ -17,7 +17,7 @@ const minPoll, maxPoll = 25 * time.Millisecond, 100 * time.Millisecond
 // witnessedInterval is the least default for a log whose every round asks witnesses.
 const witnessedInterval = 10 * time.Millisecond
 
-// A Turn says where a step stands in a mastership.
+// A Turn tells a step whether it is the first or the last of a mastership.
 type Turn struct {
 	// Resumed means that others may have served the log since the last step.
 	Resumed bool
@@ -26,7 +26,7 @@ type Turn struct {
 	Last, LastIfIdle bool
 }
 
-// Next is what a step leaves to do.
+// Next tells the caller of a step when to take the next one.
 type Next struct {
 	// More means that the step found work, so the next one may too.
 	More bool

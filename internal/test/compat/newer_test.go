@@ -66,7 +66,7 @@ func TestNewerRecordIsRefusedAndNothingIsLost(t *testing.T) {
 		"receipt": {asks: lastTicket, set: func(s *stack, old logstore.TicketID, _ store.Item, format byte) {
 			setRecord(s, logstore.ReceiptKey(old), format)
 		}},
-		"index record": {asks: fmt.Sprintf("%slookup/%x", url, oldHash[:]), set: func(s *stack, _ logstore.TicketID, _ store.Item, format byte) {
+		"dedup record": {asks: fmt.Sprintf("%slookup/%x", url, oldHash[:]), set: func(s *stack, _ logstore.TicketID, _ store.Item, format byte) {
 			setRecord(s, logstore.IndexKey(oldHash), format)
 		}},
 	} {
