@@ -118,8 +118,3 @@ func (l Log) putPrivate(ctx context.Context, key string, data []byte, etag strin
 	_, err := l.Store.Objects.Put(ctx, key, store.Object{Data: data, ContentType: "application/octet-stream"}, etag)
 	return err
 }
-
-// CheckOrigin is [Log.CheckUnfenced].
-func (l Log) CheckOrigin(ctx context.Context, origin string) error {
-	return l.CheckUnfenced(ctx, origin)
-}
