@@ -16,6 +16,7 @@ builds:
     skip: '{{ not (contains .Env.PLATFORMS "linux/amd64") }}'
     main: ./internal/cmd/kiln
     flags: [-trimpath, -buildvcs=false]
+    mod_timestamp: "946684800"
     ldflags: ["-s -w -buildid= -X main.version={{ .Env.VERSION }}"]
   - {<<: *kiln, id: linux-arm64, targets: [linux_arm64_v8.0], skip: '{{ not (contains .Env.PLATFORMS "linux/arm64") }}'}
   - {<<: *kiln, id: darwin-amd64, targets: [darwin_amd64_v1], skip: '{{ not (contains .Env.PLATFORMS "darwin/amd64") }}'}
@@ -42,6 +43,7 @@ nfpms:
     description: A transparency log, and the commands to write to, read and audit one.
     homepage: https://github.com/kiln-log/kiln
     maintainer: The Kiln project
+    section: net
     mtime: *time
     umask: 0
     rpm: {buildhost: kiln}
