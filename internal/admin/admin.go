@@ -52,8 +52,8 @@ type Log struct {
 
 func (l Log) stored() logstore.Log { return logstore.Of(l.Store, l.Config) }
 
-func (l Log) reader() client.Log {
-	return client.Log{Format: l.Config.Kind, TryWider: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
+func (l Log) reader() client.TileReader {
+	return client.TileReader{Format: l.Config.Kind, TryWider: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
 		if i := slices.IndexFunc(l.planned, func(f kind.File) bool { return f.Path == path }); i >= 0 {
 			return append(buf[:0], l.planned[i].Data...), nil
 		}

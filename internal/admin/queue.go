@@ -140,12 +140,3 @@ func (p Parked) Drop(ctx context.Context) error {
 	}
 	return p.log.stored().Remove(ctx, []store.QueueKey{p.Key}, []store.QueueKey{body})
 }
-
-// Requeue is [Parked.Requeue] for the ticket with a key.
-func (l Log) Requeue(ctx context.Context, key store.QueueKey) error {
-	chosen, err := l.ChooseParked(ctx, []store.QueueKey{key}, false, true)
-	if err != nil {
-		return err
-	}
-	return chosen[0].Requeue(ctx)
-}

@@ -98,7 +98,7 @@ type StatusReport struct {
 func ReadStatus(ctx context.Context, log *client.Target) (StatusReport, error) {
 	report := StatusReport{About: log.About}
 	if log.URL != "" {
-		writer, err := log.Writer(log.About, "")
+		writer, err := log.Writer(log.About, nil)
 		if err != nil {
 			return report, err
 		}

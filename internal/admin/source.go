@@ -58,8 +58,8 @@ type Assurances struct {
 	Witnesses []witness.Sighting
 }
 
-func (p *Import) reader() client.Log {
-	return client.Log{Fetch: p.source.Fetch, Format: p.log.Config.Kind, TryWider: p.source.Folder}
+func (p *Import) reader() client.TileReader {
+	return client.TileReader{Fetch: p.source.Fetch, Format: p.log.Config.Kind, TryWider: p.source.Folder}
 }
 
 // readAbout returns the source's log.json. One that is damaged may have said private.
@@ -129,12 +129,12 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if p.last, err = client.Trusting(trust, policy.Options{})(p.last.Note); err != nil {
+	if p.last, err = client.TrustPolicy(trust, policy.Options{})(p.last.Note); err != nil {
 		return fmt.Errorf("the source's checkpoint is bad: %w", err)
 	}
 	for _, key := range p.Keys {
-		if k := p.source.Kind; k.SignedAt != nil && k.OwnsKey(key) {
-			p.timestamp = max(p.timestamp, k.SignedAt(checkpoint.SignatureBy(key, p.last.Note)).UnixMilli())
+		if k := p.source.Kind; k.Keys.SignedAt != nil && k.Keys.Owns(key) {
+			p.timestamp = max(p.timestamp, k.Keys.SignedAt(checkpoint.SignatureBy(key, p.last.Note)).UnixMilli())
 		}
 	}
 	if trace := p.traceOfKiln(); trace != "" && p.source.Folder && !c.Private() {
@@ -162,7 +162,7 @@ func (p *Import) checkKind() error {
 		}
 	}
 	// The key would vouch for who and when in entries that any writer could have made up.
-	if p.reader().Attributes() && p.last.Kind == "" {
+	if p.reader().HasHeaders() && p.last.Kind == "" {
 		return fmt.Errorf("the log's key has never signed that its kind is %s; import it as %s", want, kind.Default)
 	}
 	return nil
@@ -211,14 +211,14 @@ func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
 	if f, err = p.checkOldHome(ctx); err != nil {
 		return f, err
 	}
-	beyond, err := p.reader().Beyond(ctx, size)
+	beyond, err := p.reader().FindBundleBeyond(ctx, size)
 	if beyond != "" {
 		return f, fmt.Errorf("the source's %s lies beyond size %d, and may have been signed; let the old home publish it, and stop it again", beyond, size)
 	} else if err != nil {
 		return f, err
 	}
 	if p.source.Folder {
-		if note, err := p.source.Fetch(ctx, client.NextCheckpoint, nil); err == nil && !bytes.Equal(note, p.last.Note) {
+		if note, err := p.source.Fetch(ctx, client.NextCheckpointPath, nil); err == nil && !bytes.Equal(note, p.last.Note) {
 			return f, errors.New("a `kiln copy` into the source was cut short, so it is stale; run that again")
 		}
 	}

@@ -106,10 +106,10 @@ func TestRecoveryRefusesFilesThatACopyDidNotFinishBringingForward(t *testing.T) 
 			if name != "local" {
 				return
 			}
-			s.Overwrite(store.PublicKey("demo", client.NextCheckpoint), newer.Object(store.PublicKey("demo", "checkpoint")))
+			s.Overwrite(store.PublicKey("demo", client.NextCheckpointPath), newer.Object(store.PublicKey("demo", "checkpoint")))
 			_, err := s.examine(s.log())
 			must.Fail(t, err, "size 600", "kiln copy")
-			s.Overwrite(store.PublicKey("demo", client.NextCheckpoint), same)
+			s.Overwrite(store.PublicKey("demo", client.NextCheckpointPath), same)
 			must.Get(s.examine(s.log()))
 		})
 	}

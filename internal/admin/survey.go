@@ -159,7 +159,7 @@ func (l Log) checkNothingBeyond(ctx context.Context, size int64) error {
 // checkNoCopyUnfinished refuses files that a copy didn't finish bringing forward. It
 // leaves the checkpoint that it was working towards.
 func (l Log) checkNoCopyUnfinished(ctx context.Context, size int64) error {
-	note, _, err := l.stored().File(ctx, client.NextCheckpoint)
+	note, _, err := l.stored().File(ctx, client.NextCheckpointPath)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err != nil {
@@ -167,7 +167,7 @@ func (l Log) checkNoCopyUnfinished(ctx context.Context, size int64) error {
 	}
 	switch next, err := client.Unsigned(note); {
 	case err != nil:
-		return refuse("%s is damaged (%w); delete it, and run the `kiln copy` that left it again", client.NextCheckpoint, err)
+		return refuse("%s is damaged (%w); delete it, and run the `kiln copy` that left it again", client.NextCheckpointPath, err)
 	case next.Tree.N > size:
 		return refuse("the log has signed size %d, and a `kiln copy` into its folder was cut short at %d; run that again", next.Tree.N, size)
 	}

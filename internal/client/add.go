@@ -191,7 +191,7 @@ func (a *adder) gather(ctx context.Context, slots chan<- struct{}) (entries []En
 			case next.blank:
 				a.tally.Blank++
 			case next.unended:
-				a.tally.Unended = next.Place()
+				a.tally.Unended = next.Location()
 			case next.Bad != nil && !a.SkipBad:
 				a.end = BadEntry{next.Bad}
 			default:
@@ -273,7 +273,7 @@ func (a *adder) add(ctx context.Context, entries []Entry, awaitTurn func()) (sto
 		case a.SkipBad:
 			limit = maxEntry
 		default:
-			entries, stop = entries[:long], fmt.Errorf("%s was refused: %w", entries[long].Place(), err)
+			entries, stop = entries[:long], fmt.Errorf("%s was refused: %w", entries[long].Location(), err)
 		}
 	}
 	return stop
@@ -296,7 +296,7 @@ func (a *adder) finish(b batch, added []Added, err error) error {
 	sent, skipped := b.split()
 	if err != nil {
 		a.tally.Unanswered += int64(len(sent))
-		a.tally.FirstUnanswered = cmp.Or(a.tally.FirstUnanswered, sent[0].Place())
+		a.tally.FirstUnanswered = cmp.Or(a.tally.FirstUnanswered, sent[0].Location())
 	}
 	for _, e := range added {
 		a.header.Store(int64(len(e.Header)))
@@ -345,5 +345,5 @@ func (a *adder) resume(ctx context.Context) error {
 		return a.add(ctx, b.entries, func() {})
 	}
 	return fmt.Errorf("%w: the entries from %s to %s got no answer, and %w. If the log has them, they are together, at index %d or later",
-		ErrInDoubt, b.entries[0].Place(), b.entries[len(b.entries)-1].Place(), doubt, j.state.Pending.LogSize)
+		ErrInDoubt, b.entries[0].Location(), b.entries[len(b.entries)-1].Location(), doubt, j.state.Pending.LogSize)
 }

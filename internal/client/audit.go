@@ -19,7 +19,7 @@ type Visit func(first int64, leaves []kind.Leaf) error
 // Audit checks a tree's entries from an index on: each against its tile, each
 // tile against the root, and whatever else the format checks. If something is
 // wrong, the error is the first [Fault] in the log's order. visit may be nil.
-func (l Log) Audit(ctx context.Context, tree tlog.Tree, from int64, visit Visit) error {
+func (l TileReader) Audit(ctx context.Context, tree tlog.Tree, from int64, visit Visit) error {
 	if from >= tree.N {
 		_, err := l.Snapshot(ctx, tree).edge()
 		return err
@@ -27,8 +27,8 @@ func (l Log) Audit(ctx context.Context, tree tlog.Tree, from int64, visit Visit)
 	return l.audit(ctx, tree, from, tree.N, nil, visit)
 }
 
-// Leaf returns the leaf at an index, checked as by [Log.Audit].
-func (l Log) Leaf(ctx context.Context, tree tlog.Tree, index int64) (leaf kind.Leaf, err error) {
+// Leaf returns the leaf at an index, checked as by [TileReader.Audit].
+func (l TileReader) Leaf(ctx context.Context, tree tlog.Tree, index int64) (leaf kind.Leaf, err error) {
 	if err := checkIndex(tree, index); err != nil {
 		return leaf, err
 	}
@@ -54,11 +54,11 @@ func checkIndex(tree tlog.Tree, index int64) error {
 // called from several goroutines at once.
 type Keep func(ctx context.Context, file kind.File) error
 
-// Files is [Log.Audit], and hands over each file that a tree has and the tree of
+// Files is [TileReader.Audit], and hands over each file that a tree has and the tree of
 // size from lacks: bundles, tiles and attachments. They are as a log stores them,
 // whatever was fetched: not compressed, and of the tree's own widths. The visits
 // begin with the first entry of from's bundle, and files may come ahead of them.
-func (l Log) Files(ctx context.Context, tree tlog.Tree, from int64, keep Keep, visit Visit) error {
+func (l TileReader) Files(ctx context.Context, tree tlog.Tree, from int64, keep Keep, visit Visit) error {
 	if from >= tree.N {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (k *keeper) bundle(s *Snapshot, n int64, data []byte) error {
 const maxReusedBytes = 2 << 20
 
 // audit checks the entries from one index up to another. k and visit may be nil.
-func (l Log) audit(ctx context.Context, tree tlog.Tree, from, to int64, k *keeper, visit Visit) error {
+func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, k *keeper, visit Visit) error {
 	// A bundle is read only after the one that is a window before it has been visited.
 	var buffers [budget.Window][]byte
 	err := l.walk(ctx, tree, from, to, func(ctx context.Context, s *Snapshot, n int64) func() error {
@@ -139,8 +139,8 @@ func (l Log) audit(ctx context.Context, tree tlog.Tree, from, to int64, k *keepe
 
 // eachHash gives visit each entry's leaf hash, from an index on and in the log's order.
 // Headers are left out of the hashes, so a log that has them has its bundles read too.
-func (l Log) eachHash(ctx context.Context, tree tlog.Tree, from int64, visit func(index int64, leaf tlog.Hash) error) error {
-	if l.Attributes() {
+func (l TileReader) eachHash(ctx context.Context, tree tlog.Tree, from int64, visit func(index int64, leaf tlog.Hash) error) error {
+	if l.HasHeaders() {
 		return l.Audit(ctx, tree, from, func(first int64, leaves []kind.Leaf) (err error) {
 			for i := 0; err == nil && i < len(leaves); i++ {
 				err = visit(first+int64(i), tiles.LeafHash(leaves[i].Entry))
@@ -162,7 +162,7 @@ func (l Log) eachHash(ctx context.Context, tree tlog.Tree, from int64, visit fun
 
 // walk calls work, in parallel, with the number of each bundle in a range of entries. It
 // calls the functions that work returns in the log's order, until one fails.
-func (l Log) walk(ctx context.Context, tree tlog.Tree, from, to int64, work func(context.Context, *Snapshot, int64) func() error) error {
+func (l TileReader) walk(ctx context.Context, tree tlog.Tree, from, to int64, work func(context.Context, *Snapshot, int64) func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := l.Snapshot(ctx, tree)

@@ -24,15 +24,15 @@ import (
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-func open(t testing.TB, location string) (*client.Source, client.Log) {
+func open(t testing.TB, location string) (*client.Source, client.TileReader) {
 	t.Helper()
 	source, err := client.Open(location, func(err error) { t.Log("still trying:", err) })
 	must.OK(t, err)
-	return source, client.Log{Fetch: source.Fetch, Format: byteskind.Format{}}
+	return source, client.TileReader{Fetch: source.Fetch, Format: byteskind.Format{}}
 }
 
 // audit returns how far the audit got, having checked each entry that it was shown.
-func audit(t *testing.T, reader client.Log, l *folderlog.Log, from int64, entry func(int64) []byte) (int64, error) {
+func audit(t *testing.T, reader client.TileReader, l *folderlog.Log, from int64, entry func(int64) []byte) (int64, error) {
 	t.Helper()
 	next := from
 	err := reader.Audit(t.Context(), l.Tree, from, func(first int64, leaves []kind.Leaf) error {
@@ -195,7 +195,7 @@ func TestAttachmentsAreCheckedAndCached(t *testing.T) {
 	l.Write("attachment/1", nil)
 	source, _ := open(t, l.Dir)
 	var fetches atomic.Int64
-	reader := client.Log{Format: attached{}, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
+	reader := client.TileReader{Format: attached{}, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
 		if strings.HasPrefix(path, "attachment/") {
 			fetches.Add(1)
 		}

@@ -79,7 +79,7 @@ const maxLeafSearch = 1 << 20
 // up to the first wrong one. A damaged length shifts all that follows it, so the
 // parser's own error may name a later entry than the damaged one. A format only
 // splits whole bundles, so each leaf's end is found by trying every length.
-func (l Log) longestPrefix(data, hashes []byte) (leaves []kind.Leaf) {
+func (l TileReader) longestPrefix(data, hashes []byte) (leaves []kind.Leaf) {
 	for end := 1; end <= min(len(data), maxLeafSearch) && len(leaves) < len(hashes)/tlog.HashSize; end++ {
 		found, err := l.Format.Split(data[:end])
 		if err != nil || len(found) != 1 {

@@ -24,8 +24,8 @@ type Checkpoint struct {
 // A Trust decides whether a signed note is a valid checkpoint.
 type Trust func(note []byte) (Checkpoint, error)
 
-// Trusting returns the Trust that takes what a policy takes.
-func Trusting(p *policy.Policy, o policy.Options) Trust {
+// TrustPolicy returns the Trust that takes what a policy takes.
+func TrustPolicy(p *policy.Policy, o policy.Options) Trust {
 	return func(note []byte) (Checkpoint, error) {
 		v, err := p.Verify(note, o)
 		return Checkpoint{v, note}, err
@@ -39,10 +39,10 @@ func Unsigned(note []byte) (Checkpoint, error) {
 	return Checkpoint{policy.Verified{Checkpoint: c}, note}, err
 }
 
-// Kept checks a checkpoint that an earlier run kept, so that a damaged file can't pass
+// VerifyStored checks a checkpoint that an earlier run kept, so that a damaged file can't pass
 // for a fork. Only the log's own lines count: the cosignatures were checked when it
 // was kept and may be too old by now, and its key may have been retired since.
-func (trust Trust) Kept(note []byte) (Checkpoint, error) {
+func (trust Trust) VerifyStored(note []byte) (Checkpoint, error) {
 	trusted, err := trust(note)
 	if err != nil && !errors.Is(err, policy.ErrNoQuorum) && !errors.Is(err, policy.ErrRetired) {
 		return Checkpoint{}, err
@@ -101,7 +101,7 @@ func (c *Conflict) Error() string {
 
 // CheckGrowth checks that a later checkpoint's tree starts with an earlier
 // one's. If it doesn't, the error is a [Conflict].
-func (l Log) CheckGrowth(ctx context.Context, earlier, later Checkpoint) error {
+func (l TileReader) CheckGrowth(ctx context.Context, earlier, later Checkpoint) error {
 	switch {
 	case earlier.Origin != later.Origin:
 		return fmt.Errorf("the log's origin is %q, and the earlier checkpoint's is %q; they are not of one log", later.Origin, earlier.Origin)

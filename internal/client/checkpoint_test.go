@@ -31,17 +31,17 @@ func TestAKeptCheckpointHoldsALogToItsKindAfterItsCosignaturesExpire(t *testing.
 		return slices.Concat(must.Get(checkpoint.Sign(ctx, c, 0, signers)), must.Get(witness.Cosign(ctx, c, c.Text(), uint64(at.Unix()))))
 	}
 	p := must.Get(policy.Parse("policy", fmt.Appendf(nil, "log %s\nwitness w %s\nquorum w\n", log.VerifierKey(), witness.VerifierKey())))
-	trust := client.Trusting(p, policy.Options{MaxAge: time.Hour})
+	trust := client.TrustPolicy(p, policy.Options{MaxAge: time.Hour})
 
 	yesterday := signedAt(now.Add(-24*time.Hour), log, log.OfKind("events"))
 	if _, err := trust(yesterday); !errors.Is(err, policy.ErrNoQuorum) {
 		t.Fatalf("a cosignature of a day ago gives %v", err)
 	}
-	kept := must.Get(trust.Kept(yesterday))
-	if err := (client.Log{}).CheckGrowth(ctx, kept, must.Get(trust(signedAt(now, log, log.OfKind("events"))))); err != nil {
+	kept := must.Get(trust.VerifyStored(yesterday))
+	if err := (client.TileReader{}).CheckGrowth(ctx, kept, must.Get(trust(signedAt(now, log, log.OfKind("events"))))); err != nil {
 		t.Errorf("the same kind gives %v", err)
 	}
-	if err := (client.Log{}).CheckGrowth(ctx, kept, must.Get(trust(signedAt(now, log)))); err == nil || !strings.Contains(err.Error(), "no longer says so") {
+	if err := (client.TileReader{}).CheckGrowth(ctx, kept, must.Get(trust(signedAt(now, log)))); err == nil || !strings.Contains(err.Error(), "no longer says so") {
 		t.Errorf("a checkpoint without its kind line gives %v", err)
 	}
 }

@@ -26,10 +26,10 @@ const maxLookups = 6
 func (t *Target) ProveFile(ctx context.Context, trust Trust, file HashedFile, asDigest bool, progress func(done, total int64)) (c Checkpoint, proof Proof, err error) {
 	entry := file.Entry(asDigest)
 	switch k := t.Kind; {
-	case k.AddWith != "" && k.Recognizes != nil && !k.Recognizes(entry):
-		return c, proof, fmt.Errorf("%w: the file is not an entry of a %s log, whose entries and their proofs come from %s; find its index with `kiln search`", ErrNotFound, t.KindName, k.AddWith)
-	case k.Submitter != nil:
-		return c, proof, fmt.Errorf("%w: a %s log's leaves can't be found from a %s; use the index that `kiln add` printed", ErrNotFound, t.KindName, k.Input)
+	case k.Program != nil && k.Recognizes != nil && !k.Recognizes(entry):
+		return c, proof, fmt.Errorf("%w: the file is not an entry of a %s log, whose entries and their proofs come from %s; find its index with `kiln search`", ErrNotFound, t.KindName, k.Program.Name)
+	case k.Files != nil:
+		return c, proof, fmt.Errorf("%w: a %s log's leaves can't be found from a %s; use the index that `kiln add` printed", ErrNotFound, t.KindName, k.Files.Noun)
 	case entry == nil:
 		return c, proof, fmt.Errorf("%w: the file is over the limit of %d bytes for an entry, counting any final newline", ErrNotFound, tiles.MaxEntry)
 	}
@@ -47,12 +47,12 @@ func (t *Target) ProveFile(ctx context.Context, trust Trust, file HashedFile, as
 		return c, proof, err
 	}
 	reader := t.ProofReader(ctx, c)
-	if index < 0 || reader.Attributes() {
+	if index < 0 || reader.HasHeaders() {
 		if index, entry, err = reader.findFile(ctx, c.Tree, file, asDigest, spellings, progress); err != nil {
 			return c, proof, err
 		}
 	}
-	if reader.Attributes() {
+	if reader.HasHeaders() {
 		proof, err = reader.ProveIndex(ctx, c, index)
 	} else {
 		proof, err = reader.Prover(ctx, c).Entry(index, entry)
@@ -65,7 +65,7 @@ func (t *Target) ProveFile(ctx context.Context, trust Trust, file HashedFile, as
 }
 
 // findFile searches all that a log hasn't pruned for one of a file's spellings.
-func (l Log) findFile(ctx context.Context, tree tlog.Tree, file HashedFile, asDigest bool, spellings [][]byte, progress func(done, total int64)) (index int64, found []byte, err error) {
+func (l TileReader) findFile(ctx context.Context, tree tlog.Tree, file HashedFile, asDigest bool, spellings [][]byte, progress func(done, total int64)) (index int64, found []byte, err error) {
 	wanted, differences := map[tlog.Hash][]byte{}, map[tlog.Hash]string{}
 	for _, entry := range spellings {
 		wanted[tiles.LeafHash(entry)] = entry
@@ -92,7 +92,7 @@ func (l Log) findFile(ctx context.Context, tree tlog.Tree, file HashedFile, asDi
 	}
 	searched := fmt.Sprintf("the log's tree of size %d", tree.N)
 	err = l.eachHash(ctx, tree, 0, visit)
-	if pruned, ok := errors.AsType[*Pruned](err); ok {
+	if pruned, ok := errors.AsType[*PrunedError](err); ok {
 		from = pruned.First
 		searched = fmt.Sprintf("the %d entries from %d on (the log has pruned or lost those before, and it may be one of them)", tree.N-from, from)
 		err = l.eachHash(ctx, tree, from, visit)

@@ -17,8 +17,8 @@ import (
 // This file is for logs that put a header before each entry, whose leaf hashes
 // can't be worked out from the entries alone.
 
-// Attributes reports whether the log's leaves say who and when.
-func (l Log) Attributes() bool {
+// HasHeaders reports whether the log's leaves say who and when.
+func (l TileReader) HasHeaders() bool {
 	_, ok := l.Format.(kind.Attributor)
 	return ok
 }
@@ -32,9 +32,9 @@ func (a Added) Leaf() []byte {
 }
 
 // ProveIndex proves the entry at an index. The proof carries its header, if any.
-func (l Log) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, error) {
+func (l TileReader) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, error) {
 	_, proof, err := l.Prover(ctx, c)(index)
-	if err != nil || !l.Attributes() {
+	if err != nil || !l.HasHeaders() {
 		return proof, err
 	}
 	leaf, err := l.Leaf(ctx, c.Tree, index)
@@ -45,8 +45,8 @@ func (l Log) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, 
 // InOrderOfTime returns a Visit that fails on a leaf that is dated before the last
 // one, and otherwise calls visit. If an earlier audit has checked some entries, it
 // starts from the last of those, unless that is pruned.
-func (l Log) InOrderOfTime(ctx context.Context, tree tlog.Tree, checked int64, visit Visit) (Visit, error) {
-	if !l.Attributes() {
+func (l TileReader) InOrderOfTime(ctx context.Context, tree tlog.Tree, checked int64, visit Visit) (Visit, error) {
+	if !l.HasHeaders() {
 		return visit, nil
 	}
 	var latest int64

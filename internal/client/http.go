@@ -90,10 +90,13 @@ func NewHTTPClient() *http.Client {
 // never a server's refusal, or a fault in what it sent.
 var ErrUnavailable = errors.New("the server is unavailable")
 
-type unavailable struct{ error }
+// A marked error keeps its own text and causes, and counts as its mark too.
+type marked struct {
+	error
+	mark error
+}
 
-func (unavailable) Is(target error) bool { return target == ErrUnavailable }
-func (u unavailable) Unwrap() error      { return u.error }
+func (m marked) Unwrap() []error { return []error{m.error, m.mark} }
 
 // A call is a request that is safe to repeat. It is a GET if it has no body.
 type call struct {
@@ -180,7 +183,7 @@ func (c *caller) do(ctx context.Context, call call) (reply, error) {
 			err = fmt.Errorf("%w; check the URL, and that the server is running", err)
 		}
 		if time.Since(start)+pause > patience {
-			return reply{}, unavailable{err}
+			return reply{}, marked{err, ErrUnavailable}
 		}
 		mayHaveTaken = mayHaveTaken || !hasStatus(err, http.StatusTooManyRequests)
 		c.warnIfSlow(time.Since(start)+pause, err)
@@ -302,6 +305,18 @@ func retryAfter(header http.Header) time.Duration {
 	}
 	if at, err := http.ParseTime(value); err == nil {
 		return min(max(time.Until(at), 0), 24*time.Hour)
+	}
+	return 0
+}
+
+// RetryAfter returns the pause that the log, or the server that gives its passes, asked
+// for when it refused a request. It is 0 if there was none.
+func RetryAfter(err error) time.Duration {
+	if noToken, ok := errors.AsType[*tokenError](err); ok {
+		return RetryAfter(noToken.cause)
+	}
+	if refused, ok := errors.AsType[*statusError](err); ok {
+		return retryAfter(refused.header)
 	}
 	return 0
 }

@@ -27,8 +27,8 @@ type Entry struct {
 	blank, unended bool
 }
 
-// Place returns where the entry came from, for messages.
-func (e Entry) Place() string {
+// Location returns where the entry came from, for messages.
+func (e Entry) Location() string {
 	if e.Line == 0 {
 		return e.Name
 	}
@@ -36,7 +36,7 @@ func (e Entry) Place() string {
 }
 
 func (e Entry) tooLong(limit int) error {
-	return fmt.Errorf("%s is over the limit of %d bytes for an entry", e.Place(), limit)
+	return fmt.Errorf("%s is over the limit of %d bytes for an entry", e.Location(), limit)
 }
 
 // A BadEntry is the error for a file or a line that is too long, or a line that isn't text.
@@ -162,7 +162,7 @@ func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Ent
 func lineEntry(e Entry, raw []byte, overflowed bool) (Entry, error) {
 	switch text, err := lines.Entry(raw, e.Line == 1); {
 	case errors.Is(err, lines.ErrNUL):
-		e.Bad = fmt.Errorf("%s %w", e.Place(), err)
+		e.Bad = fmt.Errorf("%s %w", e.Location(), err)
 	case err != nil:
 		return e, fmt.Errorf("%s %w; save it as UTF-8, with LF or CRLF", e.Name, err)
 	case overflowed:

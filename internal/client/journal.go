@@ -171,7 +171,7 @@ func (j *Journal) checkLog(ctx context.Context, log *Target, c Checkpoint) error
 	case s.Last.Index >= c.Tree.N:
 		return other("that one has an entry %d, and this one's size is %d", s.Last.Index, c.Tree.N)
 	}
-	leaf, _, err := log.HashTiles().Prover(ctx, c)(s.Last.Index)
+	leaf, _, err := log.HashReader().Prover(ctx, c)(s.Last.Index)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && sharesKey:
 		return nil // The entry may have been pruned.
@@ -208,7 +208,7 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 		}
 		at = at.after(next.Entry)
 		if at.Entries == done.Entries && at != done || at.Entries == end.Entries && at != end {
-			return b, fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.file.Path, next.Place(), fix)
+			return b, fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.file.Path, next.Location(), fix)
 		}
 	}
 	return b, nil

@@ -62,7 +62,7 @@ type Keys struct {
 // LoadKeys reads the keys and the policy, and narrows them to one log's. Its errors
 // quote no key, as a private one may have been given by mistake.
 func LoadKeys(o KeyOptions) (Keys, error) {
-	k := Keys{Policy: new(policy.Policy), KindOf: map[string]string{}, options: o, url: Canonical(o.Location)}
+	k := Keys{Policy: new(policy.Policy), KindOf: map[string]string{}, options: o, url: CanonicalURL(o.Location)}
 	if o.PolicyFile != "" {
 		text, err := config.ReadText(o.PolicyFile, policy.MaxBytes)
 		if err == nil {
@@ -91,7 +91,7 @@ func LoadKeys(o KeyOptions) (Keys, error) {
 
 // Trust is the [Trust] for a log that is being read. No retired key counts.
 func (k *Keys) Trust(note []byte) (Checkpoint, error) {
-	c, err := Trusting(k.Policy, k.options.Options)(note)
+	c, err := TrustPolicy(k.Policy, k.options.Options)(note)
 	if err != nil && k.namedByFile {
 		if shown, bad := checkpoint.Parse(note); bad == nil && !slices.Contains(k.Policy.Origins(), shown.Origin) {
 			err = fmt.Errorf("%w\nNo URL in the key's file gives %.255q, so %w", err, shown.Origin, policy.ErrKeyName)
@@ -105,7 +105,7 @@ func (k *Keys) Trust(note []byte) (Checkpoint, error) {
 func (k *Keys) TrustSaved(note []byte) (Checkpoint, error) {
 	c, err := k.Trust(note)
 	if errors.Is(err, policy.ErrRetired) {
-		return Trusting(k.Policy.Past(), k.options.Options)(note)
+		return TrustPolicy(k.Policy.Past(), k.options.Options)(note)
 	}
 	return c, err
 }
@@ -116,7 +116,7 @@ func (k *Keys) pickLog() error {
 	origins, picked := k.Policy.Origins(), k.originsAtURL
 	_, withoutScheme, _ := strings.Cut(k.url, "://")
 	for _, l := range k.Policy.Logs {
-		if k.url != "" && (l.Origin == withoutScheme || Canonical(l.URL) == k.url) {
+		if k.url != "" && (l.Origin == withoutScheme || CanonicalURL(l.URL) == k.url) {
 			picked = append(picked, l.Origin)
 		}
 	}
@@ -246,10 +246,10 @@ func (k *Keys) addJSON(text []byte) error {
 		return err
 	}
 	for name, logKind := range k.options.Kinds {
-		if logKind.PublishedKeys == nil {
+		if logKind.Keys.Published == nil {
 			continue
 		}
-		keys, err := logKind.PublishedKeys(text)
+		keys, err := logKind.Keys.Published(text)
 		if err == nil && len(keys) > 1 {
 			keys, err = k.choose(keys)
 		}
@@ -332,8 +332,8 @@ func (k *Keys) verifierKey(origin string, key kind.PublishedKey) (string, error)
 		return note.NewEd25519VerifierKey(origin, public)
 	}
 	for _, logKind := range k.options.Kinds {
-		if logKind.VerifierKey != nil {
-			if text, ok := logKind.VerifierKey(origin, public); ok {
+		if logKind.Keys.VerifierKey != nil {
+			if text, ok := logKind.Keys.VerifierKey(origin, public); ok {
 				return text, nil
 			}
 		}

@@ -15,12 +15,6 @@ import (
 // ErrNotReader means that a log wants a reader's token, and got none that it takes.
 var ErrNotReader = errors.New("the log wants a reader's token")
 
-// notReader is a 401 that is an [ErrNotReader].
-type notReader struct{ error }
-
-func (notReader) Is(target error) bool { return target == ErrNotReader }
-func (n notReader) Unwrap() error      { return n.error }
-
 // maxPassLife bounds for how long a pass is used, whatever the log says.
 const maxPassLife = time.Hour
 
@@ -41,13 +35,13 @@ func (s *Source) download(ctx context.Context, path string, buf []byte) (reply, 
 	if s.passURL.Load() == nil {
 		r, err := s.caller.do(ctx, c)
 		switch {
-		case !Unauthorized(err):
+		case !IsUnauthorized(err):
 			return r, err
 		case path == "log.json" && s.writerToken != nil:
 			c.url, c.token = s.URL+"/"+path, s.writerToken
 			return s.caller.do(ctx, c)
 		case s.pass == nil:
-			return r, notReader{err}
+			return r, marked{err, ErrNotReader}
 		}
 	}
 	files, err := s.PrivateFiles(ctx)
@@ -123,8 +117,8 @@ func (s *Source) asReader(ctx context.Context, c call) (reply, error) {
 		c.token = s.readerToken
 	}
 	r, err := s.caller.do(ctx, c)
-	if Unauthorized(err) {
-		err = notReader{err}
+	if IsUnauthorized(err) {
+		err = marked{err, ErrNotReader}
 	}
 	return r, err
 }

@@ -30,7 +30,7 @@ type Proof struct {
 type Prover func(index int64) (tlog.Hash, Proof, error)
 
 // Prover returns a Prover that keeps the tiles which neighbouring proofs share.
-func (l Log) Prover(ctx context.Context, c Checkpoint) Prover {
+func (l TileReader) Prover(ctx context.Context, c Checkpoint) Prover {
 	s := l.Snapshot(ctx, c.Tree)
 	return func(index int64) (tlog.Hash, Proof, error) {
 		if err := checkIndex(c.Tree, index); err != nil {

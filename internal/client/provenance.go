@@ -23,8 +23,8 @@ import (
 // This file asks what a copy or an import must know of its source: whether it is a Kiln
 // log, whether that log still runs, and whether it has entries past its checkpoint.
 
-// KilnFlag is an empty file in the copy of a Kiln log, which says that it is one.
-const KilnFlag = ".kiln-copy/kiln"
+// KilnMarkerPath is an empty file in the copy of a Kiln log, which says that it is one.
+const KilnMarkerPath = ".kiln-copy/kiln"
 
 // TraceOfKiln is for a source with no log.json. Other products have none, but a Kiln log
 // that has lost its own has lost the record of its privacy and its seal. It returns a
@@ -44,7 +44,7 @@ func (s *Source) TraceOfKiln(ctx context.Context) string {
 	if s.URL != "" {
 		return ""
 	}
-	if _, err := s.Fetch(ctx, KilnFlag, nil); err == nil {
+	if _, err := s.Fetch(ctx, KilnMarkerPath, nil); err == nil {
 		return "it was copied from one"
 	}
 	if dir, err := filepath.Abs(s.dir); err == nil && filepath.Base(filepath.Dir(dir)) == path.Clean(store.RestrictedPath("")) {
@@ -67,7 +67,7 @@ func (s *Source) AskedForToken() bool { return s.passURL.Load() != nil }
 // gone, and that is sent no token. A home that is there and won't say is an error.
 func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, error) {
 	if s.URL != "" {
-		w, err := s.WriterWith(about, nil)
+		w, err := s.Writer(about, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +78,7 @@ func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, err
 			return nil, fmt.Errorf("%w; if its write side is gone for good, import from a copy", err)
 		}
 	}
-	if Canonical(about.SubmissionURL) == "" {
+	if CanonicalURL(about.SubmissionURL) == "" {
 		return nil, ctx.Err()
 	}
 	home, err := Open(about.SubmissionURL, func(error) {})
@@ -107,17 +107,17 @@ func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, err
 	return nil, ctx.Err()
 }
 
-// NextCheckpoint is where a copy that is under way keeps the checkpoint that it is
+// NextCheckpointPath is where a copy that is under way keeps the checkpoint that it is
 // working towards.
-const NextCheckpoint = ".kiln-copy/checkpoint"
+const NextCheckpointPath = ".kiln-copy/checkpoint"
 
 // bundlesAlongside is how many full bundles past a tree's last are looked for.
 const bundlesAlongside = 16
 
-// Beyond returns the path of a bundle with entries past a size, or nothing. A log
+// FindBundleBeyond returns the path of a bundle with entries past a size, or nothing. A log
 // can't be listed, so it tries each place where the next round would have begun, and
 // the full bundles that may have been written alongside.
-func (l Log) Beyond(ctx context.Context, size int64) (string, error) {
+func (l TileReader) FindBundleBeyond(ctx context.Context, size int64) (string, error) {
 	last := tiles.Last(tiles.Bundles, size)
 	var paths []string
 	for width := last.Width + 1; width <= tiles.Width; width++ {

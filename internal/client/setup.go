@@ -44,7 +44,7 @@ func (t *Target) Setup(ctx context.Context, w *Writer, current, retired, with []
 	switch {
 	case t.About.Kind == "":
 		return s, fmt.Errorf("%s has no log.json; check that it is the URL of a Kiln log", t.URL)
-	case t.Kind.Setup == nil:
+	case t.Kind.Program == nil:
 		return s, fmt.Errorf("this is a %s log, which needs no files; `kiln add` writes to it, and `kiln keys` prints its keys", t.KindName)
 	}
 	s.Origin, s.URL, s.Keys = t.About.Origin, w.url, slices.Concat(t.About.Keys, t.About.RetiredKeys)
@@ -63,8 +63,8 @@ func (t *Target) Setup(ctx context.Context, w *Writer, current, retired, with []
 		s.With = append(s.With, kind.File{Path: path, Data: text})
 	}
 	s.Token, err = w.tryToken(ctx, t.Kind.AddRoute)
-	if s.VerifyOnly = Unauthorized(err) && w.token == nil; err == nil || s.VerifyOnly {
-		s.Files, err = t.Kind.Setup(s.Setup)
+	if s.VerifyOnly = IsUnauthorized(err) && w.token == nil; err == nil || s.VerifyOnly {
+		s.Files, err = t.Kind.Program.Setup(s.Setup)
 	}
 	return s, err
 }

@@ -20,7 +20,7 @@ import (
 // A Snapshot reads the parts of one tree, each checked up to the root. It fetches
 // nothing until it is asked, and is safe for concurrent use.
 type Snapshot struct {
-	log  Log
+	log  TileReader
 	tree tlog.Tree
 	// ctx is for the files that callers share, so that one who gives up fails no other.
 	ctx context.Context
@@ -30,7 +30,7 @@ type Snapshot struct {
 }
 
 // Snapshot returns a reader of a tree that the caller trusts.
-func (l Log) Snapshot(ctx context.Context, tree tlog.Tree) *Snapshot {
+func (l TileReader) Snapshot(ctx context.Context, tree tlog.Tree) *Snapshot {
 	s := &Snapshot{log: l, tree: tree, ctx: ctx}
 	s.edge = sync.OnceValues(s.readEdge)
 	return s

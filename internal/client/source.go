@@ -2,7 +2,7 @@
 // and writes to Kiln's.
 //
 // A [Source] is where a log's files are, and vouches for nothing. Package policy
-// decides whether a checkpoint is trusted. From that checkpoint's root, a [Log]
+// decides whether a checkpoint is trusted. From that checkpoint's root, a [TileReader]
 // works downwards: the root settles the partial tiles, each tile settles the
 // tiles below it, and a level-0 tile settles its bundle. So whatever doesn't
 // match is the file at fault, and nothing unchecked reaches the caller.
@@ -11,7 +11,7 @@
 // bundles are read. Commands start from one.
 //
 // A [Writer] is the other half. [Writer.Add] gathers its input into batches
-// (batch.go), sends each as one ticket (send.go, ticket.go), and with a [Journal]
+// (add.go), sends each as one ticket (ticket.go), and with a [Journal]
 // carries on after a crash. Both halves share the retries of http.go, and [Token].
 package client
 
@@ -123,9 +123,9 @@ func (s *Source) Fetch(ctx context.Context, path string, buf []byte) ([]byte, er
 	return r.body, nil
 }
 
-// Log returns a reader of the source's tiles, and of bundles in a format.
-func (s *Source) Log(format kind.Format) Log {
-	return Log{Fetch: s.Fetch, Format: format, TryWider: s.URL == ""}
+// TileReader returns a reader of the source's tiles, and of bundles in a format.
+func (s *Source) TileReader(format kind.Format) TileReader {
+	return TileReader{Fetch: s.Fetch, Format: format, TryWider: s.URL == ""}
 }
 
 func readFile(ctx context.Context, name string, limit int, buf []byte) ([]byte, error) {

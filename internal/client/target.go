@@ -41,8 +41,8 @@ type Target struct {
 	kinds map[string]kind.Client
 }
 
-// Canonical returns a log's URL as a [Source] has it, or "" if it isn't one.
-func Canonical(location string) string {
+// CanonicalURL returns a log's URL as a [Source] has it, or "" if it isn't one.
+func CanonicalURL(location string) string {
 	url, _ := parseURL(location)
 	return url
 }
@@ -55,14 +55,14 @@ func (s *Source) Identify(ctx context.Context, kinds map[string]kind.Client, key
 		return nil, err
 	}
 	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], Warn: func(string) {}, kinds: kinds, KindsByKey: map[string]string{}}
-	t.Assume(about.Kind)
+	t.AssumeKind(about.Kind)
 	// A key of a type that only one kind has settles the kind of the log with its name.
 	for name, k := range kinds {
-		owned := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return k.OwnsKey == nil || !k.OwnsKey(key) })
+		owned := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return k.Keys.Owns == nil || !k.Keys.Owns(key) })
 		for _, key := range owned {
 			t.KindsByKey[nameOf(key)] = name
 			if len(owned) == len(keys) {
-				t.Assume(name)
+				t.AssumeKind(name)
 			}
 		}
 	}
@@ -74,9 +74,9 @@ func nameOf(verifierKey string) string {
 	return name
 }
 
-// Assume takes a kind in place of log.json's, and reports whether it is a known one.
+// AssumeKind takes a kind in place of log.json's, and reports whether it is a known one.
 // [Target.Reader] still has the last word.
-func (t *Target) Assume(name string) bool {
+func (t *Target) AssumeKind(name string) bool {
 	k, known := t.kinds[name]
 	if known {
 		t.KindName, t.Kind = name, k
@@ -95,32 +95,32 @@ func (t *Target) Checkpoint(ctx context.Context, trust Trust, expect int64) (Che
 	return c, err
 }
 
-// HashTiles returns a reader for work that opens no bundle, whatever the kind.
-func (t *Target) HashTiles() Log { return t.Log(t.Kind.Format) }
+// HashReader returns a reader for work that opens no bundle, whatever the kind.
+func (t *Target) HashReader() TileReader { return t.TileReader(t.Kind.Format) }
 
 // Reader settles the kind for a checkpoint, and returns the log's reader. No leaf says who
 // and when unless the signers name the kind. A caller that checks no signature goes by
 // log.json, and must show no attribution.
-func (t *Target) Reader(ctx context.Context, c Checkpoint) Log {
+func (t *Target) Reader(ctx context.Context, c Checkpoint) TileReader {
 	settled := c.Kind
 	for _, key := range c.Signers {
 		settled = cmp.Or(t.KindsByKey[nameOf(key)], settled)
 	}
-	t.KindAuthenticated = t.Assume(cmp.Or(settled, t.RequiredKind))
+	t.KindAuthenticated = t.AssumeKind(cmp.Or(settled, t.RequiredKind))
 	if t.KindName == "" && c.Tree.N > 0 {
 		t.findBundles(ctx, c)
 	}
-	if t.KindName != settled && t.HashTiles().Attributes() && len(c.Signers) > 0 {
+	if t.KindName != settled && t.HashReader().HasHeaders() && len(c.Signers) > 0 {
 		t.Warn(fmt.Sprintf("the log's key hasn't signed that its kind is %s, so entries are read as plain bytes, and their times aren't checked", t.KindName))
-		t.Assume(kind.Default)
+		t.AssumeKind(kind.Default)
 	}
-	return t.HashTiles()
+	return t.HashReader()
 }
 
 // ProofReader is [Target.Reader] for proofs, which open a bundle only for a header.
-func (t *Target) ProofReader(ctx context.Context, c Checkpoint) Log {
+func (t *Target) ProofReader(ctx context.Context, c Checkpoint) TileReader {
 	if c.Kind == "" && t.KindName == "" {
-		return t.HashTiles()
+		return t.HashReader()
 	}
 	return t.Reader(ctx, c)
 }
@@ -130,8 +130,8 @@ func (t *Target) findBundles(ctx context.Context, c Checkpoint) {
 	last := tiles.At(tiles.Bundles, (c.Tree.N-1)/tiles.Width, c.Tree.N)
 	// The default goes first, as other kinds may share its folder.
 	for _, name := range slices.Compact(append([]string{kind.Default}, slices.Sorted(maps.Keys(t.kinds))...)) {
-		if _, _, err := t.Log(t.kinds[name].Format).read(ctx, last, nil); err == nil {
-			t.Assume(name)
+		if _, _, err := t.TileReader(t.kinds[name].Format).read(ctx, last, nil); err == nil {
+			t.AssumeKind(name)
 			return
 		}
 	}
@@ -163,10 +163,10 @@ func (t *Target) resembles(leaf kind.Leaf) string {
 	return ""
 }
 
-// NoticingSkippedChecks returns a Visit that warns, once, if a log that is read as plain
+// WarnOfSkippedChecks returns a Visit that warns, once, if a log that is read as plain
 // bytes has an entry that another kind would check further. That is no fault, as such a
 // log may hold anything. Only the user's word silences it, and not the log's.
-func (t *Target) NoticingSkippedChecks(visit Visit) Visit {
+func (t *Target) WarnOfSkippedChecks(visit Visit) Visit {
 	quiet := t.RequiredKind != ""
 	return func(first int64, leaves []kind.Leaf) error {
 		for i := 0; i < len(leaves) && !quiet; i++ {
@@ -179,9 +179,9 @@ func (t *Target) NoticingSkippedChecks(visit Visit) Visit {
 	}
 }
 
-// Statement returns the file of the search index's statement, or nil if the log has no
+// IndexStatement returns the file of the search index's statement, or nil if the log has no
 // index. It checks the file's form, and no signature.
-func (t *Target) Statement(ctx context.Context) ([]byte, error) {
+func (t *Target) IndexStatement(ctx context.Context) ([]byte, error) {
 	file, err := t.Fetch(ctx, search.StatementPath, nil)
 	if err == nil {
 		_, err = search.Parse(file)

@@ -165,7 +165,7 @@ func (t *Target) ProveAdded(ctx context.Context, trust Trust, added []Added) ([]
 	if err != nil {
 		return nil, err
 	}
-	prove, proofs := t.HashTiles().Prover(ctx, c), make([]Proof, len(added))
+	prove, proofs := t.HashReader().Prover(ctx, c), make([]Proof, len(added))
 	for i, e := range added {
 		if proofs[i], err = prove.Entry(e.Index, e.Leaf()); err != nil {
 			return nil, err

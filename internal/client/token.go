@@ -82,8 +82,12 @@ func ReadToken(path, variable string) (string, error) {
 
 // RereadToken returns a token that is sent only once a log asks for one. It starts with
 // a value from [ReadToken], and reads the file again whenever the log refuses it: a
-// platform replaces the file of an OIDC token before that expires.
+// platform replaces the file of an OIDC token before that expires. It is nil if the
+// value is empty.
 func RereadToken(value, path, variable string) *Token {
+	if value == "" {
+		return nil
+	}
 	sent := false
 	return tokenOnDemand(func() (string, error) {
 		if info, err := os.Stat(path); sent && err == nil && info.Mode().IsRegular() {
@@ -157,7 +161,7 @@ func (t *Token) holder(ctx context.Context) string {
 
 // refusedBy reports whether an error is a refusal of the token, or of its absence.
 func (t *Token) refusedBy(err error) bool {
-	return Unauthorized(err) || t != nil && t.isPass && hasStatus(err, http.StatusForbidden)
+	return IsUnauthorized(err) || t != nil && t.isPass && hasStatus(err, http.StatusForbidden)
 }
 
 func (t *Token) attach(r *http.Request, value string) {

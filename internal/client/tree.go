@@ -13,9 +13,9 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// A Log reads one log's tiles and bundles, and checks them against a tree that
+// A TileReader reads one log's tiles and bundles, and checks them against a tree that
 // the caller trusts.
-type Log struct {
+type TileReader struct {
 	Fetch  Fetch
 	Format kind.Format
 	// TryWider has every wider form of a missing partial tile looked for, where a
@@ -43,7 +43,7 @@ func (f *Fault) Error() string {
 
 // read fetches a tile or a bundle, or a wider one if a partial one is gone. It
 // returns the tile that it got.
-func (l Log) read(ctx context.Context, t tiles.Tile, buf []byte) ([]byte, tiles.Tile, error) {
+func (l TileReader) read(ctx context.Context, t tiles.Tile, buf []byte) ([]byte, tiles.Tile, error) {
 	data, got, err := tiles.Find(t, l.TryWider, func(form tiles.Tile) ([]byte, error) { return l.Fetch(ctx, l.path(form), buf) })
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is missing: %w", l.path(t), err)
@@ -51,11 +51,11 @@ func (l Log) read(ctx context.Context, t tiles.Tile, buf []byte) ([]byte, tiles.
 	return data, got, err
 }
 
-func (l Log) path(t tiles.Tile) string { return t.Path(l.Format.Layout().BundleDir) }
+func (l TileReader) path(t tiles.Tile) string { return t.Path(l.Format.Layout().BundleDir) }
 
 // readHashes fetches a hash tile, and checks only its length. It returns the
 // path that it read.
-func (l Log) readHashes(ctx context.Context, t tiles.Tile) ([]byte, string, error) {
+func (l TileReader) readHashes(ctx context.Context, t tiles.Tile) ([]byte, string, error) {
 	data, got, err := l.read(ctx, t, nil)
 	if err != nil {
 		return nil, "", err
@@ -68,24 +68,24 @@ func (l Log) readHashes(ctx context.Context, t tiles.Tile) ([]byte, string, erro
 
 func hashAt(tile []byte, i int) tlog.Hash { return tlog.Hash(tile[i*tlog.HashSize:]) }
 
-// Pruned is the error for a missing file among a log's first entries, which
+// PrunedError is the error for a missing file among a log's first entries, which
 // c2sp.org/tlog-tiles lets it stop serving. A loss looks the same.
-type Pruned struct {
+type PrunedError struct {
 	Err error
 	// First is the first entry that the log still serves.
 	First int64
 }
 
-func (p *Pruned) Error() string {
+func (p *PrunedError) Error() string {
 	return fmt.Sprintf("%v; the log serves its entries from %d on, so it has pruned or lost those before", p.Err, p.First)
 }
 
-func (p *Pruned) Unwrap() error { return p.Err }
+func (p *PrunedError) Unwrap() error { return p.Err }
 
-// explainMissing returns the error of reading from an index on, as a [Pruned] if
+// explainMissing returns the error of reading from an index on, as a [PrunedError] if
 // that explains it. levels are the rows that the reader needs. A log doesn't
 // publish where its pruning ends, so that is found by bisection.
-func (l Log) explainMissing(ctx context.Context, tree tlog.Tree, index int64, err error, levels ...int) error {
+func (l TileReader) explainMissing(ctx context.Context, tree tlog.Tree, index int64, err error, levels ...int) error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -109,7 +109,7 @@ func (l Log) explainMissing(ctx context.Context, tree tlog.Tree, index int64, er
 	n := sort.Search(full, served)
 	partialLost := n == full && tree.N%tiles.Width > 0 && !served(n)
 	if first := int64(n) * tiles.Width; unreachable == nil && !partialLost && index < first {
-		return &Pruned{err, first}
+		return &PrunedError{err, first}
 	}
 	return err
 }

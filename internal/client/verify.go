@@ -53,9 +53,9 @@ func (k *Keys) VerifyFile(file HashedFile, proof Proof, required Requirements) (
 		switch _, _, hasHeader := CutHeader(logKind.Format, proof.Extra); {
 		case hasHeader && c.Kind != name:
 			return c, "", fmt.Errorf("the proof has an entry's header, and the log's key hasn't signed that its kind is %s; a line of the checkpoint was removed, or the header is made up", name)
-		case !hasHeader && c.Kind == name && logKind.MaxHeader > 0:
+		case !hasHeader && c.Kind == name && logKind.Bytes.MaxHeader > 0:
 			return c, "", fmt.Errorf("the proof lacks the entry's header, in its extra line; get a new proof of entry %s, with the log's key", index)
-		case logKind.IsInput != nil && logKind.IsInput(file.content):
+		case logKind.Files != nil && logKind.Files.Is(file.content):
 			// Such a log may have a plain key too, for its witnesses.
 			return c, "", fmt.Errorf("if %s is a %s log, %w\nIf it is not, %w", c.Origin, name, errNotVerbatim(logKind, index), err)
 		}
@@ -103,7 +103,7 @@ func matchEntry(file HashedFile, names []string, inProof []byte, proves func(ent
 // are more than what was submitted, so that no file matches one. index goes in the error.
 func (k *Keys) CheckVerifiable(verifierKeys []string, index string) error {
 	for _, logKind := range k.options.Kinds {
-		if !logKind.Verbatim && logKind.OwnsKey != nil && slices.ContainsFunc(verifierKeys, logKind.OwnsKey) {
+		if logKind.Files != nil && logKind.Keys.Owns != nil && slices.ContainsFunc(verifierKeys, logKind.Keys.Owns) {
 			return errNotVerbatim(logKind, index)
 		}
 	}
@@ -111,7 +111,7 @@ func (k *Keys) CheckVerifiable(verifierKeys []string, index string) error {
 }
 
 func errNotVerbatim(k kind.Client, index string) error {
-	return fmt.Errorf("verify can't check a certificate or its %s, which says nothing against the file: the log's leaf also holds the %s's timestamp. `kiln get LOG %s` prints the verified entry, to compare", k.Input, k.Statement, index)
+	return fmt.Errorf("verify can't check a certificate or its %s, which says nothing against the file: the log's leaf also holds the SCT's timestamp. `kiln get LOG %s` prints the verified entry, to compare", k.Files.Noun, index)
 }
 
 // namesFor returns the names under which a file may have been logged.

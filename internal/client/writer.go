@@ -26,15 +26,10 @@ type Writer struct {
 	token  *Token
 }
 
-// Writer is [Source.WriterWith] for a token that never changes, and may be empty.
-func (s *Source) Writer(about kind.About, token string) (*Writer, error) {
-	return s.WriterWith(about, FixedToken(token))
-}
-
-// WriterWith returns the source's write side. The token may be nil. It is sent to
+// Writer returns the source's write side. The token may be nil. It is sent to
 // no other host than the one that the source was opened with: log.json is not
 // signed, so it doesn't get to say where a secret goes.
-func (s *Source) WriterWith(about kind.About, token *Token) (*Writer, error) {
+func (s *Source) Writer(about kind.About, token *Token) (*Writer, error) {
 	if s.URL == "" {
 		return nil, errors.New("a folder can only be read; give the log's URL")
 	}
@@ -99,9 +94,9 @@ func (e *statusError) fullForToday() bool {
 	return e.status == http.StatusTooManyRequests && strings.Contains(e.detail, "daily_entries")
 }
 
-// FullFor reports whether an error says that the log has reached its daily_entries,
+// DailyLimitWait reports whether an error says that the log has reached its daily_entries,
 // and how long it is until it takes more.
-func FullFor(err error) (time.Duration, bool) {
+func DailyLimitWait(err error) (time.Duration, bool) {
 	var refused *statusError
 	if !errors.As(err, &refused) || !refused.fullForToday() {
 		return 0, false
@@ -128,11 +123,11 @@ func (w *Writer) Get(ctx context.Context, route string) ([]byte, error) {
 	return r.body, err
 }
 
-// Unauthorized reports whether an error is the log's refusal of a token, or of
+// IsUnauthorized reports whether an error is the log's refusal of a token, or of
 // its absence.
-func Unauthorized(err error) bool { return hasStatus(err, http.StatusUnauthorized) }
+func IsUnauthorized(err error) bool { return hasStatus(err, http.StatusUnauthorized) }
 
 func hasStatus(err error, status int) bool {
-	var refused *statusError
-	return errors.As(err, &refused) && refused.status == status
+	refused, ok := errors.AsType[*statusError](err)
+	return ok && refused.status == status
 }

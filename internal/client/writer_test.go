@@ -25,7 +25,7 @@ import (
 func writer(t *testing.T, location, token string) *client.Writer {
 	t.Helper()
 	source, _ := open(t, location)
-	w, err := source.Writer(kind.About{}, token)
+	w, err := source.Writer(kind.About{}, client.FixedToken(token))
 	must.OK(t, err)
 	return w
 }
@@ -183,9 +183,9 @@ func TestATokenGoesToNoOtherHost(t *testing.T) {
 
 	source, _ := open(t, given)
 	about := kind.About{MonitoringURL: given, SubmissionURL: other}
-	_, err = source.Writer(about, "secret")
+	_, err = source.Writer(about, client.FixedToken("secret"))
 	must.Fail(t, err, other)
-	w, err := source.Writer(about, "")
+	w, err := source.Writer(about, nil)
 	must.OK(t, err)
 	if indexes, err := add(t.Context(), w, numbered(1, nil), 1); err != nil || indexes[0] != 7 {
 		t.Errorf("without a token, the read side gave %v, %v", indexes, err)

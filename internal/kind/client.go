@@ -11,51 +11,69 @@ import (
 // A Client is what the command line knows of a kind. It has no settings, and
 // needs only Format and AddRoute.
 type Client struct {
+	// Format and the four fields after it say how such a log is read.
 	Format
 	// Archive takes Format's place for a copy of a log that predates some of its rules.
 	Archive Format
-	// AddRoute is the path that takes one entry.
-	AddRoute string
 	// Metadata names the JSON files that such a log publishes beside log.json.
 	Metadata []string
+	// Checks says what the Format's Check adds to an audit, in a phrase.
+	Checks string
+	// Recognizes reports whether a leaf, read as plain bytes, has this kind's form. Unless
+	// the log's kind is authenticated, such a leaf is undecided for every term.
+	Recognizes func(entry []byte) bool
+
+	// AddRoute is the path that takes one entry. Entries are written as batches of
+	// Bytes, unless one of Files and Program is set.
+	AddRoute string
+	Bytes    ByteWrites
+	Files    *FileWrites
+	Program  *ProgramWrites
+	// Workload, if set, makes up requests. A kind with Files ignores size and batch.
+	Workload func(size, batch int, keys []string) (Workload, error)
+
+	Keys KeyForms
+}
+
+// ByteWrites describes a log that takes batches of bytes.
+type ByteWrites struct {
 	// Verbatim means that the log takes any bytes, and that they are the whole entry.
 	Verbatim bool
 	// MaxHeader is the most that a [Stamper] puts before an entry, which counts
 	// towards a ticket's size.
 	MaxHeader int
-	// Recognizes tells the kind's entries, in a log of plain bundles with no log.json.
-	// KeyFile then names the file of PublishedKeys, which settles that a log is of the kind.
-	Recognizes func(entry []byte) bool
-	KeyFile    string
-	// Checks says what the Format's Check adds to an audit, in a phrase.
-	Checks string
+}
 
-	// AddWith names the program that writes to such a log, if the command line can't,
-	// and Setup makes that program's files. AddRoute must refuse an empty body.
-	AddWith string
-	Setup   func(Setup) ([]SetupFile, error)
+// FileWrites describes a log that takes one file a request, and answers with an [SCT].
+type FileWrites struct {
+	// Noun is what messages call such a file, and Is reports whether a file looks like one.
+	Noun string
+	Is   func(file []byte) bool
+	// Submitter returns what logs a file, and checks the answer with one of keys.
+	Submitter func(w Writer, keys []string) (Submit, error)
+	// TestRoot returns the trust anchor that a log needs to accept the Workload's files.
+	TestRoot func() []byte
+}
 
-	// OwnsKey reports whether only this kind signs with such a verifier key.
-	OwnsKey func(verifierKey string) bool
+// ProgramWrites describes a log that another program writes to. Its AddRoute must
+// refuse an empty body.
+type ProgramWrites struct {
+	// Name is the program's, and Setup makes its files.
+	Name  string
+	Setup func(Setup) ([]SetupFile, error)
+}
+
+// KeyForms describes keys, and files of keys, that are a kind's own. Any field may be nil.
+type KeyForms struct {
+	// Owns reports whether only this kind signs with such a verifier key.
+	Owns func(verifierKey string) bool
 	// SignedAt returns the time in a checkpoint's signature by such a key, if any.
 	SignedAt func(signature []byte) time.Time
-	// PublishedKeys reads the JSON in which such logs publish their keys. It returns
+	// Published reads the JSON in which such logs publish their keys. It returns
 	// none for any other JSON.
-	PublishedKeys func(text []byte) ([]PublishedKey, error)
+	Published func(text []byte) ([]PublishedKey, error)
 	// VerifierKey writes a bare public key as such a log's, if it can be one.
 	VerifierKey func(origin string, public crypto.PublicKey) (string, bool)
-
-	// Submitter is set if the log takes no batches of bytes, but one file a request,
-	// and signs its answer with one of keys. Input and Statement name the two for people.
-	Submitter        func(w Writer, keys []string) (Submit, error)
-	Input, Statement string
-	// IsInput reports whether a file looks like one for the Submitter.
-	IsInput func(file []byte) bool
-
-	// Workload makes up requests. A kind with a Submitter ignores size and batch.
-	Workload func(size, batch int, keys []string) (Workload, error)
-	// TestRoot returns the trust anchor that a log needs to accept them.
-	TestRoot func() []byte
 }
 
 // A PublishedKey is a log's public key, and what was published with it.
@@ -77,15 +95,13 @@ type Writer interface {
 }
 
 // A Submit logs one file, and checks the answer.
-type Submit func(ctx context.Context, file []byte) (Statement, error)
+type Submit func(ctx context.Context, file []byte) (SCT, error)
 
-// A Statement is what a log has signed about an entry.
-type Statement struct {
+// An SCT is a log's signed answer to a submitted file.
+type SCT struct {
 	Assignment
-	Time time.Time
-	// Answer is the log's JSON, and Signer the verifier key that signed it.
+	// Answer is the log's JSON.
 	Answer []byte
-	Signer string
 }
 
 // An Assignment is a log's word that its tree has a leaf at an index.

@@ -91,7 +91,7 @@ func (e *exam) checkSignature(ctx context.Context) Finding {
 		return failed("check that this is the policy that the log's `witnesses:` names", "%v", err)
 	case err != nil:
 		return failed("compare the key with what `kiln keys` prints, and check that nothing but the sequencer writes or alters the checkpoint", "%v", err)
-	case own.Kind != e.about.Kind && (own.Kind != "" || e.reader().Attributes()):
+	case own.Kind != e.about.Kind && (own.Kind != "" || e.reader().HasHeaders()):
 		return failed("check that nothing in front of the log alters its checkpoint or its log.json",
 			"log.json gives the kind %.40q, and the checkpoint isn't signed as that, so clients won't read it as one", e.about.Kind)
 	}
@@ -107,8 +107,8 @@ func (e *exam) checkSignature(ctx context.Context) Finding {
 	return found
 }
 
-func (e *exam) reader() client.Log {
-	return e.Source.Log(e.kind.Format)
+func (e *exam) reader() client.TileReader {
+	return e.Source.TileReader(e.kind.Format)
 }
 
 func (e *exam) checkTiles(ctx context.Context) Finding {
@@ -147,7 +147,7 @@ const (
 )
 
 func (e *exam) askStatus(ctx context.Context) (client.Status, error) {
-	writer, err := e.Source.Writer(e.about, "")
+	writer, err := e.Source.Writer(e.about, nil)
 	if err != nil {
 		return client.Status{}, err
 	}
@@ -213,8 +213,8 @@ func (e *exam) checkFreshness(ctx context.Context) Finding {
 // fresh, and how old that may get.
 func (e *exam) signedAt(v policy.Verified) (at time.Time, limit time.Duration) {
 	for _, key := range v.Signers {
-		if e.kind.SignedAt != nil && e.kind.OwnsKey(key) {
-			return e.kind.SignedAt(checkpoint.SignatureBy(key, e.note)), maxTimestampAge
+		if e.kind.Keys.SignedAt != nil && e.kind.Keys.Owns(key) {
+			return e.kind.Keys.SignedAt(checkpoint.SignatureBy(key, e.note)), maxTimestampAge
 		}
 	}
 	for _, c := range v.Cosigners {
@@ -229,12 +229,12 @@ func (e *exam) checkRoundTrip(ctx context.Context) Finding {
 	switch {
 	case !e.RoundTrip:
 		return skipped("--round-trip adds one entry, for good, and reads it back")
-	case !e.kind.Verbatim:
+	case !e.kind.Bytes.Verbatim:
 		return skipped("this log takes no made-up entry; try `kiln add` with a real one")
 	case e.checkpoint == nil:
 		return skipped(noCheckpoint)
 	}
-	writer, err := e.Source.Writer(e.about, e.Token)
+	writer, err := e.Source.Writer(e.about, client.FixedToken(e.Token))
 	if err != nil {
 		return failed("give the URL of the write side", "%v", err)
 	}
@@ -242,7 +242,7 @@ func (e *exam) checkRoundTrip(ctx context.Context) Finding {
 	start := time.Now()
 	entry := fmt.Appendf(nil, "kiln doctor %s", rand.Text())
 	answer, err := writer.Post(ctx, e.kind.AddRoute, "application/octet-stream", entry)
-	if client.Unauthorized(err) {
+	if client.IsUnauthorized(err) {
 		return failed("put a writer's token in KILN_TOKEN, or give --token-file", "%v", err)
 	} else if errors.Is(err, client.ErrPlainHTTP) {
 		return failed("give the log's https URL", "%v", err)

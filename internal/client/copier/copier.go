@@ -48,7 +48,7 @@ type Result struct {
 type run struct {
 	Job
 	*folder
-	reader client.Log
+	reader client.TileReader
 	// old is the copy's checkpoint, and pending one that a run didn't get to. Either
 	// may be zero. last is the source's.
 	old, pending, last client.Checkpoint
@@ -110,7 +110,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	// These come first, so that no entry is here without the record of its privacy, and
 	// of the signed tree that it is from.
 	if r.Source.About.Origin != "" || r.trace != "" {
-		if err := r.keep(ctx, kind.File{Path: client.KilnFlag}); err != nil {
+		if err := r.keep(ctx, kind.File{Path: client.KilnMarkerPath}); err != nil {
 			return Result{}, err
 		}
 	}
@@ -119,7 +119,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 			return Result{}, err
 		}
 	}
-	if err := r.write(kind.File{Path: client.NextCheckpoint, Data: r.last.Note}, true); err != nil {
+	if err := r.write(kind.File{Path: client.NextCheckpointPath, Data: r.last.Note}, true); err != nil {
 		return Result{}, err
 	}
 	if err := r.copyTree(ctx, from); err != nil {
@@ -130,7 +130,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 			return Result{}, err
 		}
 	}
-	if err := r.publish(client.NextCheckpoint, logstore.Checkpoint); err != nil {
+	if err := r.publish(client.NextCheckpointPath, logstore.Checkpoint); err != nil {
 		return Result{}, err
 	}
 	if err := r.keep(ctx, kind.File{Path: wholeFlag()}); err != nil {
@@ -163,7 +163,7 @@ func (r *run) checkHistory(ctx context.Context) (err error) {
 	if r.old, err = r.readCheckpoint(ctx, logstore.Checkpoint); err != nil {
 		return err
 	}
-	if r.pending, err = r.readCheckpoint(ctx, client.NextCheckpoint); err != nil {
+	if r.pending, err = r.readCheckpoint(ctx, client.NextCheckpointPath); err != nil {
 		return err
 	}
 	if seen := max(r.old.Tree.N, r.pending.Tree.N); r.last.Tree.N < seen {
@@ -201,7 +201,7 @@ func (r *run) readCheckpoint(ctx context.Context, path string) (client.Checkpoin
 	} else if err != nil {
 		return client.Checkpoint{}, err
 	}
-	c, err := r.Trust.Kept(note)
+	c, err := r.Trust.VerifyStored(note)
 	if err != nil {
 		return c, fmt.Errorf("%s can't be used: %w\nIf the log has changed its key, give the old key too. If that is another log's, name another folder", r.path(path), err)
 	}
@@ -244,7 +244,7 @@ func (r *run) checkFinished(ctx context.Context) error {
 	if r.Source.URL != "" {
 		return nil
 	}
-	note, _ := r.Source.Fetch(ctx, client.NextCheckpoint, nil)
+	note, _ := r.Source.Fetch(ctx, client.NextCheckpointPath, nil)
 	if next, err := client.Unsigned(note); err == nil && next.Tree.N > r.last.Tree.N {
 		return fmt.Errorf("the log has signed size %d, and the source is an unfinished copy of only %d; a log that is restored from it would fork", next.Tree.N, r.last.Tree.N)
 	}
@@ -256,7 +256,7 @@ func (r *run) checkFinished(ctx context.Context) error {
 func (r *run) wholeUpTo(ctx context.Context) (int64, error) {
 	_, err := r.read(ctx, wholeFlag())
 	if err == nil && r.old.Tree.N > 0 {
-		_, err = r.files.Log(r.reader.Format).Leaf(ctx, r.old.Tree, r.old.Tree.N-1)
+		_, err = r.files.TileReader(r.reader.Format).Leaf(ctx, r.old.Tree, r.old.Tree.N-1)
 	}
 	if err == nil || ctx.Err() != nil {
 		return r.old.Tree.N, ctx.Err()
@@ -283,7 +283,7 @@ func (r *run) copyTree(ctx context.Context, from int64) error {
 	return err
 }
 
-func (r *run) copyFrom(ctx context.Context, reader client.Log, from int64) error {
+func (r *run) copyFrom(ctx context.Context, reader client.TileReader, from int64) error {
 	tree := r.last.Tree
 	visit, err := reader.InOrderOfTime(ctx, tree, from/tiles.Width*tiles.Width, func(first int64, leaves []kind.Leaf) error {
 		r.Progress(first+int64(len(leaves))-from, tree.N-from)

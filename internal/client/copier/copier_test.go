@@ -49,7 +49,7 @@ func newMirror(t *testing.T, size int64) *mirror {
 
 func (m *mirror) copyFrom(ctx context.Context, location string) error {
 	source := must.Get(must.Get(client.Open(location, func(error) {})).Identify(ctx, clients.All(), nil))
-	trust := client.Trusting(must.Get(policy.ForKeys(m.log.Key)), policy.Options{})
+	trust := client.TrustPolicy(must.Get(policy.ForKeys(m.log.Key)), policy.Options{})
 	_, err := copier.Run(ctx, copier.Job{Source: source, Trust: trust, Dir: m.dir, Progress: func(int64, int64) {}, Warn: func(text string) { m.Error(text) }})
 	return err
 }
@@ -92,7 +92,7 @@ func (m *mirror) wantSound(size int64) {
 		m.Fatalf("the copy has size %d, want %d", c.Tree.N, size)
 	}
 	// A static server cuts no tile from a wider one.
-	must.OK(m, client.Log{Fetch: source.Fetch, Format: clients.All()["bytes"].Format}.Audit(m.Context(), c.Tree, 0, nil))
+	must.OK(m, client.TileReader{Fetch: source.Fetch, Format: clients.All()["bytes"].Format}.Audit(m.Context(), c.Tree, 0, nil))
 }
 
 func TestACopyFollowsALogAcrossEveryEdge(t *testing.T) {

@@ -37,7 +37,7 @@ type folder struct {
 }
 
 // workDir holds the lock, the next checkpoint, and the files that are being written.
-func workDir() string { return path.Dir(client.NextCheckpoint) }
+func workDir() string { return path.Dir(client.NextCheckpointPath) }
 
 // wholeFlag is an empty file, which says that all below the folder's checkpoint was checked.
 func wholeFlag() string { return workDir() + "/whole" }

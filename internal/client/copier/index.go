@@ -30,7 +30,7 @@ type index struct {
 
 // readIndex comes before the checkpoint is read, which is then the later of the two.
 func (r *run) readIndex(ctx context.Context) (x index, err error) {
-	if x.file, err = r.Source.Statement(ctx); x.file != nil {
+	if x.file, err = r.Source.IndexStatement(ctx); x.file != nil {
 		x.Statement, err = search.Open(x.file, r.Keys...)
 	}
 	switch {

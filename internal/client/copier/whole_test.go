@@ -49,7 +49,7 @@ func TestACopyOfACopyThatWasCutShortSaysThatItIsStale(t *testing.T) {
 	var warned string
 	must.Get(copier.Run(t.Context(), copier.Job{
 		Source: must.Get(must.Get(client.Open(m.dir, nil)).Identify(t.Context(), clients.All(), nil)),
-		Trust:  client.Trusting(must.Get(policy.ForKeys(m.log.Key)), policy.Options{}),
+		Trust:  client.TrustPolicy(must.Get(policy.ForKeys(m.log.Key)), policy.Options{}),
 		Dir:    t.TempDir(), Progress: func(int64, int64) {}, Warn: func(text string) { warned += text },
 	}))
 	if !strings.Contains(warned, "size 600") {

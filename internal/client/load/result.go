@@ -83,7 +83,7 @@ func (r *Result) Verify(ctx context.Context, source *client.Source, trust client
 		return Verified{}, fmt.Errorf("the log answered with the index %d, and its checkpoint has only %d entries", last, c.Tree.N)
 	}
 	var v Verified
-	log := client.Log{Fetch: source.Fetch, Format: r.load.Workload.Format}
+	log := client.TileReader{Fetch: source.Fetch, Format: r.load.Workload.Format}
 	err = log.Audit(ctx, c.Tree, first, func(start int64, leaves []kind.Leaf) error {
 		for previous := int64(-1); len(slots) > 0 && slots[0].index < start+int64(len(leaves)); slots = slots[1:] {
 			index := slots[0].index

@@ -133,8 +133,8 @@ func (a Audit) Run(ctx context.Context, target *client.Target) (r Report, err er
 
 // checkOld checks that the log grew from the state's checkpoint, and still serves the
 // entries whose turn it is.
-func (a Audit) checkOld(ctx context.Context, log *query.Log, s *state, r *Report) (err error) {
-	if err := log.Reader.CheckGrowth(ctx, s.checkpoint, log.Checkpoint); errors.As(err, new(*client.Pruned)) {
+func (a Audit) checkOld(ctx context.Context, log *query.Searcher, s *state, r *Report) (err error) {
+	if err := log.Reader.CheckGrowth(ctx, s.checkpoint, log.Checkpoint); errors.As(err, new(*client.PrunedError)) {
 		return fmt.Errorf("%w. So it can't show that it grew from the checkpoint in %s, and %w", err, s.path(), ErrCannotResume)
 	} else if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (a Audit) checkOld(ctx context.Context, log *query.Log, s *state, r *Report
 }
 
 // planIndexes returns an audit for each statement. The published one comes last.
-func (a Audit) planIndexes(ctx context.Context, log *query.Log, r *Report) (audits []*query.Audit, _ error) {
+func (a Audit) planIndexes(ctx context.Context, log *query.Searcher, r *Report) (audits []*query.Audit, _ error) {
 	// The statement that passed last time only saves work, so one that is missing, damaged
 	// or by a retired key is done without. Removing the state starts an audit afresh.
 	var passed *query.Index
@@ -186,7 +186,7 @@ func (a Audit) planIndexes(ctx context.Context, log *query.Log, r *Report) (audi
 
 // checkNew reads the new entries, and builds the statements' segments in the same pass.
 // That pass starts sooner if a segment that is due has old entries too.
-func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.Log, audits []*query.Audit, r *Report) error {
+func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.Searcher, audits []*query.Audit, r *Report) error {
 	tree, start, checked := log.Checkpoint.Tree, r.From, r.ResumedAt
 	for _, audit := range audits {
 		start = min(start, audit.Start)
@@ -214,7 +214,7 @@ func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.L
 	if err != nil {
 		return err
 	}
-	return log.Reader.Audit(ctx, tree, start, target.NoticingSkippedChecks(visit))
+	return log.Reader.Audit(ctx, tree, start, target.WarnOfSkippedChecks(visit))
 }
 
 func (r *Report) addRemarks(index int64, leaf kind.Leaf) {

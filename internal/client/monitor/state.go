@@ -13,7 +13,7 @@ import (
 	"github.com/kiln-log/kiln/internal/client/query"
 )
 
-// ErrCannotResume comes with a [client.Pruned] that hides what a state needs.
+// ErrCannotResume comes with a [client.PrunedError] that hides what a state needs.
 var ErrCannotResume = errors.New("the run can't resume")
 
 const stateVersion = 1
@@ -28,7 +28,7 @@ type state struct {
 	// checkpoint is the newest one that passed, which every later one must extend.
 	checkpoint client.Checkpoint
 	// cursor is an audit's rotation. A tail uses only Next, for the first entry not yet taken.
-	cursor client.Rotation
+	cursor client.RereadCursor
 	// saved is what the file holds.
 	saved []byte
 }
@@ -62,7 +62,7 @@ func (s *state) load(trust client.Trust) (err error) {
 	case !whole || s.cursor.Next < 0 || s.owner == "audit" && s.cursor.Next > s.cursor.End:
 		return fmt.Errorf("the cursor in the first lines of %s is damaged; correct it, or remove the file to start afresh", s.path())
 	}
-	if s.checkpoint, err = trust.Kept(note); err != nil {
+	if s.checkpoint, err = trust.VerifyStored(note); err != nil {
 		return fmt.Errorf("the state in %s can't be used: %w\nIf the log has changed its key, get a new key file from `kiln keys`, which lists the retired ones. To start afresh, remove the file", s.path(), err)
 	}
 	return nil
@@ -87,7 +87,7 @@ func (s *state) path() string {
 // EvidencePrefix starts the names of files of evidence that have no state to lie beside.
 const EvidencePrefix = "kiln-evidence"
 
-// KeepEvidence saves the two signed notes behind a [client.Conflict] or a [query.False],
+// KeepEvidence saves the two signed notes behind a [client.Conflict] or a [query.FalseIndex],
 // and adds their files' names to the error. Each name is the prefix, a size and a hash, so
 // a later run never overwrites other evidence. If the prefix is empty, or saving fails, the
 // error quotes the notes. Any other error is returned as it is.
@@ -99,7 +99,7 @@ func KeepEvidence(prefix string, err error) error {
 		for _, c := range []client.Checkpoint{conflict.Earlier, conflict.Later} {
 			paths, notes = append(paths, name(c.Tree.N, c.Tree.Hash)+".checkpoint"), append(notes, c.Note)
 		}
-	} else if refuted, ok := errors.AsType[*query.False](err); ok {
+	} else if refuted, ok := errors.AsType[*query.FalseIndex](err); ok {
 		base := name(refuted.Index.Tree.N, sha256.Sum256(refuted.Index.File))
 		paths, notes = []string{base + ".statement", base + ".checkpoint"}, [][]byte{refuted.Index.File, refuted.Checkpoint.Note}
 	} else {

@@ -64,12 +64,12 @@ type Tail struct {
 // Run takes entries until the context ends, or as Once says. The evidence of a fork or a
 // rollback is saved beside the state, or else quoted in the error.
 func (t *Tail) Run(ctx context.Context) error {
-	t.state = state{file: t.State, owner: "tail", cursor: client.Rotation{Next: t.From}}
+	t.state = state{file: t.State, owner: "tail", cursor: client.RereadCursor{Next: t.From}}
 	if err := t.state.load(t.Trust); err != nil {
 		return err
 	}
 	err := t.follow(ctx)
-	if t.State != nil && errors.As(err, new(*client.Pruned)) {
+	if t.State != nil && errors.As(err, new(*client.PrunedError)) {
 		return fmt.Errorf("%w. So %w from the cursor in %s", err, ErrCannotResume, t.State.Path)
 	}
 	return KeepEvidence(t.state.path(), err)
@@ -146,7 +146,7 @@ func (t *Tail) poll(ctx context.Context) (err error) {
 	}
 	visit := func(_ int64, leaves []kind.Leaf) error { return t.take(reader.Format, leaves) }
 	err = reader.Audit(ctx, c.Tree, *next, visit)
-	if pruned, ok := errors.AsType[*client.Pruned](err); ok && latest {
+	if pruned, ok := errors.AsType[*client.PrunedError](err); ok && latest {
 		*next = pruned.First
 		err = reader.Audit(ctx, c.Tree, *next, visit)
 	}

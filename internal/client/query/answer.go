@@ -116,7 +116,7 @@ type entry struct {
 func (e entry) neighbour() *Neighbour { return &Neighbour{e.index, time.UnixMilli(e.leaf.Timestamp)} }
 
 func newAnswer(q Question, c client.Checkpoint, format kind.Format) *Answer {
-	return &Answer{Question: q, Checkpoint: c, Size: c.Tree.N, Ordered: client.Log{Format: format}.Attributes(), format: format}
+	return &Answer{Question: q, Checkpoint: c, Size: c.Tree.N, Ordered: client.TileReader{Format: format}.HasHeaders(), format: format}
 }
 
 // index returns the statement that is in use.
@@ -149,7 +149,7 @@ func (a *Answer) judge(e *entry) error {
 		}
 	}
 	if e.marks&markKey != 0 && e.verdict != search.Match && !a.rules.HasKey(e.leaf, search.KeyOf(a.term)) {
-		return &False{a.index(), a.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)}
+		return &FalseIndex{a.index(), a.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)}
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/kiln-log/kiln/internal/client/budget"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -19,7 +20,7 @@ type Audit struct {
 	// before the first entry asked for, or end beyond the checkpoint.
 	Unchecked int64
 
-	log   *Log
+	log   *Searcher
 	rules search.Rules
 	// due are the segments to build. The first built of them are done, and pairs has
 	// those of the next one so far.
@@ -31,14 +32,14 @@ type Audit struct {
 // Audit checks that a statement is of this log, and plans to build its segments from an
 // index on. passed, which may be nil, is a statement that an earlier audit found true:
 // the segments that the two share are not built again.
-func (l *Log) Audit(ctx context.Context, x, passed *Index, from int64) (*Audit, error) {
+func (l *Searcher) Audit(ctx context.Context, x, passed *Index, from int64) (*Audit, error) {
 	rules, err := l.admit(ctx, x)
 	if err != nil {
 		return nil, err
 	}
 	var known []search.Segment
 	if passed != nil {
-		if _, err := l.admit(ctx, passed); errors.As(err, new(*False)) {
+		if _, err := l.admit(ctx, passed); errors.As(err, new(*FalseIndex)) {
 			return nil, err
 		} else if err == nil {
 			known = passed.Cover
@@ -58,7 +59,7 @@ func (l *Log) Audit(ctx context.Context, x, passed *Index, from int64) (*Audit, 
 }
 
 // Add must be given every entry in order, from Start or sooner to the checkpoint's
-// end. If the statement is false, the error is a [False].
+// end. If the statement is false, the error is a [FalseIndex].
 func (a *Audit) Add(index int64, leaf kind.Leaf) error {
 	if a.built == len(a.due) || index < a.due[a.built].Start {
 		return nil
@@ -97,12 +98,12 @@ func (a *Audit) CheckFiles(ctx context.Context) error {
 	return nil
 }
 
-func (l *Log) readSegment(ctx context.Context, s search.Segment) error {
+func (l *Searcher) readSegment(ctx context.Context, s search.Segment) error {
 	pages, err := s.Pages(l.indexFetch(ctx, new([]kind.File)))
 	if err != nil {
 		return err
 	}
-	return inOrder(ctx, slices.Values(pages), func(ctx context.Context, page search.File) ([]byte, error) {
+	return budget.InOrder(ctx, slices.Values(pages), func(ctx context.Context, page search.File) ([]byte, error) {
 		return page.Read(l.indexFetch(ctx, new([]kind.File)))
 	}, func([]byte) error { return nil })
 }

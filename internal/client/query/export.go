@@ -18,7 +18,7 @@ import (
 // Export writes the proof of a question's answer, once a [Verifier] has passed all of it,
 // and returns what its reader will be told. withUnread puts in the entries that the index
 // couldn't read, though they don't match. Without them, each counts as undecided.
-func (l *Log) Export(ctx context.Context, q Question, withUnread bool, out io.Writer) (a *Answer, err error) {
+func (l *Searcher) Export(ctx context.Context, q Question, withUnread bool, out io.Writer) (a *Answer, err error) {
 	err = retryLost(ctx, func() error {
 		return withSpool(func(file *os.File) error {
 			if err := l.export(ctx, q, withUnread, lineWriter{bufio.NewWriterSize(file, 256<<10)}); err != nil {
@@ -40,7 +40,7 @@ func (l *Log) Export(ctx context.Context, q Question, withUnread bool, out io.Wr
 	return a, err
 }
 
-func (l *Log) export(ctx context.Context, q Question, withUnread bool, w lineWriter) error {
+func (l *Searcher) export(ctx context.Context, q Question, withUnread bool, w lineWriter) error {
 	a := newAnswer(q, l.Checkpoint, l.Reader.Format)
 	switch {
 	case q.Timed() && !a.Ordered:
@@ -96,7 +96,7 @@ func (l *Log) export(ctx context.Context, q Question, withUnread bool, w lineWri
 	return cmp.Or(err, w.Flush())
 }
 
-func (l *Log) writePreamble(w lineWriter, a *Answer) error {
+func (l *Searcher) writePreamble(w lineWriter, a *Answer) error {
 	w.line(exportHeader)
 	if a.Term != "" {
 		w.line("term", []byte(a.Term))
@@ -119,7 +119,7 @@ func (l *Log) writePreamble(w lineWriter, a *Answer) error {
 
 // writeEntry checks a leaf again to get the files that it names, so that those of only
 // one entry are in memory at a time.
-func (l *Log) writeEntry(w lineWriter, name string, e entry) error {
+func (l *Searcher) writeEntry(w lineWriter, name string, e entry) error {
 	w.line(name, e.index, e.leaf.Raw, e.proof)
 	if !e.attached {
 		return nil

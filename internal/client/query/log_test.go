@@ -79,10 +79,10 @@ func (l *testLog) index(ends ...int64) search.Statement {
 }
 
 func trusting(key string) client.Trust {
-	return client.Trusting(must.Get(policy.Parse("policy", []byte("log "+key+"\nquorum none\n"))), policy.Options{})
+	return client.TrustPolicy(must.Get(policy.Parse("policy", []byte("log "+key+"\nquorum none\n"))), policy.Options{})
 }
 
-func (l *testLog) open() *query.Log {
+func (l *testLog) open() *query.Searcher {
 	ctx, keys := l.t.Context(), []string{l.Key}
 	target := must.Get(must.Get(client.Open(l.Dir, nil)).Identify(ctx, clients.All(), keys))
 	return must.Get(query.Open(ctx, target, query.Options{Trust: trusting(l.Key), Keys: keys}))

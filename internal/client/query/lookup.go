@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"maps"
 	"slices"
 
@@ -111,7 +110,7 @@ const fewPages = 4
 
 // lookup gives use a choice for each segment in a range, in order. Before each, keep gets
 // the files that show it. They are checked, and come in the order of an export.
-func (l *Log) lookup(ctx context.Context, x *Index, key search.Key, r search.Range, keep func(...kind.File), use func(choice) error) error {
+func (l *Searcher) lookup(ctx context.Context, x *Index, key search.Key, r search.Range, keep func(...kind.File), use func(choice) error) error {
 	type part struct {
 		choice
 		files []kind.File
@@ -148,7 +147,7 @@ func (l *Log) lookup(ctx context.Context, x *Index, key search.Key, r search.Ran
 }
 
 // indexFetch returns a Fetch that adds what it gets to a list.
-func (l *Log) indexFetch(ctx context.Context, got *[]kind.File) search.Fetch {
+func (l *Searcher) indexFetch(ctx context.Context, got *[]kind.File) search.Fetch {
 	return func(path string) ([]byte, error) {
 		data, err := l.target.Fetch(ctx, path, nil)
 		*got = append(*got, kind.File{Path: path, Data: data})
@@ -157,7 +156,7 @@ func (l *Log) indexFetch(ctx context.Context, got *[]kind.File) search.Fetch {
 }
 
 // blame tells a file that the log signed for from one that its server spoiled.
-func (l *Log) blame(x *Index, err error) error {
+func (l *Searcher) blame(x *Index, err error) error {
 	switch {
 	case errors.Is(err, search.ErrMalformed):
 		return l.refute(x, "one of its files is wrong: %v", err)
@@ -171,7 +170,7 @@ func (l *Log) blame(x *Index, err error) error {
 
 // read gives finish the chosen entries, checked, a bundle at a time and in order. work
 // sees each one first, in parallel, and may be nil.
-func (l *Log) read(ctx context.Context, c choice, work func(*entry) error, finish func([]entry) error) error {
+func (l *Searcher) read(ctx context.Context, c choice, work func(*entry) error, finish func([]entry) error) error {
 	return budget.InOrder(ctx, c.bundles, func(ctx context.Context, n int64) ([]entry, error) {
 		leaves, err := l.snapshot.Bundle(ctx, n)
 		check, entries := l.snapshot.Checker(n), c.in(n)
@@ -188,13 +187,8 @@ func (l *Log) read(ctx context.Context, c choice, work func(*entry) error, finis
 	}, finish)
 }
 
-func (l *Log) progress(next int64, r search.Range) {
+func (l *Searcher) progress(next int64, r search.Range) {
 	if l.options.Progress != nil {
 		l.options.Progress(next-r.Start, r.Len())
 	}
-}
-
-// inOrder is [budget.InOrder].
-func inOrder[Job, Result any](ctx context.Context, jobs iter.Seq[Job], work func(context.Context, Job) (Result, error), finish func(Result) error) error {
-	return budget.InOrder(ctx, jobs, work, finish)
 }

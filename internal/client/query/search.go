@@ -17,7 +17,7 @@ import (
 // Search answers a question about the entries from an index on. show gets the matches, or
 // else the undecided entries, each once and in order. With no statement, every entry is
 // read. After an error, the answer gives only the statements that were used.
-func (l *Log) Search(ctx context.Context, q Question, from int64, undecided bool, show Show) (*Answer, error) {
+func (l *Searcher) Search(ctx context.Context, q Question, from int64, undecided bool, show Show) (*Answer, error) {
 	a, shown := newAnswer(q, l.Checkpoint, l.Reader.Format), search.Match
 	a.From = from
 	if undecided {
@@ -104,7 +104,7 @@ func retryLost(ctx context.Context, try, renew func() error) error {
 
 // plan checks an answer's question, and the statement that will answer it. It returns the
 // entries that the question leaves to look at.
-func (l *Log) plan(ctx context.Context, a *Answer) (r search.Range, err error) {
+func (l *Searcher) plan(ctx context.Context, a *Answer) (r search.Range, err error) {
 	if a.Term != "" && l.Index != nil {
 		err = l.useIndex(ctx, a, l.Index)
 	} else if a.Term != "" {
@@ -136,7 +136,7 @@ func (l *Log) plan(ctx context.Context, a *Answer) (r search.Range, err error) {
 	return r, err
 }
 
-func (l *Log) useIndex(ctx context.Context, a *Answer, x *Index) error {
+func (l *Searcher) useIndex(ctx context.Context, a *Answer, x *Index) error {
 	rules, err := l.admit(ctx, x)
 	if err != nil {
 		return err
@@ -147,7 +147,7 @@ func (l *Log) useIndex(ctx context.Context, a *Answer, x *Index) error {
 
 // bisect returns the first index of a range whose time is t or later, and the entries
 // on either side of that cut, where the range has them.
-func (l *Log) bisect(ctx context.Context, r search.Range, t time.Time) (cut int64, before, after *Neighbour, err error) {
+func (l *Searcher) bisect(ctx context.Context, r search.Range, t time.Time) (cut int64, before, after *Neighbour, err error) {
 	for r.Len() > 0 && err == nil {
 		first := (r.Start + r.Len()/2) / tiles.Width * tiles.Width
 		err = l.read(ctx, chooseAll(overlap(r, search.Range{Start: first, End: first + tiles.Width})), nil, func(entries []entry) error {

@@ -69,7 +69,7 @@ func TestAnIndexThatMakesUpAMatchIsFalse(t *testing.T) {
 	l := newLog(t, "bytes", annOrOther, 100)
 	l.entry = func(i int64) []byte { return annOrOther(i + 1) }
 	l.index(100)
-	if r := l.search(ann); !errors.As(r.err, new(*query.False)) || r.shown != nil {
+	if r := l.search(ann); !errors.As(r.err, new(*query.FalseIndex)) || r.shown != nil {
 		t.Errorf("got %v and %v", r.shown, r.err)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"math"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -76,8 +75,6 @@ prints it.`,
 		if a.input.Files = args[1:]; len(args) == 1 {
 			a.input.Files = []string{stdinName}
 		}
-		a.bar = newProgress(cmd.ErrOrStderr(), "entries")
-		defer a.bar.clear()
 		return a.advise(a.run(args[0]))
 	}
 	return cmd
@@ -104,36 +101,37 @@ func (a *adding) run(location string) error {
 	if err := a.connect(location); err != nil {
 		return err
 	}
+	defer a.bar.clear()
 	add, k := a.addBatches, a.log.Kind
 	in.Open = func(name string) (io.ReadCloser, error) { return openInput(a.cmd, name) }
 	in.MaxFile, in.Growing = tiles.MaxEntry, a.state != ""
 	switch {
-	case k.AddWith != "":
-		return fmt.Errorf("this is a %s log, which takes its entries from %s; `kiln setup` writes the files for that", a.log.KindName, k.AddWith)
-	case k.Submitter != nil && (in.Lines || a.digest || a.proof || a.state != ""):
-		return usagef("this is a %s log, which takes a %s in each FILE; leave out --lines, --digest, --proof and --state", a.log.KindName, k.Input)
-	case k.Submitter != nil:
+	case k.Program != nil:
+		return fmt.Errorf("this is a %s log, which takes its entries from %s; `kiln setup` writes the files for that", a.log.KindName, k.Program.Name)
+	case k.Files != nil && (in.Lines || a.digest || a.proof || a.state != ""):
+		return usagef("this is a %s log, which takes a %s in each FILE; leave out --lines, --digest, --proof and --state", a.log.KindName, k.Files.Noun)
+	case k.Files != nil:
 		add, in.MaxFile = a.submitFiles, 1<<20
 	case a.settings.given() && !a.proof && !a.asJob:
 		return usagef("--key and --policy check the proofs that --proof saves; add --proof, or leave them out")
 	case a.digest:
 		in.Digest = func(name string) ([]byte, error) {
 			f, err := hashFile(a.cmd, name)
-			return f.entry(true), err
+			return f.Entry(true), err
 		}
 	}
 	if err := in.Check(); err != nil {
 		return err
 	}
 	if slices.Contains(in.Files, stdinName) && isTerminal(a.cmd.InOrStdin()) {
-		a.tell("Reading from the terminal. Ctrl-D ends the input.")
+		a.bar.tell("Reading from the terminal. Ctrl-D ends the input.")
 	}
 	return add()
 }
 
 // advise adds to an error what to do about it.
 func (a *adding) advise(err error) error {
-	wait, full := client.FullFor(err)
+	wait, full := client.DailyLimitWait(err)
 	bad := errors.As(err, new(client.BadEntry))
 	switch {
 	case full && a.state != "":
@@ -144,8 +142,8 @@ func (a *adding) advise(err error) error {
 		return fmt.Errorf("%w\nOnce `kiln status` shows that the log has caught up, look with `kiln tail --from`. Then run this again with --in-doubt skip if they are there, or --in-doubt resend if they aren't or the log has dedup", err)
 	case bad && a.input.Lines:
 		return fmt.Errorf("%w; correct the line, or leave such lines out with --skip-bad", err)
-	case bad && a.log.Kind.Submitter != nil:
-		return fmt.Errorf("%w; check that it is a %s", err, a.log.Kind.Input)
+	case bad && a.log.Kind.Files != nil:
+		return fmt.Errorf("%w; check that it is a %s", err, a.log.Kind.Files.Noun)
 	case bad:
 		return fmt.Errorf("%w; use --digest for its SHA-256, or --lines to add each of its lines", err)
 	}
@@ -157,14 +155,14 @@ func (a *adding) addBatches() (err error) {
 	ctx, private := a.cmd.Context(), a.log.About.Private
 	// A wrong key must show before anything is logged for good.
 	if a.settings.given() && private {
-		err = a.log.CheckListed(a.settings.verifierKeys())
+		err = a.log.CheckListed(a.settings.keys.Current)
 	} else if a.settings.given() {
-		_, err = a.log.Checkpoint(ctx, a.trust, 0)
+		_, err = a.log.Checkpoint(ctx, a.settings.trust, 0)
 	}
 	if err != nil {
 		return err
 	}
-	a.options.MaxHeader, a.options.Proofs, a.options.Report = a.log.Kind.MaxHeader, a.proof && private, a.report
+	a.options.MaxHeader, a.options.Proofs, a.options.Report = a.log.Kind.Bytes.MaxHeader, a.proof && private, a.report
 	if a.state != "" {
 		file, err := openStateFile(a.state)
 		if err != nil {
@@ -187,7 +185,7 @@ func (a *adding) addBatches() (err error) {
 
 func (a *adding) report(added []client.Added, skipped []client.Entry) error {
 	for _, e := range skipped {
-		a.tell("Skipped: %v.", e.Bad)
+		a.bar.tell("Skipped: %v.", e.Bad)
 	}
 	if isTerminal(a.cmd.OutOrStdout()) {
 		a.bar.clear()
@@ -223,7 +221,7 @@ func (a *adding) saveProofs(added []client.Added) error {
 	if a.log.About.Private {
 		mode = 0o600
 	}
-	proofs, err := a.log.ProveAdded(a.cmd.Context(), a.trust, added)
+	proofs, err := a.log.ProveAdded(a.cmd.Context(), a.settings.trust, added)
 	for i, e := range added {
 		if err == nil {
 			if a.digest {
@@ -260,20 +258,20 @@ func (a *adding) summarise(t client.Tally, err error) {
 		remarks += " " + t.Unended + " was not added: it has no line end, so it may be half written. End it, and run this again."
 	}
 	if remarks != "" || err != nil && t.New > 0 {
-		a.tell("Added %s%s", count(t.New, "entry.", "entries."), remarks)
+		a.bar.tell("Added %s%s", count(t.New, "entry.", "entries."), remarks)
 	} else if err == nil && t.New == 0 {
-		a.tell("Added nothing: the input is empty.")
+		a.bar.tell("Added nothing: the input is empty.")
 	}
 }
 
 // submitFiles adds to a log that takes one file a request, and signs its answer.
 func (a *adding) submitFiles() error {
-	k, keys, out := a.log.Kind, a.settings.verifierKeys(), a.cmd.OutOrStdout()
+	k, keys, out := a.log.Kind, a.settings.keys.Current, a.cmd.OutOrStdout()
 	if !a.settings.given() {
 		keys = a.log.About.Keys
-		a.tell("warning: each %s is checked with a key that the log itself gave; --key pins it", k.Statement)
+		a.bar.tell("warning: each SCT is checked with a key that the log itself gave; --key pins it")
 	}
-	submit, err := k.Submitter(a.writer, keys)
+	submit, err := k.Files.Submitter(a.writer, keys)
 	if err != nil {
 		return err
 	}
@@ -284,7 +282,7 @@ func (a *adding) submitFiles() error {
 		s, err := submit(a.cmd.Context(), e.Data)
 		if err == nil && *a.asJSON {
 			report := addReport{Index: s.Index, LeafHash: fmt.Sprintf("%x", s.LeafHash[:]), File: e.Name}
-			err = printJSON(out, joinedObjects{report, map[string]json.RawMessage{strings.ToLower(k.Statement): s.Answer}})
+			err = printJSON(out, joinedObjects{report, map[string]json.RawMessage{"sct": s.Answer}})
 		} else if err == nil {
 			_, err = fmt.Fprintln(out, s.Index)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,9 +23,9 @@ func newAuditCommand() *cobra.Command {
 		Use:   "audit LOG_URL_OR_DIR",
 		Short: "Check every entry and tile of a log",
 		Long: `Check the checkpoint's signatures, every tile against its root, and every entry
-against its tile. The first bad entry or tile is named. The partial tiles of earlier
-checkpoints aren't read. A pruned log fails, as pruning looks like loss, and the
-error gives the --from that it needs.
+against its tile. The first bad entry or tile is named, or all the partial tiles
+if any of them may be the bad one. Those of earlier checkpoints aren't read. A pruned
+log fails, as pruning looks like loss, and the error gives the --from that it needs.
 
 An events log's times must never go back. A rekor log's signatures are checked, and
 a CT log's precertificates and issuers. An entry that is only odd passes with a
@@ -51,18 +52,16 @@ FILE.<size>-<root>.checkpoint.`,
 	flags.String("statement", "", "also check the statement that search saved in `FILE`")
 	flags.String("export", "", "also check the statement of the export in `FILE`")
 	flags.BoolVar(&audit.Options.SkipIndex, "no-index", false, "leave the published search index unchecked")
-	archiveFlag(cmd)
+	kindFlags(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if audit.From, err = parseIndex("--from", *fromText); err != nil {
+		audit.From, err = parseIndex("--from", *fromText)
+		if err := cmp.Or(err, settings.require()); err != nil {
 			return err
 		}
-		if audit.Options.Trust, err = settings.require(); err != nil {
-			return err
-		}
-		audit.Options.Keys = settings.verifierKeys()
+		audit.Options.Trust, audit.Options.Keys = settings.trust, settings.keys.Current
 		// A retired key may have signed a statement that the user has, but not the published one.
-		if audit.Statements, err = readStatements(cmd, slices.Concat(audit.Options.Keys, settings.retiredKeys())); err != nil {
+		if audit.Statements, err = readStatements(cmd, slices.Concat(audit.Options.Keys, settings.keys.Retired)); err != nil {
 			return err
 		}
 		if *state != "" {
@@ -148,9 +147,7 @@ func printAudit(w io.Writer, r monitor.Report, checks string) {
 	if !r.KindAuthenticated {
 		printField(w, "kind", r.Kind+" (not authenticated)")
 	}
-	if checks != "" {
-		printField(w, "checked", checks)
-	}
+	printField(w, "checked", checks)
 	if r.Remarked > 0 {
 		printField(w, "remarks", "on "+count(r.Remarked, "entry", "entries"))
 	}
@@ -184,7 +181,7 @@ func describeCoverage(c client.Coverage, from int64) string {
 
 // advisePruned names the flag that reads past pruned entries.
 func advisePruned(err error) error {
-	pruned, ok := errors.AsType[*client.Pruned](err)
+	pruned, ok := errors.AsType[*client.PrunedError](err)
 	switch {
 	case !ok:
 		return err

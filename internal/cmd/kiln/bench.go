@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -60,17 +61,12 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		if err := takes(1, "LOG_URL")(cmd, args); err != nil {
 			return usageError{err}
 		}
-		if err := checkBenchFlags(plan, *size, *batch); err != nil {
+		var err error
+		plan.Token, err = token()
+		if err := cmp.Or(checkBenchFlags(plan, *size, *batch), settings.load(), err); err != nil {
 			return err
 		}
-		trust, err := settings.load()
-		if err != nil {
-			return err
-		}
-		if plan.Token, err = token(); err != nil {
-			return err
-		}
-		log, err := openLog(cmd, args[0], settings.verifierKeys(), newProgress(cmd.ErrOrStderr(), "entries"))
+		log, err := openLog(cmd, args[0], settings.keys.Current, newProgress(cmd.ErrOrStderr(), "entries"))
 		if err != nil {
 			return err
 		}
@@ -79,16 +75,16 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 			return usagef("a folder can only be read; give the log's URL")
 		}
 		// A wrong URL or key should show before the load, not after it.
-		if _, err := log.Checkpoint(ctx, trust, 0); err != nil {
+		if _, err := log.Checkpoint(ctx, settings.trust, 0); err != nil {
 			return err
 		}
 		shaped := flags.Changed("size") || flags.Changed("batch")
 		if log.Kind.Workload == nil {
 			return fmt.Errorf("a %s log takes no made-up entries, so it can't be measured this way", log.KindName)
-		} else if shaped && log.Kind.Submitter != nil {
-			return usagef("a %s log takes one %s a request, so --size and --batch don't apply", log.KindName, log.Kind.Input)
+		} else if shaped && log.Kind.Files != nil {
+			return usagef("a %s log takes one %s a request, so --size and --batch don't apply", log.KindName, log.Kind.Files.Noun)
 		}
-		if plan.Workload, err = log.Kind.Workload(*size, *batch, append(settings.verifierKeys(), log.About.Keys...)); err != nil {
+		if plan.Workload, err = log.Kind.Workload(*size, *batch, append(settings.keys.Current, log.About.Keys...)); err != nil {
 			return err
 		}
 
@@ -97,7 +93,7 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		if err != nil {
 			return err
 		}
-		verified, err := result.Verify(ctx, log.Source, trust)
+		verified, err := result.Verify(ctx, log.Source, settings.trust)
 		if err != nil {
 			printBenchErrors(cmd.ErrOrStderr(), result.Errors)
 			return fmt.Errorf("verifying the answers: %w", err)
@@ -110,8 +106,8 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 func printTestRoots(w io.Writer) error {
 	var roots []byte
 	for _, k := range clients.All() {
-		if k.TestRoot != nil {
-			roots = append(roots, k.TestRoot()...)
+		if k.Files != nil {
+			roots = append(roots, k.Files.TestRoot()...)
 		}
 	}
 	_, err := w.Write(roots)

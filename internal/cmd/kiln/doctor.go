@@ -47,10 +47,10 @@ fails. A warning doesn't change it.`,
 		case len(urls) == 0 && (*roundTrip || trust.given()):
 			return usagef("--round-trip, --key and --policy are for one log; give its LOG_URL")
 		}
-		if _, err := trust.load(); err != nil {
+		if err := trust.load(); err != nil {
 			return err
 		}
-		log := doctor.Log{Kinds: clients.All(), Policy: trust.policy, PolicyOptions: trust.options, RoundTrip: *roundTrip, Now: time.Now}
+		log := doctor.Log{Kinds: clients.All(), Policy: trust.keys.Policy, PolicyOptions: trust.from.Options, RoundTrip: *roundTrip, Now: time.Now}
 		if *roundTrip {
 			if log.Token, err = token(); err != nil {
 				return err
@@ -78,16 +78,11 @@ fails. A warning doesn't change it.`,
 		}
 		for _, url := range urls {
 			// A request that keeps failing ends as a finding, so it needs no warning.
-			if log.Source, err = client.Open(url, func(error) {}); err != nil {
-				return usageError{err}
-			} else if log.Source.URL == "" {
-				return usagef("the doctor checks a log through its URL; for a folder, use --data or `kiln audit`")
-			}
-			reader, err := readerToken(cmd, log.Source)
-			if err != nil {
+			if client.CanonicalURL(url) == "" {
+				return usagef("the doctor checks a log through its URL, such as https://example.com/logs/demo, with no user, password or query; for a folder, use --data or `kiln audit`")
+			} else if log.Source, err = openSource(cmd, url, nil, nil); err != nil {
 				return err
 			}
-			log.Source.UseTokens(reader, nil)
 			report.CheckLog(ctx, log)
 		}
 

@@ -86,7 +86,7 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 		if *path == "" {
 			return verifyFile(cmd, args)
 		}
-		if _, err := settings.require(); err != nil {
+		if err := settings.require(); err != nil {
 			return err
 		}
 		input, err := openInput(cmd, *path)
@@ -94,8 +94,8 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 			return err
 		}
 		defer input.Close()
-		verifier := query.Verifier{Trust: settings.trustSaved, Keys: settings.verifierKeys(), RetiredKeys: settings.retiredKeys(), Kinds: clients.All()}
-		a, err := verifier.Verify(cmd.Context(), input, question.Question, showPast(new(progress), cmd, *asJSON))
+		verifier := query.Verifier{Trust: advising(settings.keys.TrustSaved), Keys: settings.keys.Current, RetiredKeys: settings.keys.Retired, Kinds: clients.All()}
+		a, err := verifier.Verify(cmd.Context(), input, question.Question, showPast(newProgress(cmd.ErrOrStderr(), "entries"), cmd, *asJSON))
 		if err != nil {
 			return err
 		}

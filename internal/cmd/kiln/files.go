@@ -2,13 +2,11 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 )
@@ -38,27 +36,6 @@ func openInput(cmd *cobra.Command, name string) (io.ReadCloser, error) {
 		w.CloseWithError(err)
 	}()
 	return r, nil
-}
-
-// saveFile writes or replaces a file that holds no secret, whole or not at all.
-func saveFile(path string, data []byte) error { return saveFileAs(path, data, 0o644) }
-
-// saveFileAs is saveFile with a mode. The umask narrows that, and so does the mode of a
-// file that is replaced.
-func saveFileAs(path string, data []byte, mode fs.FileMode) error {
-	if old, err := os.Stat(path); err == nil {
-		mode &= old.Mode().Perm() | 0o600
-	}
-	f, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".kiln-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return fmt.Errorf("can't write %s: %w", path, errors.Unwrap(err)) // Without the temporary name.
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
 }
 
 // createFile writes a file that must not exist yet.

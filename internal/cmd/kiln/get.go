@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -22,23 +23,19 @@ to stderr.`,
 		Args: takes(2, "LOG_URL_OR_DIR", "INDEX"),
 	}
 	settings, asJSON := trustFlags(cmd), jsonFlag(cmd)
-	archiveFlag(cmd)
+	kindFlags(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
 		index, err := parseIndex("INDEX", args[1])
+		if err := cmp.Or(err, settings.require()); err != nil {
+			return err
+		}
+		log, err := openTrusted(cmd, args[0], settings, newProgress(cmd.ErrOrStderr(), "entries"))
 		if err != nil {
 			return err
 		}
-		trust, err := settings.require()
-		if err != nil {
-			return err
-		}
-		log, err := openTrusted(cmd, args[0], settings, new(progress))
-		if err != nil {
-			return err
-		}
-		c, err := log.Checkpoint(ctx, trust, index+1)
+		c, err := log.Checkpoint(ctx, settings.trust, index+1)
 		if err != nil {
 			return err
 		}
@@ -53,11 +50,11 @@ to stderr.`,
 		}
 		switch {
 		case *asJSON:
-			err = printJSON(out, append(reportEntry(reader.Format, index, leaf), reportCheckpoint(c)))
+			err = printJSON(out, append(reportEntry(reader.Format, index, leaf, false), reportCheckpoint(c)))
 		case isTerminal(out):
 			_, err = fmt.Fprintln(out, escapeLines(strings.TrimSuffix(reader.Format.Describe(leaf), "\n")))
 		default:
-			if !log.Kind.Verbatim {
+			if !log.Kind.Bytes.Verbatim {
 				fmt.Fprintln(cmd.ErrOrStderr(), escape(reader.Format.Describe(leaf)))
 			}
 			_, err = out.Write(leaf.Entry)

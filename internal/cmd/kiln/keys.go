@@ -112,7 +112,7 @@ func reportKeys(cmd *cobra.Command, h *home.Home, configPath string, names []str
 }
 
 func keysAtURL(cmd *cobra.Command, url string) (kind.About, error) {
-	log, err := openLog(cmd, url, nil, new(progress))
+	log, err := openLog(cmd, url, nil, newProgress(cmd.ErrOrStderr(), "entries"))
 	if err != nil {
 		return kind.About{}, err
 	}
@@ -194,6 +194,3 @@ func exportKeys(cmd *cobra.Command, h *home.Home, configPath, name, first string
 	fmt.Fprintln(out, "# For the log in its new home. A stack takes each file's content as a `secret`.\n    imported: true\n    keys:")
 	return printLines(out, lines)
 }
-
-// withKeyExport is the identity.
-func withKeyExport(cmd *cobra.Command) *cobra.Command { return cmd }

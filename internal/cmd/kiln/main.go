@@ -1,7 +1,7 @@
 // Kiln is the command line of the Kiln transparency log: it runs logs on one
 // machine, writes to them, and reads, proves and audits any tlog-tiles log.
 //
-// Each command has a file of its own. Results go to stdout, and progress and
+// Each file has a command or a few. Results go to stdout, and progress and
 // errors to stderr. The exit status is 0 on success, 1 when a check or a request
 // fails, 2 for wrong usage, and 3 for an answer that is verified and may be short.
 package main
@@ -13,6 +13,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -47,7 +49,7 @@ func newRootCommand() *cobra.Command {
 	}
 	group("Use a log:", newAddCommand(), newGetCommand(), newProveCommand(), newVerifyCommand(), newAuditCommand(),
 		newTailCommand(), newSearchCommand(), newExportCommand(), newStatusCommand(), newSetupCommand())
-	group("Run a log:", newInitCommand(), newCheckCommand(), newTokenCommand(), newServeCommand(), withKeyExport(newKeysCommand()),
+	group("Run a log:", newInitCommand(), newCheckCommand(), newTokenCommand(), newServeCommand(), newKeysCommand(),
 		newDoctorCommand(), newBenchCommand(), newRecoverCommand())
 	group("Move a log:", newCopyCommand(), newSealCommand(), newImportCommand(), newAdoptCommand())
 	root.AddCommand(newVersionCommand())
@@ -130,4 +132,31 @@ func configFlag(cmd *cobra.Command) *string {
 	path := cmd.Flags().String("config", "logs.yaml", "the config `FILE`")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml") // It fails only for a flag that doesn't exist.
 	return path
+}
+
+// version is set by the linker.
+var version string
+
+// currentVersion falls back on what the go command recorded.
+func currentVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func newVersionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print Kiln's version", Example: "  kiln version", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), map[string]string{"version": currentVersion(), "go": runtime.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH})
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "kiln %s (%s, %s/%s)\n", currentVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return err
+	}
+	return cmd
 }

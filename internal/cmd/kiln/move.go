@@ -225,23 +225,22 @@ server is stopped.`,
 		Args: takes(2, "LOG_URL_OR_DIR", "DIR"),
 	}
 	settings, asJSON := trustFlags(cmd), jsonFlag(cmd)
-	archiveFlag(cmd)
+	kindFlags(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		trust, err := settings.require()
-		if err != nil {
+		if err := settings.require(); err != nil {
 			return err
 		}
 		if strings.Contains(args[1], "://") {
 			return usagef("the copy goes into a folder, and DIR is a URL; give the log first, and then the folder")
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		log, err := openLog(cmd, args[0], settings.verifierKeys(), bar)
+		log, err := openLog(cmd, args[0], settings.keys.Current, bar)
 		if err != nil {
 			return err
 		}
 		r, err := copier.Run(cmd.Context(), copier.Job{
-			Source: log, Trust: trust, Keys: settings.verifierKeys(),
+			Source: log, Trust: settings.trust, Keys: settings.keys.Current,
 			Dir: args[1], Reserve: home.ReserveForCopy, Progress: bar.set, Warn: log.Warn,
 		})
 		bar.clear()

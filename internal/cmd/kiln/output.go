@@ -90,6 +90,9 @@ func commas(n int64) string {
 	return fmt.Sprintf("%s,%03d", commas(n/1000), n%1000)
 }
 
+// printField prints a named value on a line of its own, unless the value is empty.
 func printField(w io.Writer, name string, value any) {
-	fmt.Fprintf(w, "  %-10s %s\n", name, escape(fmt.Sprint(value)))
+	if text := fmt.Sprint(value); text != "" {
+		fmt.Fprintf(w, "  %-10s %s\n", name, escape(text))
+	}
 }

@@ -42,7 +42,7 @@ func (p printer) print(format kind.Format, first int64, leaves []kind.Leaf, unde
 		if !p.asJSON {
 			who := reportAttribution(format, leaf.Header).columns()
 			fmt.Fprintf(p.out, "%d%s\t%s%s\n", index, mark, who, escapeBut(strings.TrimSuffix(format.Describe(leaf), "\n"), p.kept))
-		} else if err := printJSON(p.out, reportTaken(format, index, leaf, undecided)); err != nil {
+		} else if err := printJSON(p.out, reportEntry(format, index, leaf, undecided)); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,7 @@ const (
 // A progress is a one-line bar on a terminal. Anywhere else it prints nothing.
 // It is safe for concurrent use.
 type progress struct {
+	stderr   io.Writer
 	terminal *os.File // nil in a pipe
 	unit     string
 	start    time.Time
@@ -33,7 +34,7 @@ type progress struct {
 // newProgress returns a bar that counts a unit, such as "entries". Call clear
 // before printing anything else, and at the end.
 func newProgress(stderr io.Writer, unit string) *progress {
-	p := &progress{unit: unit, start: time.Now()}
+	p := &progress{stderr: stderr, unit: unit, start: time.Now()}
 	if isTerminal(stderr) {
 		p.terminal = stderr.(*os.File)
 	}
@@ -82,3 +83,11 @@ func (p *progress) clear() {
 		p.columns = 0
 	}
 }
+
+// tell prints a line on stderr, past the bar.
+func (p *progress) tell(format string, args ...any) {
+	p.clear()
+	fmt.Fprintln(p.stderr, escape(fmt.Sprintf(format, args...)))
+}
+
+func (p *progress) stillTrying(err error) { p.tell("kiln: still trying: %v", err) }

@@ -32,8 +32,8 @@ A CT log needs --index.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, byIndex := cmd.Context(), cmd.Flags().Changed("index")
 		var index int64
-		var file hashedFile
-		trust, err := settings.load()
+		var file client.HashedFile
+		err := settings.load()
 		switch {
 		case byIndex == (len(args) == 2):
 			return usagef("give either FILE or --index")
@@ -50,7 +50,7 @@ A CT log needs --index.`,
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries searched")
 		defer bar.clear()
-		log, err := openLog(cmd, args[0], settings.verifierKeys(), bar)
+		log, err := openLog(cmd, args[0], settings.keys.Current, bar)
 		if err != nil {
 			return err
 		}
@@ -58,8 +58,8 @@ A CT log needs --index.`,
 		var c client.Checkpoint
 		var proof client.Proof
 		if !byIndex {
-			c, proof, err = log.ProveFile(ctx, trust, file.HashedFile, *digest, bar.set)
-		} else if c, err = log.Checkpoint(ctx, trust, index+1); err == nil {
+			c, proof, err = log.ProveFile(ctx, settings.trust, file, *digest, bar.set)
+		} else if c, err = log.Checkpoint(ctx, settings.trust, index+1); err == nil {
 			proof, err = log.ProofReader(ctx, c).ProveIndex(ctx, c, index)
 		}
 		bar.clear()

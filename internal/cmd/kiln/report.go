@@ -23,24 +23,17 @@ type entryReport struct {
 	Timestamp int64    `json:"timestamp,omitempty"`
 	Remarks   []string `json:"remarks,omitempty"`
 	attributionReport
+	// Undecided means that a search couldn't tell whether it matches.
+	Undecided bool `json:"undecided,omitempty"`
 }
 
 // reportEntry returns an [entryReport], and beside it the kind's own fields.
-func reportEntry(format kind.Format, index int64, leaf kind.Leaf) joinedObjects {
-	report := joinedObjects{entryReport{index, fmt.Sprintf("%x", leaf.Hash[:]), leaf.Entry, format.Describe(leaf), leaf.Timestamp, leaf.Remarks, reportAttribution(format, leaf.Header)}}
+func reportEntry(format kind.Format, index int64, leaf kind.Leaf, undecided bool) joinedObjects {
+	report := joinedObjects{entryReport{index, fmt.Sprintf("%x", leaf.Hash[:]), leaf.Entry, format.Describe(leaf), leaf.Timestamp, leaf.Remarks, reportAttribution(format, leaf.Header), undecided}}
 	if detailer, ok := format.(kind.Detailer); ok {
 		if fields := detailer.Fields(leaf); len(fields) > 0 {
 			report = append(report, fields)
 		}
-	}
-	return report
-}
-
-// reportTaken is reportEntry for a search's match, or for an entry that the search couldn't decide.
-func reportTaken(format kind.Format, index int64, leaf kind.Leaf, undecided bool) joinedObjects {
-	report := reportEntry(format, index, leaf)
-	if undecided {
-		report = append(report, map[string]bool{"undecided": true})
 	}
 	return report
 }
@@ -81,11 +74,9 @@ func proofAttribution(c client.Checkpoint, proof client.Proof) attributionReport
 }
 
 func (r attributionReport) print(w io.Writer) {
-	for _, field := range [][2]string{{"time", r.Time}, {"writer", r.Writer}, {"identity", r.Identity}} {
-		if field[1] != "" {
-			printField(w, field[0], field[1])
-		}
-	}
+	printField(w, "time", r.Time)
+	printField(w, "writer", r.Writer)
+	printField(w, "identity", r.Identity)
 }
 
 // columns returns the three values, each before a tab, which none of them holds.

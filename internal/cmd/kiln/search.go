@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/monitor"
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/search"
@@ -35,7 +36,7 @@ not complete.`,
 	fromText := flags.String("from", "0", "search only the entries from index `N` on, as for a pruned log")
 	undecided := flags.Bool("undecided", false, "print the entries that can't be read for the term, in place of the matches")
 	saveTo := flags.String("save-statement", "", "keep the index's statement in `FILE`, for audit's --statement")
-	archiveFlag(cmd)
+	kindFlags(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		stderr := cmd.ErrOrStderr()
@@ -77,11 +78,11 @@ not complete.`,
 }
 
 // openQueries opens a log's checkpoint and its index.
-func openQueries(cmd *cobra.Command, location string, settings *trustSettings, o query.Options, bar *progress) (_ *query.Log, err error) {
-	if o.Trust, err = settings.require(); err != nil {
+func openQueries(cmd *cobra.Command, location string, settings *trustSettings, o query.Options, bar *progress) (*query.Searcher, error) {
+	if err := settings.require(); err != nil {
 		return nil, err
 	}
-	o.Keys, o.Progress = settings.verifierKeys(), bar.set
+	o.Trust, o.Keys, o.Progress = settings.trust, settings.keys.Current, bar.set
 	target, err := openTrusted(cmd, location, settings, bar)
 	if err != nil {
 		return nil, err
@@ -103,7 +104,7 @@ func saveStatements(stderr io.Writer, path string, indexes []*query.Index) error
 			name = fmt.Sprint(path, ".", i+1)
 			fmt.Fprintf(stderr, "The index changed on the way, so the answer rests on %s too.\n", escape(name))
 		}
-		if err := saveFile(name, x.File); err != nil {
+		if err := client.SaveFile(name, x.File, 0o644); err != nil {
 			return err
 		}
 	}
@@ -116,7 +117,7 @@ func explainQuery(err error) error {
 	switch err = monitor.KeepEvidence(monitor.EvidencePrefix, err); {
 	case errors.As(err, new(query.BadQuestion)):
 		return usageError{err}
-	case errors.Is(err, search.ErrNotIndexed), errors.Is(err, query.ErrIndexFile), errors.As(err, new(*query.False)):
+	case errors.Is(err, search.ErrNotIndexed), errors.Is(err, query.ErrIndexFile), errors.As(err, new(*query.FalseIndex)):
 		return fmt.Errorf("%w\nTo read every entry, and do without the index, use `kiln search --scan`", err)
 	}
 	return err

@@ -31,7 +31,7 @@ func tokenFlag(cmd *cobra.Command) func() (string, error) {
 	return func() (string, error) { return readSecret("token-file", *path, tokenVariable) }
 }
 
-// readTokenFlag adds --read-token-file to a command, for [readerToken] to read.
+// readTokenFlag adds --read-token-file to a command, for [openSource] to read.
 func readTokenFlag(cmd *cobra.Command) {
 	cmd.Flags().String(readTokenFile, "", "read a private log with the token in `FILE`, instead of $"+readTokenVariable)
 	allowHTTPFlag(cmd)
@@ -51,19 +51,6 @@ func allowHTTPFlag(cmd *cobra.Command) {
 	}
 }
 
-// readerToken returns the reader's token for a log, or nil if none was given.
-func readerToken(cmd *cobra.Command, log *client.Source) (*client.Token, error) {
-	if log.URL == "" {
-		return nil, nil
-	}
-	path, _ := cmd.Flags().GetString(readTokenFile)
-	token, err := readSecret(readTokenFile, path, readTokenVariable)
-	if err != nil || token == "" {
-		return nil, err
-	}
-	return client.RereadToken(token, path, readTokenVariable), nil
-}
-
 func readSecret(flag, path, variable string) (string, error) {
 	token, err := client.ReadToken(path, variable)
 	if errors.Is(err, client.ErrTokenAsPath) {
@@ -79,29 +66,27 @@ type writing struct {
 	settings  *trustSettings
 	readToken func() (string, error)
 	audience  string
-	bar       *progress
 
 	// connect sets the rest. asJob means that the token is a job's in GitHub Actions.
-	token  *client.Token
-	asJob  bool
-	trust  client.Trust
+	token *client.Token
+	asJob bool
+	bar   *progress
+
 	log    *client.Target
 	writer *client.Writer
 }
 
 func writerFlags(cmd *cobra.Command) *writing {
-	w := &writing{cmd: cmd, asJSON: jsonFlag(cmd), settings: trustFlags(cmd), readToken: tokenFlag(cmd), bar: new(progress)}
+	w := &writing{cmd: cmd, asJSON: jsonFlag(cmd), settings: trustFlags(cmd), readToken: tokenFlag(cmd)}
 	cmd.Flags().StringVar(&w.audience, "audience", "", "in GitHub Actions, get the job's token for `AUDIENCE` (default: the origin of --key)")
 	readTokenFlag(cmd)
 	return w
 }
 
 func (w *writing) connect(location string) error {
+	w.bar = newProgress(w.cmd.ErrOrStderr(), "entries")
 	given, err := w.readToken()
-	if err != nil {
-		return err
-	}
-	if w.trust, err = w.settings.load(); err != nil {
+	if err := cmp.Or(err, w.settings.load()); err != nil {
 		return err
 	}
 	url, secret := os.Getenv(actionsURLVariable), os.Getenv(actionsSecretVariable)
@@ -109,12 +94,12 @@ func (w *writing) connect(location string) error {
 	case given != "":
 		w.token = client.FixedToken(given)
 	case url != "" && secret != "":
-		w.token, w.asJob = client.ActionsToken(url, secret, w.jobAudience, stillTrying(w.cmd, w.bar)), true
+		w.token, w.asJob = client.ActionsToken(url, secret, w.jobAudience, w.bar.stillTrying), true
 	case w.audience != "":
 		return usagef("--audience is for a job's own token in GitHub Actions, and $%s isn't set; give the job `permissions: id-token: write`", actionsURLVariable)
 	}
-	if w.log, err = openLogAs(w.cmd, location, w.settings.verifierKeys(), w.bar, w.token); err == nil {
-		w.writer, err = w.log.WriterWith(w.log.About, w.token)
+	if w.log, err = openLog(w.cmd, location, w.settings.keys, w.bar, w.token); err == nil {
+		w.writer, err = w.log.Writer(w.log.About, w.token)
 	}
 	return err
 }
@@ -122,19 +107,19 @@ func (w *writing) connect(location string) error {
 // jobAudience is the user's word alone. A log that could choose it would get a
 // token that is good at another log, or at a cloud.
 func (w *writing) jobAudience() (string, error) {
-	if named := cmp.Or(w.audience, w.settings.options.Origin); named != "" {
+	if named := cmp.Or(w.audience, w.settings.from.Origin); named != "" {
 		return named, nil
 	}
-	if w.settings.policy == nil {
+	if w.settings.keys.Policy == nil {
 		return "", errors.New("the log wants a token; for this job's own, give the log's key with --key, or its audience with --audience")
 	}
-	return w.settings.policy.Logs[0].Origin, nil
+	return w.settings.keys.Policy.Logs[0].Origin, nil
 }
 
 // adviseOnToken adds what to do about a log's refusal of the writer.
 func (w *writing) adviseOnToken(err error) error {
 	switch {
-	case !client.Unauthorized(err), w.log != nil && errors.Is(err, client.ErrNotReader):
+	case !client.IsUnauthorized(err), w.log != nil && errors.Is(err, client.ErrNotReader):
 		return err
 	case w.asJob:
 		return fmt.Errorf("%w\nThat was this job's token from GitHub Actions. Compare the issuer, audience and claims of the log's oidc writer with the job's", err)
@@ -142,11 +127,3 @@ func (w *writing) adviseOnToken(err error) error {
 	// Even a private log's log.json is a matter of the writer's token here.
 	return fmt.Errorf("%s\nPut a token that the log's config lists in $%s, or name a file that holds it with --token-file. In GitHub Actions, a job with `id-token: write` needs only --key", err.Error(), tokenVariable)
 }
-
-// tell prints a line on stderr.
-func (w *writing) tell(format string, args ...any) {
-	w.bar.clear()
-	fmt.Fprintln(w.cmd.ErrOrStderr(), escape(fmt.Sprintf(format, args...)))
-}
-
-func inputName(name string) string { return client.InputName(name) }

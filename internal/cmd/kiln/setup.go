@@ -36,18 +36,18 @@ own word.`,
 		if err := w.connect(args[0]); err != nil {
 			return w.adviseOnToken(err)
 		}
-		s, err := w.log.Setup(cmd.Context(), w.writer, w.settings.verifierKeys(), w.settings.retiredKeys(), *with)
+		s, err := w.log.Setup(cmd.Context(), w.writer, w.settings.keys.Current, w.settings.keys.Retired, *with)
 		if err != nil {
 			return w.adviseOnToken(err)
 		}
 		if !w.settings.given() {
-			w.tell("warning: the keys are the log's own word; --key pins them")
+			w.bar.tell("warning: the keys are the log's own word; --key pins them")
 		}
 		for _, key := range s.Omitted {
-			w.tell("warning: the log also lists the key %s, which you didn't give, so whatever rests on that one won't verify", checkpoint.ShortKey(key))
+			w.bar.tell("warning: the log also lists the key %s, which you didn't give, so whatever rests on that one won't verify", checkpoint.ShortKey(key))
 		}
 		if s.VerifyOnly {
-			w.tell("warning: the log takes entries only from its writers, so these files can only verify; to sign, put a token in $%s or give --token-file", tokenVariable)
+			w.bar.tell("warning: the log takes entries only from its writers, so these files can only verify; to sign, put a token in $%s or give --token-file", tokenVariable)
 		}
 		paths, err := s.Save(*dir, *force)
 		if errors.Is(err, client.ErrFileDiffers) {
@@ -59,7 +59,7 @@ own word.`,
 		if *w.asJSON {
 			return printJSON(out, map[string]any{"files": paths, "url": s.URL, "token": s.Token != "", "keys": s.Keys})
 		}
-		fmt.Fprintf(out, "Wrote %s, for %s.\n", escape(strings.Join(paths, " and ")), w.log.Kind.AddWith)
+		fmt.Fprintf(out, "Wrote %s, for %s.\n", escape(strings.Join(paths, " and ")), w.log.Kind.Program.Name)
 		printField(out, "writes to", s.URL)
 		for _, key := range s.Keys {
 			printField(out, "log's key", checkpoint.ShortKey(key))

@@ -26,7 +26,7 @@ The exit status is 1 if the log is halted or has a problem.`,
 	asJSON := jsonFlag(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		log, err := openLog(cmd, args[0], nil, new(progress))
+		log, err := openLog(cmd, args[0], nil, newProgress(cmd.ErrOrStderr(), "entries"))
 		if err != nil {
 			return err
 		}
@@ -51,34 +51,29 @@ The exit status is 1 if the log is halted or has a problem.`,
 }
 
 func printStatus(w io.Writer, location string, r admin.StatusReport) {
-	field := func(name, value string) {
-		if value != "" {
-			printField(w, name, value)
-		}
-	}
 	fmt.Fprintln(w, escape(location))
-	field("origin", r.Origin)
-	field("kind", r.Kind)
+	printField(w, "origin", r.Origin)
+	printField(w, "kind", r.Kind)
 	printField(w, "tree size", r.Size)
-	field("root", cmp.Or(r.Root, "none: no checkpoint is published yet"))
+	printField(w, "root", cmp.Or(r.Root, "none: no checkpoint is published yet"))
 	if r.Status != nil {
-		field("state", r.State)
-		field("reason", r.Reason)
-		field("problem", r.Problem)
-		field("queue", fmt.Sprintf("%.1f s behind", r.BehindSeconds))
-		field("waits for", strings.Join(r.MissingWitnesses, ", "))
+		printField(w, "state", r.State)
+		printField(w, "reason", r.Reason)
+		printField(w, "problem", r.Problem)
+		printField(w, "queue", fmt.Sprintf("%.1f s behind", r.BehindSeconds))
+		printField(w, "waits for", strings.Join(r.MissingWitnesses, ", "))
 		if r.Parked > 0 {
-			field("parked", count(r.Parked, "ticket", "tickets"))
+			printField(w, "parked", count(r.Parked, "ticket", "tickets"))
 		}
 	}
 	for _, key := range r.Keys {
-		field("key", key)
+		printField(w, "key", key)
 	}
 	for _, key := range r.Witnesses {
-		field("witness", key)
+		printField(w, "witness", key)
 	}
 	if r.SubmissionURL != r.MonitoringURL {
-		field("writes", r.SubmissionURL)
-		field("reads", r.MonitoringURL)
+		printField(w, "writes", r.SubmissionURL)
+		printField(w, "reads", r.MonitoringURL)
 	}
 }

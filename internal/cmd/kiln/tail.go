@@ -49,10 +49,10 @@ stderr. A failed check or a refusal ends it with status 1.`,
 	state := flags.String("state", "", "resume from the cursor in `FILE`, and update it")
 	flags.StringArrayVar(&t.Terms, "match", nil, "take only entries with this `TERM`, as FIELD=VALUE; if repeated, with any of them")
 	command := flags.String("exec", "", "run the shell `COMMAND` for each entry taken, with its JSON on stdin")
-	archiveFlag(cmd)
+	kindFlags(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if t.Trust, err = settings.require(); err == nil && flags.Changed("from") {
+		if err = settings.require(); err == nil && flags.Changed("from") {
 			t.From, err = parseIndex("--from", *fromText)
 		}
 		if err != nil {
@@ -64,10 +64,12 @@ stderr. A failed check or a refusal ends it with status 1.`,
 			}
 			defer t.State.Close()
 		}
-		t.Open = func() (*client.Target, error) { return openTrusted(cmd, args[0], settings, new(progress)) }
+		t.Open = func() (*client.Target, error) {
+			return openTrusted(cmd, args[0], settings, newProgress(cmd.ErrOrStderr(), "entries"))
+		}
 		var undecidedCount int64
 		stderr, printer := cmd.ErrOrStderr(), newPrinter(cmd, *asJSON)
-		t.Singly = *command != ""
+		t.Trust, t.Singly = settings.trust, *command != ""
 		t.OnNotice = func(text string) { fmt.Fprintln(stderr, escape(text)) }
 		t.OnStart = func(first, size int64) error { return announceStart(stderr, t, first, size) }
 		t.Take = func(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) error {
@@ -77,7 +79,7 @@ stderr. A failed check or a refusal ends it with status 1.`,
 			if err := printer.print(format, first, leaves, undecided); err != nil || *command == "" {
 				return err
 			}
-			return execute(cmd, *command, first, reportTaken(format, first, leaves[0], undecided))
+			return execute(cmd, *command, first, reportEntry(format, first, leaves[0], undecided))
 		}
 		switch err := t.Run(cmd.Context()); {
 		case !t.Once && errors.Is(err, context.Canceled):

@@ -20,60 +20,58 @@ import (
 
 // trustSettings are the flags that say which checkpoints to believe.
 type trustSettings struct {
-	cmd     *cobra.Command
-	from    client.KeyOptions
-	options policy.Options
-	// load sets these. They stay empty if no key or policy was given.
-	keys   client.Keys
-	policy *policy.Policy
-	kinds  map[string]string
+	cmd  *cobra.Command
+	from client.KeyOptions
+
+	// load sets these. keys stays empty if no key or policy was given.
+	keys  client.Keys
+	trust client.Trust
 }
 
 func trustFlags(cmd *cobra.Command) *trustSettings {
 	t, flags := &trustSettings{cmd: cmd}, cmd.Flags()
 	flags.StringArrayVar(&t.from.Keys, "key", nil, "trust this `KEY`, or a file: verifier keys, PEM, base64, log.v3.json, a CT log list or trusted_root.json; may repeat")
 	flags.StringVar(&t.from.PolicyFile, "policy", "", "trust the logs and witnesses of this tlog-policy `FILE`")
-	flags.StringVar(&t.options.Origin, "origin", "", "the checkpoint's `ORIGIN`, if the keys are of several logs, or have no name or another")
-	flags.Var((*age)(&t.options.MaxAge), "max-age", "count only cosignatures younger than `AGE`, such as 24h or 30d")
+	flags.StringVar(&t.from.Origin, "origin", "", "the checkpoint's `ORIGIN`, if the keys are of several logs, or have no name or another")
+	flags.Var((*age)(&t.from.MaxAge), "max-age", "count only cosignatures younger than `AGE`, such as 24h or 30d")
 	return t
 }
 
 func (t *trustSettings) given() bool { return len(t.from.Keys) > 0 || t.from.PolicyFile != "" }
 
 // require is load for a command that believes nothing unsigned.
-func (t *trustSettings) require() (client.Trust, error) {
+func (t *trustSettings) require() error {
 	if !t.given() {
-		return nil, usagef("give the log's verifier key with --key, or a policy with --policy; its operator gets the key from `kiln keys`")
+		return usagef("give the log's verifier key with --key, or a policy with --policy; its operator gets the key from `kiln keys`")
 	}
 	return t.load()
 }
 
 // load reads the keys and the policy. With neither, no signature is checked.
-func (t *trustSettings) load() (_ client.Trust, err error) {
+func (t *trustSettings) load() (err error) {
 	switch {
-	case t.options.MaxAge != 0 && t.from.PolicyFile == "":
-		return nil, usagef("--max-age limits the age of witnesses' cosignatures, so it needs --policy")
-	case t.options.Origin != "" && !t.given():
-		return nil, usagef("--origin needs --key or --policy")
+	case t.from.MaxAge != 0 && t.from.PolicyFile == "":
+		return usagef("--max-age limits the age of witnesses' cosignatures, so it needs --policy")
+	case t.from.Origin != "" && !t.given():
+		return usagef("--origin needs --key or --policy")
 	case !t.given():
-		return client.Unsigned, nil
+		t.trust = client.Unsigned
+		return nil
 	}
-	t.from.Options, t.from.Location, t.from.Kinds = t.options, t.cmd.Flags().Arg(0), clients.All()
+	t.from.Location, t.from.Kinds = t.cmd.Flags().Arg(0), clients.All()
 	if t.keys, err = client.LoadKeys(t.from); errors.Is(err, client.ErrWhichLog) {
-		return nil, usagef("%w\nGive --origin, with the first line of the log's checkpoint, or give only its verifier keys, as `kiln keys LOG` prints them", err)
+		return usagef("%w\nGive --origin, with the first line of the log's checkpoint, or give only its verifier keys, as `kiln keys LOG` prints them", err)
 	}
-	t.policy, t.kinds = t.keys.Policy, t.keys.KindOf
-	return t.trust, err
+	t.trust = advising(t.keys.Trust)
+	return err
 }
 
-func (t *trustSettings) trust(note []byte) (client.Checkpoint, error) {
-	c, err := t.keys.Trust(note)
-	return c, adviseOnKeys(err)
-}
-
-func (t *trustSettings) trustSaved(note []byte) (client.Checkpoint, error) {
-	c, err := t.keys.TrustSaved(note)
-	return c, adviseOnKeys(err)
+// advising returns a Trust whose errors name the flags that would help.
+func advising(trust client.Trust) client.Trust {
+	return func(note []byte) (client.Checkpoint, error) {
+		c, err := trust(note)
+		return c, adviseOnKeys(err)
+	}
 }
 
 func adviseOnKeys(err error) error {
@@ -88,10 +86,6 @@ func advise(err, cause error, advice string) error {
 	}
 	return err
 }
-
-// verifierKeys and retiredKeys return the log's current and retired keys, after load.
-func (t *trustSettings) verifierKeys() []string { return t.keys.Current }
-func (t *trustSettings) retiredKeys() []string  { return t.keys.Retired }
 
 // retiredSigners returns the retired keys on which a checkpoint rests.
 func (t *trustSettings) retiredSigners(c client.Checkpoint) []string {
@@ -111,7 +105,7 @@ var (
 	longUnit = regexp.MustCompile(`[0-9.]+[wd]`)
 	capitalM = regexp.MustCompile(`[0-9.]M`)
 
-	errAmbiguousAge = errors.New("M could mean minutes or months; write minutes as in 6m, and months in days, as in 180d")
+	errAmbiguousAge = errors.New("an M could mean minutes or months; write minutes as in 6m, and months in days, as in 180d")
 )
 
 func (a *age) Set(text string) error {

@@ -4,12 +4,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/tiles"
+	"github.com/kiln-log/kiln/internal/kind/ct"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -122,6 +124,11 @@ func TestACTKeySettlesTheKindAmongOtherKeys(t *testing.T) {
 	keys := scratchFile(t, "keys", strings.Join(s.Keys("demo"), "\n"))
 	kiln(t, "search", url, fmt.Sprintf("sha256=%x", sha256.Sum256(cert.Certs[0])), "--key", keys).shows(0, 0)
 	kiln(t, "tail", url, "--once", "--match", "domain=example.com", "--key", keys).shows(0, 0)
+
+	// The Ed25519 key alone doesn't settle the kind, and the match still isn't hidden.
+	plain := slices.DeleteFunc(s.Keys("demo"), ct.IsVerifierKey)[0]
+	kiln(t, "search", url, fmt.Sprintf("sha256=%x", sha256.Sum256(cert.Certs[0])), "--key", plain).says(3, "1 undecided")
+	kiln(t, "tail", url, "--once", "--match", "domain=example.com", "--key", plain).says(3, "entry 0 is undecided", "kind ct")
 }
 
 func TestAWriterCannotHaveAPlainLogReadAsRekors(t *testing.T) {

@@ -56,13 +56,13 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 		if slices.ContainsFunc(required.Identities, func(identity string) bool { return !strings.Contains(identity, " ") }) {
 			return usagef("--identity takes the issuer, a space and the subject, as verify prints them; put them in quotes")
 		}
-		if _, err := settings.require(); err != nil {
+		if err := settings.require(); err != nil {
 			return err
 		}
 		path := cmp.Or(*proofPath, args[0]+proofSuffix)
 		text, err := config.ReadText(path, maxProofBytes)
 		if errors.Is(err, fs.ErrNotExist) && *proofPath == "" {
-			return cmp.Or(settings.keys.CheckVerifiable(settings.verifierKeys(), "INDEX"), usagef("there is no %s; name the proof with --proof", path))
+			return cmp.Or(settings.keys.CheckVerifiable(settings.keys.Current, "INDEX"), usagef("there is no %s; name the proof with --proof", path))
 		} else if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 		if err != nil {
 			return err
 		}
-		c, loggedAs, err := settings.keys.VerifyFile(file.HashedFile, proof, required)
+		c, loggedAs, err := settings.keys.VerifyFile(file, proof, required)
 		if err != nil {
 			advice := "If the file had another name, give that with --name"
 			if args[0] == stdinName {
@@ -110,15 +110,11 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 	return withExports(cmd, settings, asJSON)
 }
 
-type hashedFile struct{ client.HashedFile }
-
-func (f hashedFile) entry(asDigest bool) []byte { return f.Entry(asDigest) }
-
 // hashFile reads a file, or the standard input, with a progress bar.
-func hashFile(cmd *cobra.Command, name string) (hashedFile, error) {
+func hashFile(cmd *cobra.Command, name string) (client.HashedFile, error) {
 	r, err := openInput(cmd, name)
 	if err != nil {
-		return hashedFile{}, err
+		return client.HashedFile{}, err
 	}
 	defer r.Close()
 	var size int64
@@ -127,6 +123,6 @@ func hashFile(cmd *cobra.Command, name string) (hashedFile, error) {
 	}
 	bar := newProgress(cmd.ErrOrStderr(), "MiB hashed")
 	defer bar.clear()
-	f, err := client.HashFile(name, r, func(read int64) { bar.show(read>>20, float64(read), float64(size)) })
-	return hashedFile{f}, err
+	return client.HashFile(name, r, func(read int64) { bar.show(read>>20, float64(read), float64(size)) })
+
 }

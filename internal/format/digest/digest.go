@@ -27,20 +27,14 @@ func escape(name string) (mark, escaped string) {
 
 var line = regexp.MustCompile(`^\\?([0-9a-f]{64}) [ *]([^\n]+)\n?$`)
 
-// Parse reads such an entry. The name keeps its escapes.
+// Parse reads such an entry. It undoes any escapes in the name.
 func Parse(entry []byte) (sum [sha256.Size]byte, name string, ok bool) {
 	match := line.FindSubmatch(entry)
 	if match == nil {
 		return sum, "", false
 	}
 	_, err := hex.Decode(sum[:], match[1])
-	return sum, string(match[2]), err == nil
-}
-
-// FileName returns the name in an entry that parses, with any escapes undone.
-func FileName(entry []byte) string {
-	_, name, _ := Parse(entry)
-	return unescape(entry, name)
+	return sum, unescape(entry, string(match[2])), err == nil
 }
 
 // unescape undoes the escapes in an entry's name. Only a line that starts with a

@@ -17,7 +17,7 @@ import (
 // Client returns what the command line knows of the kind.
 func Client() kind.Client {
 	return kind.Client{
-		Format: Format{}, AddRoute: "add", Verbatim: true,
+		Format: Format{}, AddRoute: "add", Bytes: kind.ByteWrites{Verbatim: true},
 		Workload: func(size, batch int, _ []string) (kind.Workload, error) { return Workload(size, batch), nil },
 	}
 }

@@ -30,8 +30,8 @@ func (Format) SearchFields() ([]kind.SearchField, bool) {
 // Terms implements [kind.Searchable]. An entry that is neither a digest line nor
 // JSON may hold a listed field for some other parser, so those count as unread.
 func (Format) Terms(leaf kind.Leaf, listed []string) ([]kind.Term, []string) {
-	if sum, _, ok := digest.Parse(leaf.Entry); ok {
-		return []kind.Term{{Field: "sha256", Value: hex.EncodeToString(sum[:])}, {Field: "name", Value: digest.FileName(leaf.Entry)}}, nil
+	if sum, name, ok := digest.Parse(leaf.Entry); ok {
+		return []kind.Term{{Field: "sha256", Value: hex.EncodeToString(sum[:])}, {Field: "name", Value: name}}, nil
 	}
 	if len(listed) == 0 {
 		return nil, nil

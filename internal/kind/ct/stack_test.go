@@ -60,9 +60,9 @@ func decodeTile(data []byte) (leaves []outsideLeaf) {
 func audit(t *testing.T, s *logtest.Stack, name string) (int64, error) {
 	t.Helper()
 	source := must.Get(client.Open(s.LogURL(name), func(error) {}))
-	c, err := source.Checkpoint(t.Context(), client.Trusting(must.Get(policy.ForKeys(s.Keys(name)...)), policy.Options{}), 0)
+	c, err := source.Checkpoint(t.Context(), client.TrustPolicy(must.Get(policy.ForKeys(s.Keys(name)...)), policy.Options{}), 0)
 	must.OK(t, err)
-	return c.Tree.N, client.Log{Fetch: source.Fetch, Format: ct.NewFormat()}.Audit(t.Context(), c.Tree, 0, nil)
+	return c.Tree.N, client.TileReader{Fetch: source.Fetch, Format: ct.NewFormat()}.Audit(t.Context(), c.Tree, 0, nil)
 }
 
 func wantSound(t *testing.T, s *logtest.Stack, name string, size int) {

@@ -37,7 +37,7 @@ func (Format) CutHeader(leaf []byte) (kind.Attribution, []byte, bool) { return c
 // Client returns what the command line knows of the kind.
 func Client() kind.Client {
 	c := bytes.Client()
-	c.Format, c.MaxHeader = Format{}, maxHeader
+	c.Format, c.Bytes.MaxHeader = Format{}, maxHeader
 	c.Workload = func(size, batch int, _ []string) (kind.Workload, error) { return Workload(size, batch), nil }
 	return c
 }

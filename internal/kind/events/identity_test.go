@@ -73,7 +73,7 @@ func TestATicketForAnotherSortOfLogIsParkedForGood(t *testing.T) {
 					t.Fatalf("the parked tickets are %+v", parked)
 				}
 				for _, p := range parked {
-					must.Fail(t, log.Requeue(t.Context(), p.Key), "another kind or privacy")
+					must.Fail(t, p.Requeue(t.Context()), "another kind or privacy")
 				}
 			})
 		})

@@ -22,9 +22,10 @@ var anyEntry = regexp.MustCompile(`^\{"apiVersion":"\d+\.\d+\.\d+","kind":"[^"]+
 // Client returns what the command line knows of the kind.
 func Client() kind.Client {
 	return kind.Client{
-		Format: Format{}, AddRoute: addRoute, Recognizes: anyEntry.Match, KeyFile: trustedRootFile,
-		Checks:  "the signature of each hashedrekord; that of a dsse entry is over a payload that the log doesn't keep",
-		AddWith: "cosign", Setup: setup, PublishedKeys: publishedKeys,
+		Format: Format{}, AddRoute: addRoute, Recognizes: anyEntry.Match,
+		Checks:   "the signature of each hashedrekord; that of a dsse entry is over a payload that the log doesn't keep",
+		Program:  &kind.ProgramWrites{Name: "cosign", Setup: setup},
+		Keys:     kind.KeyForms{Published: publishedKeys},
 		Metadata: []string{trustedRootFile, signingConfigFile},
 	}
 }

@@ -175,7 +175,7 @@ func (l *log) verify(ctx context.Context, result *load.Result) error {
 		if err != nil {
 			return err
 		}
-		trust = client.Trusting(p, policy.Options{})
+		trust = client.TrustPolicy(p, policy.Options{})
 	}
 	source, err := client.Open(l.url, func(error) {})
 	if err == nil {

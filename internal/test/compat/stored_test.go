@@ -286,7 +286,7 @@ func (s *stack) audit(name string, p promises) (tlog.Tree, []tlog.Hash) {
 	current, err := trust.Verify(s.get("/logs/"+name+"/checkpoint"), policy.Options{Now: s.Env.Now()})
 	must.OK(s.T, err)
 	log := s.Log(name)
-	reader := client.Log{Format: log.Kind, Fetch: func(_ context.Context, path string, _ []byte) ([]byte, error) {
+	reader := client.TileReader{Format: log.Kind, Fetch: func(_ context.Context, path string, _ []byte) ([]byte, error) {
 		if w := s.read("/logs/" + name + "/" + path); w.Status == http.StatusOK {
 			return w.Body, nil
 		}

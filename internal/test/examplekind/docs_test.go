@@ -42,9 +42,9 @@ func TestThePagesConfigRunsAWholeLog(t *testing.T) {
 	}
 
 	source := must.Get(client.Open(s.LogURL("notary"), func(error) {}))
-	c := must.Get(source.Checkpoint(t.Context(), client.Trusting(must.Get(policy.ForKeys(s.Keys("notary")...)), policy.Options{}), 0))
+	c := must.Get(source.Checkpoint(t.Context(), client.TrustPolicy(must.Get(policy.ForKeys(s.Keys("notary")...)), policy.Options{}), 0))
 	var seen []string
-	err := client.Log{Fetch: source.Fetch, Format: Format{}}.Audit(t.Context(), c.Tree, 0, func(_ int64, leaves []kind.Leaf) error {
+	err := client.TileReader{Fetch: source.Fetch, Format: Format{}}.Audit(t.Context(), c.Tree, 0, func(_ int64, leaves []kind.Leaf) error {
 		for _, leaf := range leaves {
 			seen = append(seen, Format{}.Describe(leaf))
 		}

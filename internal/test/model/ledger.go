@@ -98,7 +98,7 @@ func (l *ledger) audit(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	found := 0
-	err = client.Log{Fetch: l.fetch, Format: l.log.Kind}.Audit(ctx, c.Tree, 0, func(first int64, leaves []kind.Leaf) error {
+	err = client.TileReader{Fetch: l.fetch, Format: l.log.Kind}.Audit(ctx, c.Tree, 0, func(first int64, leaves []kind.Leaf) error {
 		for i, leaf := range leaves {
 			sum := crc32.ChecksumIEEE(leaf.Entry)
 			if told, ok := l.told[first+int64(i)]; ok && told == sum {

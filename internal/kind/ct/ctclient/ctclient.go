@@ -22,11 +22,10 @@ const (
 // New returns what the command line knows of the kind.
 func New() kind.Client {
 	return kind.Client{
-		Format: ct.NewFormat(), Archive: ct.NewArchiveFormat(), AddRoute: addChain, Metadata: []string{"log.v3.json"},
-		OwnsKey: ct.IsVerifierKey, SignedAt: signedAt,
-		PublishedKeys: publishedKeys, VerifierKey: verifierKey, IsInput: isChain,
-		Submitter: submitter, Input: "chain", Statement: "SCT",
-		Workload: workload, TestRoot: func() []byte { return testca.New(rootSeed, time.Now()).RootPEM() },
+		Format: ct.NewFormat(), Archive: ct.NewArchiveFormat(), Metadata: []string{"log.v3.json"},
+		AddRoute: addChain, Workload: workload,
+		Files: &kind.FileWrites{Noun: "chain", Is: isChain, Submitter: submitter, TestRoot: func() []byte { return testca.New(rootSeed, time.Now()).RootPEM() }},
+		Keys:  kind.KeyForms{Owns: ct.IsVerifierKey, SignedAt: signedAt, Published: publishedKeys, VerifierKey: verifierKey},
 	}
 }
 
@@ -42,22 +41,22 @@ func submitter(w kind.Writer, keys []string) (kind.Submit, error) {
 	if len(keys) == 0 {
 		return nil, errors.New("there is no key to check an SCT with; give the log's ECDSA verifier key with --key")
 	}
-	return func(ctx context.Context, file []byte) (kind.Statement, error) {
+	return func(ctx context.Context, file []byte) (kind.SCT, error) {
 		chain, err := ct.ReadChain(file)
 		if err != nil {
-			return kind.Statement{}, err
+			return kind.SCT{}, err
 		}
 		answer, err := w.Post(ctx, chain.Route, "application/json", chain.Body)
 		if err != nil {
-			return kind.Statement{}, err
+			return kind.SCT{}, err
 		}
 		for _, key := range keys {
 			var sct ct.SCT
 			if sct, err = chain.VerifySCT(answer, key, func(path string) ([]byte, error) { return w.Get(ctx, path) }); err == nil {
-				return kind.Statement{Assignment: sct.Assignment, Time: time.UnixMilli(sct.Timestamp), Answer: answer, Signer: key}, nil
+				return kind.SCT{Assignment: sct.Assignment, Answer: answer}, nil
 			}
 		}
-		return kind.Statement{}, err
+		return kind.SCT{}, err
 	}, nil
 }
 

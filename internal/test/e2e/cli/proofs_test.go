@@ -28,9 +28,9 @@ func TestEveryProofIsTheOneThatAnOutsideTreeGives(t *testing.T) {
 	must.OK(t, err)
 	about, err := source.About(t.Context())
 	must.OK(t, err)
-	writer, err := source.Writer(about, "")
+	writer, err := source.Writer(about, nil)
 	must.OK(t, err)
-	reader := client.Log{Fetch: source.Fetch, Format: byteskind.Format{}}
+	reader := client.TileReader{Fetch: source.Fetch, Format: byteskind.Format{}}
 
 	outside := testonly.New(rfc6962.DefaultHasher)
 	check := func(size int64) {

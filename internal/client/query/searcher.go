@@ -1,9 +1,9 @@
 // Package query answers questions about a log, and shows that nothing was left out.
 //
-// A [Log] is a trusted checkpoint, and the index that the log has signed for, if any.
-// [Log.Search] asks the index which entries to read, reads those and all that lie past
+// A [Searcher] holds a trusted checkpoint, and the index that the log has signed for, if any.
+// [Searcher.Search] asks the index which entries to read, reads those and all that lie past
 // the index, and judges each one itself. So a false index can hide an entry, and can't
-// make one up. [Log.Export] writes the files that an answer rests on, a [Verifier] checks
+// make one up. [Searcher.Export] writes the files that an answer rests on, a [Verifier] checks
 // them offline, and an [Audit] builds the index again to see that it hides nothing.
 package query
 
@@ -43,14 +43,14 @@ func (x *Index) checkOrigin(c client.Checkpoint) error {
 	return nil
 }
 
-// A False is the error for a statement that the log signed, and that its own tree refutes.
-type False struct {
+// A FalseIndex is the error for a statement that the log signed, and that its own tree refutes.
+type FalseIndex struct {
 	Index      *Index
 	Checkpoint client.Checkpoint
 	Problem    string
 }
 
-func (f *False) Error() string {
+func (f *FalseIndex) Error() string {
 	return fmt.Sprintf("false index: the log signed a statement of size %d, and %s", f.Index.Tree.N, f.Problem)
 }
 
@@ -67,10 +67,10 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// A Log is one checkpoint of a log, and its index.
-type Log struct {
+// A Searcher answers questions from one checkpoint of a log, and its search index.
+type Searcher struct {
 	Checkpoint client.Checkpoint
-	Reader     client.Log
+	Reader     client.TileReader
 	// Index is the published one. If it is nil and wasn't skipped, NoIndex says why.
 	Index   *Index
 	NoIndex error
@@ -82,8 +82,8 @@ type Log struct {
 
 // Open fetches a log's statement and then its checkpoint, which is thus the later of
 // the two unless a cache holds it back.
-func Open(ctx context.Context, target *client.Target, o Options) (l *Log, err error) {
-	l = &Log{target: target, options: o}
+func Open(ctx context.Context, target *client.Target, o Options) (l *Searcher, err error) {
+	l = &Searcher{target: target, options: o}
 	if !o.SkipIndex {
 		if l.Index, l.NoIndex = l.fetchIndex(ctx); l.Index != nil {
 			o.Expect = max(o.Expect, l.Index.Tree.N)
@@ -96,7 +96,7 @@ func Open(ctx context.Context, target *client.Target, o Options) (l *Log, err er
 		if l.NoIndex = l.Index.checkOrigin(l.Checkpoint); l.NoIndex != nil {
 			l.Index = nil
 		} else {
-			target.Assume(l.Index.Kind)
+			target.AssumeKind(l.Index.Kind)
 		}
 	}
 	l.Reader = target.Reader(ctx, l.Checkpoint)
@@ -105,15 +105,15 @@ func Open(ctx context.Context, target *client.Target, o Options) (l *Log, err er
 }
 
 // Kind returns the name of the kind that the log is read as.
-func (l *Log) Kind() string { return cmp.Or(l.target.KindName, kind.Default) }
+func (l *Searcher) Kind() string { return cmp.Or(l.target.KindName, kind.Default) }
 
 // KindAuthenticated reports whether a signature, the user's keys or the user gave that kind.
-func (l *Log) KindAuthenticated() bool {
+func (l *Searcher) KindAuthenticated() bool {
 	return l.target.KindAuthenticated || l.Index != nil && l.Index.Kind == l.Kind()
 }
 
-func (l *Log) fetchIndex(ctx context.Context) (*Index, error) {
-	file, err := l.target.Statement(ctx)
+func (l *Searcher) fetchIndex(ctx context.Context) (*Index, error) {
+	file, err := l.target.IndexStatement(ctx)
 	if file == nil {
 		return nil, cmp.Or(err, ErrNoIndex)
 	}
@@ -122,7 +122,7 @@ func (l *Log) fetchIndex(ctx context.Context) (*Index, error) {
 
 // admit checks that a statement is of this log: its origin, its kind, and a tree that
 // starts as the checkpoint's does. It returns the statement's rules.
-func (l *Log) admit(ctx context.Context, x *Index) (search.Rules, error) {
+func (l *Searcher) admit(ctx context.Context, x *Index) (search.Rules, error) {
 	if err := x.checkOrigin(l.Checkpoint); err != nil {
 		return search.Rules{}, err
 	}
@@ -148,6 +148,6 @@ func (x *Index) rules(name string, format kind.Format) (search.Rules, error) {
 	return search.NewRules(format, x.Listed)
 }
 
-func (l *Log) refute(x *Index, format string, args ...any) error {
-	return &False{x, l.Checkpoint, fmt.Sprintf(format, args...)}
+func (l *Searcher) refute(x *Index, format string, args ...any) error {
+	return &FalseIndex{x, l.Checkpoint, fmt.Sprintf(format, args...)}
 }

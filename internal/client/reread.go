@@ -9,10 +9,10 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// A Rotation is a monitor's cursor among the entries that it has checked before. A
+// A RereadCursor is a monitor's cursor among the entries that it has checked before. A
 // consistency proof shows that the tree still holds them, but only reading them shows
-// that the log still serves them. The zero Rotation starts a new pass.
-type Rotation struct {
+// that the log still serves them. The zero RereadCursor starts a new pass.
+type RereadCursor struct {
 	// Next is the first entry that the pass has yet to read. End is fixed when the pass
 	// starts, so that it finishes however fast the log grows.
 	Next, End int64
@@ -34,10 +34,10 @@ type Coverage struct {
 	Ranges []Range `json:"ranges"`
 }
 
-// Reread checks some old entries as [Log.Audit] does, from the cursor on and around to
+// Reread checks some old entries as [TileReader.Audit] does, from the cursor on and around to
 // it again. It stops at the end of the bundle that uses up the budget of bytes, and returns
 // the cursor for the next run.
-func (l Log) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor Rotation, budget int64, progress func(Coverage)) (Rotation, Coverage, error) {
+func (l TileReader) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor RereadCursor, budget int64, progress func(Coverage)) (RereadCursor, Coverage, error) {
 	covered := Coverage{Of: max(old.End-old.Start, 0), Ranges: []Range{}}
 	if covered.Of == 0 {
 		return cursor, covered, nil
@@ -67,12 +67,12 @@ func (l Log) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor Rotat
 		}
 		switch {
 		case errors.Is(err, errSpent) && next >= start && next < end:
-			return Rotation{next, end}, covered, nil
+			return RereadCursor{next, end}, covered, nil
 		case errors.Is(err, errSpent):
-			return Rotation{next, old.End}, covered, nil
+			return RereadCursor{next, old.End}, covered, nil
 		case err != nil:
 			return cursor, covered, err
 		}
 	}
-	return Rotation{}, covered, nil
+	return RereadCursor{}, covered, nil
 }
