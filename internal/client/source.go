@@ -157,12 +157,12 @@ func readFile(ctx context.Context, name string, limit int, buf []byte) ([]byte, 
 func (s *Source) About(ctx context.Context) (kind.About, error) {
 	var about kind.About
 	data, err := s.Fetch(ctx, "log.json", nil)
-	var refused *statusError
+	refused, isRefusal := errors.AsType[*statusError](err)
 	switch {
-	case errors.As(err, &refused) && cmp.Or(refused.header.Get("WWW-Authenticate"), refused.header.Get("X-Amzn-Remapped-WWW-Authenticate")) == "Bearer":
+	case isRefusal && cmp.Or(refused.header.Get("WWW-Authenticate"), refused.header.Get("X-Amzn-Remapped-WWW-Authenticate")) == "Bearer":
 		// That is how a private log answers. API Gateway may rename the header.
 		return kind.About{}, err
-	case errors.Is(err, fs.ErrNotExist), errors.As(err, &refused) && !retriable(refused.status):
+	case errors.Is(err, fs.ErrNotExist), isRefusal && !retriable(refused.status):
 		// Other software has no log.json, and may refuse the request in any way.
 	case err != nil:
 		return kind.About{}, err

@@ -97,8 +97,8 @@ func (e *statusError) fullForToday() bool {
 // DailyLimitWait reports whether an error says that the log has reached its daily_entries,
 // and how long it is until it takes more.
 func DailyLimitWait(err error) (time.Duration, bool) {
-	var refused *statusError
-	if !errors.As(err, &refused) || !refused.fullForToday() {
+	refused, ok := errors.AsType[*statusError](err)
+	if !ok || !refused.fullForToday() {
 		return 0, false
 	}
 	return retryAfter(refused.header), true

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -112,15 +111,4 @@ func (q *question) tell(w io.Writer, a *query.Answer, advice string) (short erro
 	}
 	reportCheckpoint(a.Checkpoint).print(w)
 	return short
-}
-
-// showPast returns what prints entries as tail does, past a progress bar.
-func showPast(bar *progress, cmd *cobra.Command, asJSON bool) query.Show {
-	p, sharesScreen := newPrinter(cmd, asJSON), isTerminal(cmd.OutOrStdout())
-	return func(format kind.Format, first int64, leaves []kind.Leaf) error {
-		if sharesScreen || slices.ContainsFunc(leaves, func(leaf kind.Leaf) bool { return leaf.Remarks != nil }) {
-			bar.clear()
-		}
-		return p.print(format, first, leaves, false)
-	}
 }

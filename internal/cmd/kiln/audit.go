@@ -14,7 +14,6 @@ import (
 	"github.com/kiln-log/kiln/internal/client/monitor"
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
 
@@ -71,15 +70,11 @@ FILE.<size>-<root>.checkpoint.`,
 			defer audit.State.Close()
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		log, err := openTrusted(cmd, args[0], settings, bar)
+		log, err := openLog(cmd, args[0], settings.keys, bar, nil)
 		if err != nil {
 			return err
 		}
-		audit.OnProgress = bar.show
-		audit.OnRemarks = func(index int64, leaf kind.Leaf) {
-			bar.clear()
-			tellRemarks(cmd.ErrOrStderr(), index, leaf)
-		}
+		audit.OnProgress, audit.OnRemarks = bar.show, bar.tellRemarks
 		report, err := audit.Run(cmd.Context(), log)
 		bar.clear()
 		switch {

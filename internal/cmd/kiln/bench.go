@@ -66,7 +66,7 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		if err := cmp.Or(checkBenchFlags(plan, *size, *batch), settings.load(), err); err != nil {
 			return err
 		}
-		log, err := openLog(cmd, args[0], settings.keys.Current, newProgress(cmd.ErrOrStderr(), "entries"))
+		log, err := openLog(cmd, args[0], settings.keys, nil, nil)
 		if err != nil {
 			return err
 		}

@@ -95,7 +95,7 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 		}
 		defer input.Close()
 		verifier := query.Verifier{Trust: advising(settings.keys.TrustSaved), Keys: settings.keys.Current, RetiredKeys: settings.keys.Retired, Kinds: clients.All()}
-		a, err := verifier.Verify(cmd.Context(), input, question.Question, showPast(newProgress(cmd.ErrOrStderr(), "entries"), cmd, *asJSON))
+		a, err := verifier.Verify(cmd.Context(), input, question.Question, newPrinter(cmd, *asJSON, newProgress(cmd.ErrOrStderr(), "")).show)
 		if err != nil {
 			return err
 		}

@@ -31,7 +31,8 @@ to stderr.`,
 		if err := cmp.Or(err, settings.require()); err != nil {
 			return err
 		}
-		log, err := openTrusted(cmd, args[0], settings, newProgress(cmd.ErrOrStderr(), "entries"))
+		bar := newProgress(cmd.ErrOrStderr(), "")
+		log, err := openLog(cmd, args[0], settings.keys, bar, nil)
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ to stderr.`,
 		if err != nil {
 			return err
 		}
-		tellRemarks(cmd.ErrOrStderr(), index, leaf)
+		bar.tellRemarks(index, leaf)
 		if !*asJSON {
 			reportAttribution(reader.Format, leaf.Header).print(cmd.ErrOrStderr())
 		}

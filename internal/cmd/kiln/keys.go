@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -112,7 +113,7 @@ func reportKeys(cmd *cobra.Command, h *home.Home, configPath string, names []str
 }
 
 func keysAtURL(cmd *cobra.Command, url string) (kind.About, error) {
-	log, err := openLog(cmd, url, nil, newProgress(cmd.ErrOrStderr(), "entries"))
+	log, err := openLog(cmd, url, client.Keys{}, nil, nil)
 	if err != nil {
 		return kind.About{}, err
 	}

@@ -26,7 +26,7 @@ func openSource(cmd *cobra.Command, location string, writer *client.Token, warn 
 }
 
 // openLog is [openSource], and works out the log's kind. keys are those that the user
-// trusts, if any, and warnings are told past the bar.
+// trusts, if any, and warnings are told past the bar, if there is one.
 func openLog(cmd *cobra.Command, location string, keys client.Keys, bar *progress, writer *client.Token) (*client.Target, error) {
 	kinds := clients.All()
 	required, _ := cmd.Flags().GetString("kind") // Not every command has these flags.
@@ -39,6 +39,7 @@ func openLog(cmd *cobra.Command, location string, keys client.Keys, bar *progres
 			kinds[name] = k
 		}
 	}
+	bar = cmp.Or(bar, newProgress(cmd.ErrOrStderr(), ""))
 	source, err := openSource(cmd, location, writer, bar.stillTrying)
 	if err != nil {
 		return nil, err

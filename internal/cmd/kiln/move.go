@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/copier"
 	"github.com/kiln-log/kiln/internal/client/monitor"
 	"github.com/kiln-log/kiln/internal/config"
@@ -63,7 +64,7 @@ and can be run again.`,
 			return err
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		old, err := openLog(cmd, *from, nil, bar)
+		old, err := openLog(cmd, *from, client.Keys{}, bar, nil)
 		if err != nil {
 			return err
 		}
@@ -235,7 +236,7 @@ server is stopped.`,
 			return usagef("the copy goes into a folder, and DIR is a URL; give the log first, and then the folder")
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries")
-		log, err := openLog(cmd, args[0], settings.keys.Current, bar)
+		log, err := openLog(cmd, args[0], settings.keys, bar, nil)
 		if err != nil {
 			return err
 		}

@@ -50,7 +50,7 @@ A CT log needs --index.`,
 		}
 		bar := newProgress(cmd.ErrOrStderr(), "entries searched")
 		defer bar.clear()
-		log, err := openLog(cmd, args[0], settings.keys.Current, bar)
+		log, err := openLog(cmd, args[0], settings.keys, bar, nil)
 		if err != nil {
 			return err
 		}

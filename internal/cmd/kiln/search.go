@@ -59,7 +59,7 @@ not complete.`,
 		if question.Term != "" && log.NoIndex != nil {
 			fmt.Fprintf(stderr, "Reading every entry, as %s.\n", escape(log.NoIndex.Error()))
 		}
-		a, err := log.Search(cmd.Context(), question.Question, from, *undecided, showPast(bar, cmd, *asJSON))
+		a, err := log.Search(cmd.Context(), question.Question, from, *undecided, newPrinter(cmd, *asJSON, bar).show)
 		bar.clear()
 		if err != nil {
 			err = fmt.Errorf("%w\nThe answer is not complete", explainQuery(advisePruned(err)))
@@ -83,7 +83,7 @@ func openQueries(cmd *cobra.Command, location string, settings *trustSettings, o
 		return nil, err
 	}
 	o.Trust, o.Keys, o.Progress = settings.trust, settings.keys.Current, bar.set
-	target, err := openTrusted(cmd, location, settings, bar)
+	target, err := openLog(cmd, location, settings.keys, bar, nil)
 	if err != nil {
 		return nil, err
 	}

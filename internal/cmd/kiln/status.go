@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/client"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -26,7 +27,7 @@ The exit status is 1 if the log is halted or has a problem.`,
 	asJSON := jsonFlag(cmd)
 	readTokenFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		log, err := openLog(cmd, args[0], nil, newProgress(cmd.ErrOrStderr(), "entries"))
+		log, err := openLog(cmd, args[0], client.Keys{}, nil, nil)
 		if err != nil {
 			return err
 		}

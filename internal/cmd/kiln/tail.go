@@ -65,10 +65,10 @@ stderr. A failed check or a refusal ends it with status 1.`,
 			defer t.State.Close()
 		}
 		t.Open = func() (*client.Target, error) {
-			return openTrusted(cmd, args[0], settings, newProgress(cmd.ErrOrStderr(), "entries"))
+			return openLog(cmd, args[0], settings.keys, nil, nil)
 		}
 		var undecidedCount int64
-		stderr, printer := cmd.ErrOrStderr(), newPrinter(cmd, *asJSON)
+		stderr, printer := cmd.ErrOrStderr(), newPrinter(cmd, *asJSON, newProgress(cmd.ErrOrStderr(), ""))
 		t.Trust, t.Singly = settings.trust, *command != ""
 		t.OnNotice = func(text string) { fmt.Fprintln(stderr, escape(text)) }
 		t.OnStart = func(first, size int64) error { return announceStart(stderr, t, first, size) }

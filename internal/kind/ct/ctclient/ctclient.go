@@ -3,6 +3,7 @@ package ctclient
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -22,11 +23,22 @@ const (
 // New returns what the command line knows of the kind.
 func New() kind.Client {
 	return kind.Client{
-		Format: ct.NewFormat(), Archive: ct.NewArchiveFormat(), Metadata: []string{"log.v3.json"},
+		Format: ct.NewFormat(), Archive: ct.NewArchiveFormat(), Metadata: []string{"log.v3.json"}, Recognizes: isLeaf,
 		AddRoute: addChain, Workload: workload,
 		Files: &kind.FileWrites{Noun: "chain", Is: isChain, Submitter: submitter, TestRoot: func() []byte { return testca.New(rootSeed, time.Now()).RootPEM() }},
 		Keys:  kind.KeyForms{Owns: ct.IsVerifierKey, SignedAt: signedAt, Published: publishedKeys, VerifierKey: verifierKey},
 	}
+}
+
+// isLeaf reports whether some bytes start as a MerkleTreeLeaf (RFC 6962, section 3.4) does.
+// After the version, the leaf's type, the time and the entry's type comes a certificate's
+// length and its DER. In a precertificate's entry, the issuer's hash comes before those.
+func isLeaf(b []byte) bool {
+	const entryType, der, sequence = 10, 15, 0x30
+	if len(b) <= der+sha256.Size || b[0] != 0 || b[1] != 0 || b[entryType] != 0 {
+		return false
+	}
+	return b[entryType+1] == 0 && b[der] == sequence || b[entryType+1] == 1 && b[der+sha256.Size] == sequence
 }
 
 func signedAt(signature []byte) time.Time {
