@@ -267,6 +267,15 @@ func makeRoomIn(ctx context.Context, stored logstore.Log) error {
 				finished = p.end()
 			}
 		}
+		// A partial whose wider tile is lost holds the last copy of its entries.
+		hasWider := map[int64]bool{}
+		partials = slices.DeleteFunc(partials, func(p partial) bool {
+			if _, known := hasWider[p.Index]; !known {
+				_, err := stored.Fetch(ctx)(tiles.At(level, p.Index, size))
+				hasWider[p.Index] = err == nil
+			}
+			return !hasWider[p.Index]
+		})
 		err = removeSuperseded(ctx, stored, partials, finished)
 	}
 	return err

@@ -2,10 +2,12 @@ package sequencer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // maxLead is how far a public timestamp may run ahead of the clock.
@@ -59,6 +61,10 @@ func (op *Operation) finish(ctx context.Context, b *batch, p plan, resign bool) 
 	}
 	// Tiles come first, so that a checkpoint never names one that is missing.
 	if err := op.writeTiles(ctx, p); err != nil {
+		// The bundle that the last round superseded may be all that takes this one's room.
+		if errors.Is(err, store.ErrFull) && op.findHeldPartials(ctx, true) == nil {
+			err = errors.Join(err, removeSuperseded(ctx, op.stored, op.partials.list, op.head.Before.Size))
+		}
 		return err
 	}
 	if resign || op.unsigned || op.published.Tree.N < op.head.After.Size {

@@ -228,3 +228,22 @@ func TestADamagedTableIsTroubleThatVerifyFindsAnywhere(t *testing.T) {
 		must.OK(t, db.Close())
 	}
 }
+
+func TestEveryFlippedBitInTheWritesOfAClosedJournalIsFound(t *testing.T) {
+	fsys := vfs.NewMem()
+	db := must.Get(open(fsys, "data", quiet(), hooks))
+	for n := range 3 {
+		must.OK(t, db.queue.Put(t.Context(), "demo", itemAt(n, bytes.Repeat([]byte("x"), 700))))
+	}
+	_, written := newest(t, fsys, queueDir, ".log")
+	must.OK(t, db.Close())
+	name, closed := newest(t, fsys, queueDir, ".log")
+	number, _ := journalNumber(fsys.PathBase(name))
+	for bit := range 8 * len(written) {
+		flipped := bytes.Clone(closed)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		if (journal{flipped, number}).check() == nil {
+			t.Fatalf("a flip of bit %d, in %d bytes of writes, passes", bit, len(written))
+		}
+	}
+}

@@ -151,7 +151,8 @@ func (k *kv) Close() error {
 		k.view = nil
 		k.viewMu.Unlock()
 		k.readers.Wait()
-		done <- errors.Join(view.Close(), k.db.Close())
+		// Damage to a journal's last write passes for a torn one, so an empty write goes last.
+		done <- errors.Join(view.Close(), k.db.LogData(nil, pebble.Sync), k.db.Close())
 	}()
 	for {
 		select {

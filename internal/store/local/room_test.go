@@ -340,3 +340,33 @@ func TestALowDiskIsCleanedUpForEveryLogWhateverItsNameAndKind(t *testing.T) {
 		}
 	}
 }
+
+func TestARoundWithNoRoomDeletesTheBundleThatItsLastOneSuperseded(t *testing.T) {
+	// The reserve of this disk is smaller than the open bundle becomes.
+	disk, entries := newSmallDisk(t, 40<<20, plenty), largest(0, 250)
+	s := startSite(t, disk, disk.dir, 1)
+	for n := 0; n < len(entries); n += 10 {
+		must.Eventually(t, "the batch is accepted", func() bool {
+			return s.Post("l0/add-batch", logtest.Bundle(entries[n:n+10]...), logtest.Binary, logtest.Async).Status == 202
+		})
+		must.Eventually(t, "the batch is published", func() bool { return s.size("l0") == int64(n+10) })
+	}
+}
+
+func TestMakingRoomKeepsPartialsWhoseWiderTileIsLost(t *testing.T) {
+	fsys := vfs.NewMem()
+	s, before := startSite(t, fsys, "data", 1), 0
+	for _, size := range []int{100, 255, 257, 258, 259} {
+		s.add(logtest.Numbered(before, size)...)
+		before = size
+	}
+	s.stop()
+	bundles := "data/" + store.PublicKey("l0", "tile/entries/")
+	must.OK(t, fsys.Remove(bundles+"000"))
+	openOn(t, lowDisk{fsys}, "data")
+	for path, kept := range map[string]bool{"000.p/255": true, "001.p/1": false} {
+		if _, err := fsys.Stat(bundles + path); (err == nil) != kept {
+			t.Errorf("%s: got %v, and want it kept: %t", path, err, kept)
+		}
+	}
+}
