@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/host/stack"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 )
 
@@ -36,29 +37,25 @@ func checkConfig(parameters map[string]string) error {
 
 // checkWitnessSeed keeps the witness's seed its own, and beside its state. The
 // template's rules can't: they see neither the live stack nor its outputs.
-func checkWitnessSeed(live *liveStack, parameters map[string]string) error {
-	var outputs map[string]string
-	if live != nil {
-		outputs = live.outputs
-	}
-	current, existing := outputs["WitnessSecretArn"], parameters["ExistingWitnessSecretArn"]
+func checkWitnessSeed(live stack.Description, parameters map[string]string) error {
+	current, existing := live.Outputs["WitnessSecretArn"], parameters["ExistingWitnessSecretArn"]
 	if parameters["Witness"] != "true" {
 		if current != "" {
 			fmt.Printf("This removes the witness, and keeps its seed and its state. To bring it back, give Witness=true ExistingWitnessSecretArn=%s\n", current)
 		}
 		return nil
 	}
-	logSecrets := append(strings.Split(parameters["KeySecretArns"], ","), parameters["ExistingSeedSecretArn"], outputs["SeedSecretArn"])
+	logSecrets := append(strings.Split(parameters["KeySecretArns"], ","), parameters["ExistingSeedSecretArn"], live.Outputs["SeedSecretArn"])
 	isShared := func(arn string) bool { return arn != "" && slices.Contains(logSecrets, arn) }
 	bucket := parameters["ExistingBucket"]
 	switch {
 	case isShared(existing) || isShared(current):
 		return errors.New("the witness would share a secret with the logs; ExistingWitnessSecretArn must be the witness's own, and KeySecretArns must leave that out")
-	case live == nil && existing != "" && bucket == "":
+	case live.Status == "" && existing != "" && bucket == "":
 		return errors.New("with a new bucket the witness would forget what it has cosigned, and could cosign a fork; give the ExistingBucket that goes with ExistingWitnessSecretArn")
-	case current != "" && bucket != live.parameters["ExistingBucket"] && bucket != outputs["BucketName"]:
-		return fmt.Errorf("the witness could cosign a fork, as its state is in the bucket %s and a copy may be behind; keep ExistingBucket=%[1]s, or first remove the witness with Witness=false", outputs["BucketName"])
-	case existing == "" && current != "" && live.parameters["ExistingWitnessSecretArn"] != "":
+	case current != "" && bucket != live.Parameters["ExistingBucket"] && bucket != live.Outputs["BucketName"]:
+		return fmt.Errorf("the witness could cosign a fork, as its state is in the bucket %s and a copy may be behind; keep ExistingBucket=%[1]s, or first remove the witness with Witness=false", live.Outputs["BucketName"])
+	case existing == "" && current != "" && live.Parameters["ExistingWitnessSecretArn"] != "":
 		return fmt.Errorf("the witness would get a new seed, and stop for every log that it has cosigned; keep ExistingWitnessSecretArn=%s", current)
 	}
 	return nil

@@ -16,6 +16,11 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+
+	"github.com/kiln-log/kiln/internal/host/stack"
 )
 
 const defaultStack = "kiln"
@@ -44,7 +49,7 @@ func main() {
 }
 
 func deploy(ctx context.Context, r request) error {
-	asked, err := parseRequested(r.parameters)
+	given, err := parseRequested(r.parameters)
 	if err != nil {
 		return err
 	}
@@ -52,31 +57,25 @@ func deploy(ctx context.Context, r request) error {
 	if err != nil {
 		return err
 	}
-	account, err := openAccount(ctx, cmp.Or(r.region, file.region), file.profile)
+	askForMFA := func(o *stscreds.AssumeRoleOptions) { o.TokenProvider = stscreds.StdinTokenProvider }
+	cfg, err := stack.Settings(ctx, awsconfig.WithRegion(cmp.Or(r.region, file.region)),
+		awsconfig.WithSharedConfigProfile(file.profile), awsconfig.WithAssumeRoleCredentialOptions(askForMFA))
 	if err != nil {
 		return err
 	}
 	name := cmp.Or(r.stack, file.stack, defaultStack)
-	live, err := account.stack(ctx, name)
+	live, err := describe(ctx, cfg, name)
 	if err != nil {
 		return err
 	}
-	if unnamed := r.stack == "" && file.stack == ""; unnamed && live == nil {
-		if err := account.checkNoOtherStack(ctx); err != nil {
+	if unnamed := r.stack == "" && file.stack == ""; unnamed && live.Status == "" {
+		if err := checkNoOtherStack(ctx, cfg); err != nil {
 			return err
 		}
 	}
-	// What was saved for another stack may name that one's bucket and seed.
-	if name != cmp.Or(file.stack, name) || account.region != cmp.Or(file.region, account.region) {
-		file.parameters = nil
-	}
-	given := map[string]string{}
-	maps.Copy(given, file.parameters)
-	maps.Copy(given, asked)
 
-	// Given even when it is empty, --parameter-overrides stands in for the file's.
 	args := []string{
-		"deploy", "--stack-name", name, "--region", account.region, "--capabilities", "CAPABILITY_IAM",
+		"deploy", "--stack-name", name, "--region", cfg.Region, "--capabilities", "CAPABILITY_IAM",
 		"--no-fail-on-empty-changeset", "--parameter-overrides", strings.Join(formatPairs(given), " "),
 	}
 	if r.confirm {
@@ -88,17 +87,17 @@ func deploy(ctx context.Context, r request) error {
 		args = append(args, "--resolve-s3")
 	}
 	values := map[string]string{}
-	if live == nil {
-		fmt.Printf("There is no stack %q in %s, so this creates one.\n", name, account.region)
+	if live.Status == "" {
+		fmt.Printf("There is no stack %q in %s, so this creates one.\n", name, cfg.Region)
 	} else {
-		if err := cmp.Or(account.checkUpdatable(name, live), checkSaved(file, live.parameters, asked)); err != nil {
+		if err := checkUpdatable(name, cfg.Region, live); err != nil {
 			return err
 		}
-		fmt.Printf("This updates the stack %q in %s. Parameters that aren't listed here keep their values.\n", name, account.region)
-		maps.Copy(values, live.parameters)
+		fmt.Printf("This updates the stack %q in %s. Parameters that aren't listed here keep their values.\n", name, cfg.Region)
+		maps.Copy(values, live.Parameters)
 		// SAM always sends a list of tags, and an empty one removes the stack's.
-		if len(live.tags) > 0 && !file.hasTags {
-			args = slices.Concat(args, []string{"--tags"}, formatPairs(live.tags))
+		if len(live.Tags) > 0 && !file.hasTags {
+			args = slices.Concat(args, []string{"--tags"}, formatPairs(live.Tags))
 		}
 	}
 	// A change set shows resources, and no parameters.
@@ -122,27 +121,10 @@ func deploy(ctx context.Context, r request) error {
 		return err
 	}
 	// SAM succeeds when the change set is declined, too. A mistyped name isn't kept.
-	if live, err = account.stack(ctx, name); err != nil || live == nil {
+	if live, err = describe(ctx, cfg, name); err != nil || live.Status == "" {
 		return err
 	}
-	return writeSamconfig(name, account.region)
-}
-
-// checkSaved refuses a saved value that isn't the live stack's. Nothing shows
-// whether it is an edit, or is older than a deploy from another clone.
-func checkSaved(file samconfig, live, asked map[string]string) error {
-	var lines []string
-	for _, key := range slices.Sorted(maps.Keys(file.parameters)) {
-		value, isLive := live[key]
-		if _, isAsked := asked[key]; isLive && !isAsked && value != file.parameters[key] {
-			lines = append(lines, fmt.Sprintf("  %s is %q in the stack, and %q in the file", key, value, file.parameters[key]))
-		}
-	}
-	if len(lines) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s would change the live stack:\n%s\nTo keep the stack's values, delete parameter_overrides from the file. To change one, run make deploy PARAMETERS=\"Name=value\"",
-		file.path, strings.Join(lines, "\n"))
+	return writeSamconfig(name, cfg.Region)
 }
 
 func sam(ctx context.Context, env []string, args ...string) error {

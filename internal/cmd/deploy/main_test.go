@@ -150,21 +150,20 @@ func TestAStackThatCannotBeReadIsNotTakenForANewOne(t *testing.T) {
 
 func TestValuesThatAGuidedDeploySavedNeverResetTheStack(t *testing.T) {
 	c := newClone(t, map[string]string{"prod": restored})
-	const guided = "\ufeffversion = 0.1\r\n[default.deploy.parameters]\r\nstack_name = \"prod\"\r\nregion = \"us-east-1\"\r\ns3_bucket = \"own\"\r\n" +
-		`parameter_overrides = "RequestBurst=\"8\" DomainName=\"live.example\" ExistingBucket=\"%s\""` + "\r\n"
-	c.save("samconfig.toml", fmt.Sprintf(guided, ""))
-	c.refuses(nil, `ExistingBucket is "old-bucket" in the stack, and "" in the file`, "PARAMETERS=")
-	c.deploys([]string{"PARAMETERS=ExistingBucket=old-bucket"}, `ExistingBucket="old-bucket"`)
+	const guided = "\ufeffversion = 0.1\r\n[default.deploy.parameters]\r\nstack_name = \"prod\"\r\nregion = \"us-east-1\"\r\ns3_bucket = \"own\"\r\n"
+	c.save("samconfig.toml", guided+`parameter_overrides = "RequestBurst=\"8\" ExistingBucket=\"\""`+"\r\n")
+	c.refuses(nil, "samconfig.toml has parameter_overrides", "delete that setting", "PARAMETERS=")
+	c.refuses([]string{"STACK=staging"}, "samconfig.toml has parameter_overrides")
 
-	c.save("samconfig.toml", fmt.Sprintf(guided, "old-bucket"))
-	if calls := c.deploys(nil, "[--stack-name][prod]", "domain=live.example"); strings.Contains(calls, "--resolve-s3") {
+	c.save("samconfig.toml", guided)
+	if calls := c.deploys(nil, keepsAll, "[--stack-name][prod]", "domain=live.example"); strings.Contains(calls, "--resolve-s3") {
 		t.Error("SAM refuses --resolve-s3 beside an s3_bucket")
 	}
 	c.deploys([]string{"STACK=staging"}, keepsAll, "domain= ")
 
 	must.OK(t, os.Remove(filepath.Join(c.dir, "samconfig.toml")))
 	c.save("samconfig.yaml", "default: {global: {parameters: {stack_name: prod}}, deploy: {parameters: {parameter_overrides: [RequestBurst=9]}}}")
-	c.refuses(nil, `RequestBurst is "8" in the stack`)
+	c.refuses(nil, "samconfig.yaml has parameter_overrides")
 	c.save("samconfig.toml", "stack_name = prod")
 	c.refuses(nil, "samconfig.toml: ")
 }

@@ -14,18 +14,6 @@ import (
 // pair is Name=value, where the value may be in quotes. No parameter's holds one.
 var pair = regexp.MustCompile(`^([A-Za-z0-9]+)=(?:"([^"\\]*)"|'([^'"\\]*)'|([^\s"'\\]*))(?:\s+|$)`)
 
-// parsePairs adds a list of pairs, with spaces between them, to a map.
-func parsePairs(text string, into map[string]string) error {
-	for text = strings.TrimSpace(text); text != ""; {
-		m := pair.FindStringSubmatch(text)
-		if m == nil || m[1] == "ParameterKey" {
-			return fmt.Errorf("can't read %.80q; write Name=value, with spaces between the pairs", text)
-		}
-		into[m[1]], text = m[2]+m[3]+m[4], text[len(m[0]):]
-	}
-	return nil
-}
-
 // formatPairs quotes each value, as SAM passes over an empty one that isn't.
 func formatPairs(values map[string]string) (pairs []string) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -38,12 +26,9 @@ func formatPairs(values map[string]string) (pairs []string) {
 	return pairs
 }
 
-// parseRequested refuses a name that the template lacks, which SAM would ignore.
+// parseRequested reads a list of pairs, with spaces between them. It refuses a name that
+// the template lacks, which SAM would ignore.
 func parseRequested(text string) (map[string]string, error) {
-	asked := map[string]string{}
-	if err := parsePairs(text, asked); err != nil {
-		return nil, fmt.Errorf("PARAMETERS: %w", err)
-	}
 	data, err := os.ReadFile("template.yaml")
 	if err != nil {
 		return nil, err
@@ -54,10 +39,16 @@ func parseRequested(text string) (map[string]string, error) {
 	if err := yaml.Unmarshal(data, &template); err != nil {
 		return nil, fmt.Errorf("template.yaml: %w", err)
 	}
-	for name := range asked {
-		if _, ok := template.Parameters[name]; !ok {
-			return nil, fmt.Errorf("template.yaml has no parameter %s; it has %s", name, strings.Join(slices.Sorted(maps.Keys(template.Parameters)), ", "))
+	asked := map[string]string{}
+	for text = strings.TrimSpace(text); text != ""; {
+		m := pair.FindStringSubmatch(text)
+		if m == nil || m[1] == "ParameterKey" {
+			return nil, fmt.Errorf("PARAMETERS: can't read %.80q; write Name=value, with spaces between the pairs", text)
 		}
+		if _, ok := template.Parameters[m[1]]; !ok {
+			return nil, fmt.Errorf("template.yaml has no parameter %s; it has %s", m[1], strings.Join(slices.Sorted(maps.Keys(template.Parameters)), ", "))
+		}
+		asked[m[1]], text = m[2]+m[3]+m[4], text[len(m[0]):]
 	}
 	return asked, nil
 }

@@ -22,7 +22,6 @@ type samconfig struct {
 	path                   string
 	stack, region, profile string
 	hasBucket, hasTags     bool
-	parameters             map[string]string
 }
 
 // readSamconfig reads the file that SAM would.
@@ -59,31 +58,14 @@ func parseSamconfig(path string, text []byte) (samconfig, error) {
 		value, _ := settings[key].(string)
 		return value
 	}
-	file := samconfig{
+	// Nothing shows whether a saved value is an edit, or is older than a deploy from another clone.
+	if settings["parameter_overrides"] != nil {
+		return samconfig{}, fmt.Errorf("%s has parameter_overrides, which could reset the stack's values; delete that setting, as a live stack keeps its own. To change one, or for a new stack, run make deploy PARAMETERS=\"Name=value\"", path)
+	}
+	return samconfig{
 		path: path, stack: get("stack_name"), region: get("region"), profile: get("profile"),
-		hasBucket: get("s3_bucket") != "", hasTags: settings["tags"] != nil, parameters: map[string]string{},
-	}
-	if err := readOverrides(settings["parameter_overrides"], file.parameters); err != nil {
-		return samconfig{}, fmt.Errorf("%s: parameter_overrides: %w", path, err)
-	}
-	return file, nil
-}
-
-// readOverrides takes pairs in a string, or in a list of strings.
-func readOverrides(value any, into map[string]string) error {
-	switch value := value.(type) {
-	case nil:
-		return nil
-	case string:
-		return parsePairs(value, into)
-	case []any:
-		var errs []error
-		for _, member := range value {
-			errs = append(errs, readOverrides(member, into))
-		}
-		return errors.Join(errs...)
-	}
-	return errors.New("write it as a string of Name=value pairs, or delete it: the stack keeps its own values")
+		hasBucket: get("s3_bucket") != "", hasTags: settings["tags"] != nil,
+	}, nil
 }
 
 // writeSamconfig saves where the stack is, and no parameter, which could go stale.

@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
@@ -31,34 +33,64 @@ type Stack struct {
 	restored bool
 }
 
-// Find returns the stack of that name, in the account and region of the user's settings.
-func Find(ctx context.Context, name string) (*Stack, error) {
-	cfg, err := awsconfig.LoadDefaultConfig(ctx)
+// Settings returns the user's AWS settings, which must name a region.
+func Settings(ctx context.Context, options ...func(*awsconfig.LoadOptions) error) (aws.Config, error) {
+	cfg, err := awsconfig.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return nil, fmt.Errorf("reading your AWS settings: %w", err)
+		return cfg, fmt.Errorf("reading your AWS settings: %w", err)
 	}
 	if cfg.Region == "" {
-		return nil, errors.New("your AWS settings name no region; set AWS_REGION to the stack's")
+		return cfg, errors.New("your AWS settings name no region; set AWS_REGION to the stack's, as in AWS_REGION=us-east-1")
+	}
+	return cfg, nil
+}
+
+// A Description is what CloudFormation says of a stack. Its tags leave out AWS's own.
+type Description struct {
+	Status                    types.StackStatus
+	Parameters, Tags, Outputs map[string]string
+}
+
+// Describe asks CloudFormation about the stack of that name.
+func Describe(ctx context.Context, cfg aws.Config, name string) (Description, error) {
+	out, err := cloudformation.NewFromConfig(cfg).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &name})
+	if err != nil {
+		return Description{}, fmt.Errorf("reading the stack %q in %s: %w", name, cfg.Region, err)
+	} else if len(out.Stacks) == 0 {
+		return Description{}, nil
+	}
+	found := out.Stacks[0]
+	d := Description{found.StackStatus, map[string]string{}, map[string]string{}, map[string]string{}}
+	for _, o := range found.Outputs {
+		d.Outputs[aws.ToString(o.OutputKey)] = aws.ToString(o.OutputValue)
+	}
+	for _, p := range found.Parameters {
+		d.Parameters[aws.ToString(p.ParameterKey)] = aws.ToString(p.ParameterValue)
+	}
+	for _, tag := range found.Tags {
+		if key := aws.ToString(tag.Key); !strings.HasPrefix(key, "aws:") {
+			d.Tags[key] = aws.ToString(tag.Value)
+		}
+	}
+	return d, nil
+}
+
+// Find returns the stack of that name, in the account and region of the user's settings.
+func Find(ctx context.Context, name string) (*Stack, error) {
+	cfg, err := Settings(ctx)
+	if err != nil {
+		return nil, err
 	}
 	return Open(ctx, cfg, name)
 }
 
 // Open is [Find] with other settings.
 func Open(ctx context.Context, cfg aws.Config, name string) (*Stack, error) {
-	described, err := cloudformation.NewFromConfig(cfg).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &name})
+	d, err := Describe(ctx, cfg, name)
 	if err != nil {
-		return nil, fmt.Errorf("reading the stack %q in %s: %w", name, cfg.Region, err)
+		return nil, err
 	}
-	outputs, restored := map[string]string{}, false
-	for _, stack := range described.Stacks {
-		for _, p := range stack.Parameters {
-			key := aws.ToString(p.ParameterKey)
-			restored = restored || (key == "ExistingSeedSecretArn" || key == "ExistingBucket") && aws.ToString(p.ParameterValue) != ""
-		}
-		for _, output := range stack.Outputs {
-			outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
-		}
-	}
+	outputs, restored := d.Outputs, d.Parameters["ExistingSeedSecretArn"] != "" || d.Parameters["ExistingBucket"] != ""
 	for _, key := range []string{"BucketName", "QueueTableName", "StateTableName", "RecordsTableName", "SeedSecretArn"} {
 		if outputs[key] == "" {
 			return nil, fmt.Errorf("the stack %q has no output %s; name a Kiln stack that has finished deploying", name, key)
