@@ -18,7 +18,7 @@ import (
 )
 
 // An Adoption is how far a log has come in a copy of its storage, for the operator to
-// checkHead whether the copy is up to date.
+// judge whether the copy is up to date.
 type Adoption struct {
 	Name string
 	Size int64

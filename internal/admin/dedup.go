@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -27,52 +28,47 @@ type entry struct {
 	logstore.Position
 }
 
-// A recordPass is shown a tree's leaves in order, and hands on their entries in chunks,
-// with the dedup records that are stored for them.
-type recordPass struct {
-	stored logstore.Log
-	use    func(ctx context.Context, chunk []entry, found map[tlog.Hash]logstore.Position) error
-	chunk  []entry
+// A pass reads a whole tree, and shows its leaves in order.
+type pass func(client.Visit) error
+
+// passOver returns the pass over a tree that is stored.
+func (l Log) passOver(ctx context.Context, tree tlog.Tree) pass {
+	return func(visit client.Visit) error { return l.audit(ctx, tree, visit) }
 }
 
-func (x *recordPass) see(ctx context.Context, first int64, leaves []kind.Leaf) error {
-	for i, leaf := range leaves {
-		x.chunk = append(x.chunk, entry{leaf.Key, logstore.Position{Index: first + int64(i), Timestamp: leaf.Timestamp}})
-	}
-	if len(x.chunk) < recordChunk {
-		return nil
-	}
-	return x.flush(ctx)
-}
-
-func (x *recordPass) flush(ctx context.Context) error {
-	if len(x.chunk) == 0 {
-		return nil
-	}
-	keys := make([]tlog.Hash, len(x.chunk))
-	for i, e := range x.chunk {
-		keys[i] = e.key
-	}
-	found, _, err := x.stored.Positions(ctx, keys)
-	if err == nil {
-		err = x.use(ctx, x.chunk, found)
-	}
-	x.chunk = x.chunk[:0]
-	return err
-}
-
-// over makes the pass over a tree that is stored.
-func (x *recordPass) over(ctx context.Context, l Log, tree tlog.Tree) error {
-	if err := l.audit(ctx, tree, func(first int64, leaves []kind.Leaf) error { return x.see(ctx, first, leaves) }); err != nil {
+// inChunks makes a pass, and hands on its entries in chunks, with the dedup records that
+// are stored for them.
+func (l Log) inChunks(ctx context.Context, read pass, use func(chunk []entry, found map[tlog.Hash]logstore.Position) error) error {
+	var chunk []entry
+	var keys []tlog.Hash
+	flush := func() error {
+		found, _, err := l.stored().Positions(ctx, keys)
+		if err == nil {
+			err = use(chunk, found)
+		}
+		chunk, keys = chunk[:0], keys[:0]
 		return err
 	}
-	return x.flush(ctx)
+	err := read(func(first int64, leaves []kind.Leaf) error {
+		for i, leaf := range leaves {
+			chunk = append(chunk, entry{leaf.Key, logstore.Position{Index: first + int64(i), Timestamp: leaf.Timestamp}})
+			keys = append(keys, leaf.Key)
+		}
+		if len(chunk) < recordChunk {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil || len(chunk) == 0 {
+		return err
+	}
+	return flush()
 }
 
-// dedupWriter writes each dedup record that is missing or damaged. Of two equal
+// writeDedupRecords writes each dedup record that is missing or damaged. Of two equal
 // entries, the first keeps the record.
-func (l Log) dedupWriter() *recordPass {
-	return &recordPass{stored: l.stored(), use: func(ctx context.Context, chunk []entry, found map[tlog.Hash]logstore.Position) error {
+func (l Log) writeDedupRecords(ctx context.Context, read pass) error {
+	return l.inChunks(ctx, read, func(chunk []entry, found map[tlog.Hash]logstore.Position) error {
 		var missing []store.Record
 		for _, e := range chunk {
 			if _, ok := found[e.key]; !ok {
@@ -80,7 +76,7 @@ func (l Log) dedupWriter() *recordPass {
 			}
 		}
 		return l.stored().PutRecords(ctx, missing)
-	}}
+	})
 }
 
 // checkDedupRecords refuses dedup records that the tree contradicts. With dedup unknown, as
@@ -92,7 +88,7 @@ func (l Log) checkDedupRecords(ctx context.Context, tree tlog.Tree, dedupUnknown
 	if dedupUnknown && !l.Config.Imported {
 		seen = map[[16]byte]int32{}
 	}
-	x := &recordPass{stored: l.stored(), use: func(ctx context.Context, chunk []entry, found map[tlog.Hash]logstore.Position) error {
+	return l.inChunks(ctx, l.passOver(ctx, tree), func(chunk []entry, found map[tlog.Hash]logstore.Position) error {
 		for _, e := range chunk {
 			have, recorded := found[e.key]
 			if e.Index == 0 && recorded {
@@ -115,8 +111,7 @@ func (l Log) checkDedupRecords(ctx context.Context, tree tlog.Tree, dedupUnknown
 			}
 		}
 		return nil
-	}}
-	return x.over(ctx, l, tree)
+	})
 }
 
 // checkRepeat refuses unless an entry repeats the one that its record names.

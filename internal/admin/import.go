@@ -132,17 +132,13 @@ func (p *Import) write(ctx context.Context) error {
 	if err := p.writeAbout(ctx); err != nil {
 		return err
 	}
-	records := l.dedupWriter()
-	err = p.readFiles(ctx, stored.WriteOnce, func(first int64, leaves []kind.Leaf) error {
-		if !c.Dedup {
-			return nil
-		}
-		return records.see(ctx, first, leaves)
-	})
-	if err != nil {
-		return err
+	copyFiles := func(visit client.Visit) error { return p.readFiles(ctx, stored.WriteOnce, visit) }
+	if c.Dedup {
+		err = l.writeDedupRecords(ctx, copyFiles)
+	} else {
+		err = copyFiles(func(int64, []kind.Leaf) error { return nil })
 	}
-	if err := records.flush(ctx); err != nil {
+	if err != nil {
 		return err
 	}
 	// Copying may have taken hours.

@@ -114,7 +114,7 @@ func (l Log) checkNameAndPrivacy(ctx context.Context) error {
 	return err
 }
 
-// planRecords decides whether recovery is needed, and if so, what it does about index
+// planRecords decides whether recovery is needed, and if so, what it does about dedup
 // records and queued tickets, and how long it waits. keep is that of [Plan.planHead].
 func (p *Plan) planRecords(ctx context.Context, old *logstore.Head, status logstore.Status, keep bool) error {
 	l := p.log
@@ -216,7 +216,7 @@ func (p *Plan) Apply(ctx context.Context) error {
 		}
 	}
 	if p.head.Dedup {
-		if err := l.dedupWriter().over(ctx, l, p.head.Before.Merkle()); err != nil {
+		if err := l.writeDedupRecords(ctx, l.passOver(ctx, p.head.Before.Merkle())); err != nil {
 			return err
 		}
 	}
