@@ -29,7 +29,12 @@ func (r *reader) log(p pair) *Log {
 	if !logName.MatchString(log.Name) {
 		r.mistake(p.key.Line, "%s needs another name: 1 to 63 of a-z, 0-9 and -, not starting with -", s.what)
 	}
-	log.Origin = readOrigin(s, log.Name)
+	if !s.Has("origin") {
+		s.Errorf("origin", "has no origin; add one, such as %.80q", "example.com/"+log.Name)
+	}
+	if log.Origin = readKeyName(s, "origin", "an origin"); log.Origin != "" {
+		s.unique("origin", log.Origin)
+	}
 	if !s.Has("writers") {
 		s.Errorf("writers", "has no writers; add `writers: anyone`, or a list of tokens from `kiln token`")
 	}
@@ -51,17 +56,6 @@ func (r *reader) log(p pair) *Log {
 	s.close()
 	r.digest.Sum(log.Digest[:0])
 	return log
-}
-
-func readOrigin(s *Section, name string) string {
-	if !s.Has("origin") {
-		s.Errorf("origin", "has no origin; add one, such as %.80q", "example.com/"+name)
-	}
-	origin := readKeyName(s, "origin", "an origin")
-	if origin != "" {
-		s.unique("origin", origin)
-	}
-	return origin
 }
 
 // readKeyName returns a value that will name a key, or "" if it has a mistake.
@@ -103,12 +97,8 @@ func readKind(s *Section, log *Log) {
 			s.Errorf(other, "has a %s section, but is of kind %s; add `kind: %s`, or remove the section", other, log.KindName, other)
 		}
 	}
-	line := s.line
-	p, ok := s.find(log.KindName)
-	if ok {
-		line = p.key.Line
-	}
-	own := s.r.section(s.what, line, p.value)
+	p, _ := s.find(log.KindName)
+	own := s.r.section(s.what, s.lineOf(log.KindName), p.value)
 	own.outer, own.kind = s, log.KindName
 	log.Kind = build(log, own)
 	own.close()

@@ -84,11 +84,14 @@ func (s *Section) Has(key string) bool {
 // Errorf reports a mistake on the key's line, or on the section's if the key is
 // absent. The message follows the section's name: `has no roots; add …`.
 func (s *Section) Errorf(key, format string, args ...any) {
-	line := s.line
+	s.r.mistake(s.lineOf(key), "%s %s", s.what, fmt.Sprintf(format, args...))
+}
+
+func (s *Section) lineOf(key string) int {
 	if p, ok := s.find(key); ok {
-		line = p.key.Line
+		return p.key.Line
 	}
-	s.r.mistake(line, "%s %s", s.what, fmt.Sprintf(format, args...))
+	return s.line
 }
 
 // Require reports a key that is absent, and shows a value that it could have.

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // seedHeader starts a seed file. The seed follows, in hex.
@@ -62,16 +62,5 @@ func WriteSeed(path string, seed []byte) error {
 		return err
 	}
 	// The folder may be as new as the file.
-	return errors.Join(syncDir(dir), syncDir(filepath.Dir(dir)))
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // It can't sync a folder, and journals names by itself.
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(store.SyncDir(dir), store.SyncDir(filepath.Dir(dir)))
 }

@@ -16,6 +16,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"runtime"
 	"time"
 )
 
@@ -179,4 +181,16 @@ func Pause(ctx context.Context, d time.Duration) error {
 	case <-time.After(d):
 	}
 	return ctx.Err()
+}
+
+// SyncDir makes the names in a folder of this machine durable.
+func SyncDir(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It can't sync a folder, and journals names by itself.
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
 )
@@ -126,11 +124,7 @@ func (m marker) writeAt(data, name string) error {
 	if err := os.Rename(f.Name(), path); err != nil {
 		return err
 	}
-	dir, err := vfs.Default.OpenDir(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return store.SyncDir(filepath.Dir(path))
 }
 
 // A Guard knows whether a data folder may sign. It is safe for concurrent use.

@@ -81,16 +81,12 @@ func (b bundleFiles) covered(log *config.Log, t tiles.Tile) bool {
 
 // measure returns the size of a bundle's first entries.
 func (b bundleFiles) measure(ctx context.Context, log *config.Log, f *os.File, form tiles.Tile, width int) (int64, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return 0, err
-	}
 	if err := b.cutting.Acquire(ctx, 1); err != nil {
 		return 0, err
 	}
 	defer b.cutting.Release(1)
-	data := make([]byte, info.Size())
-	if _, err := io.ReadFull(f, data); err != nil {
+	data, err := os.ReadFile(f.Name())
+	if err != nil {
 		return 0, err
 	}
 	data, err = logstore.Cut(log.Kind, data, form, width)

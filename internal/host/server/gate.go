@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
@@ -22,16 +23,12 @@ type gate struct {
 
 	// puts holds a *sync.RWMutex for each log, which is read-locked throughout each Put.
 	puts sync.Map
-	// mu guards config, which only admitOnly changes.
-	mu     sync.RWMutex
-	config *config.Config
+	// config is changed only by admitOnly.
+	config atomic.Pointer[config.Config]
 }
 
 func (g *gate) putsOf(log string) *sync.RWMutex {
-	puts, ok := g.puts.Load(log)
-	if !ok {
-		puts, _ = g.puts.LoadOrStore(log, new(sync.RWMutex))
-	}
+	puts, _ := g.puts.LoadOrStore(log, new(sync.RWMutex))
 	return puts.(*sync.RWMutex)
 }
 
@@ -39,10 +36,7 @@ func (g *gate) Put(ctx context.Context, log string, item store.Item) error {
 	puts := g.putsOf(log)
 	puts.RLock()
 	defer puts.RUnlock()
-	g.mu.RLock()
-	c := g.config
-	g.mu.RUnlock()
-	if _, err := c.Log(log); err != nil {
+	if _, err := g.config.Load().Log(log); err != nil {
 		return kind.Refuse(http.StatusNotFound, "the log %q has just been removed; GET /logs lists the others", log)
 	}
 	return g.Queue.Put(ctx, log, item)
@@ -52,7 +46,7 @@ func (g *gate) Put(ctx context.Context, log string, item store.Item) error {
 // changes nothing, if one of them has a ticket that isn't logged yet. Only their
 // writers wait for that to be known.
 func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
-	for _, log := range g.config.Logs {
+	for _, log := range g.config.Load().Logs {
 		if _, err := c.Log(log.Name); err == nil {
 			continue
 		}
@@ -72,8 +66,6 @@ func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
 			return fmt.Errorf("log %q can't be removed, as its queue can't be read: %w", log.Name, err)
 		}
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.config = c
+	g.config.Store(c)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/host/home"
 )
 
 // reloadGap leaves time for rounds, however fast the signals come.
@@ -39,6 +40,10 @@ func (s *server) reloadWhenAsked(ctx context.Context) {
 // doesn't pause.
 func (s *server) reload(ctx context.Context) (*running, error) {
 	c, err := s.Load()
+	// A folder is the demo's no longer once a config file has been read for it.
+	if err == nil && s.Demo {
+		err = s.home.Renew(home.AConfigFile)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,15 @@ import (
 // Anyone may read those two, so they show only the logs that are known to be
 // public. They still answer when storage fails, as that is when metrics matter.
 func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessProblem func()) http.Handler {
-	counted, private := sink.Counting(standInPages(api, data)), map[string]http.Handler{}
+	counted := sink.Counting(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if log := withoutPage(api, data, r); log != nil {
+			w.Header().Set("Cache-Control", "no-store")
+			writePage(w, explorer.Page(kind.About{Origin: log.Origin, Kind: log.KindName}))
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	}))
+	private := map[string]http.Handler{}
 	for _, log := range api.Config.Logs {
 		if log.Private() {
 			private[log.Name] = sink.CountingPrivate(log.Name, api)
@@ -35,9 +43,7 @@ func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessP
 		switch {
 		case isRead(r) && r.URL.Path == "/":
 			public, _ := api.PublicLogs(r.Context())
-			w.Header().Set("Content-Type", "text/html; charset=utf-8")
-			w.Header().Set("X-Content-Type-Options", "nosniff")
-			_, _ = w.Write(explorer.Home(public)) // A client that has gone can't be told.
+			writePage(w, explorer.Home(public))
 		case isRead(r) && r.URL.Path == "/metrics":
 			// A problem such as a full disk shows while no sequencer runs, and no writer comes.
 			api.ReportProblems(r.Context())
@@ -54,38 +60,31 @@ func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessP
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
-// standInPages serves an explorer for a log that has published none, as one that
-// halted at its first load has not. The page knows no key, but it shows the
-// log's status, where the API would send a visitor an error in JSON.
+// withoutPage returns the log whose explorer a request asks for, if it has published none,
+// as one that halted at its first load has not. A stand-in page knows no key, but it shows
+// the log's status, where the API would send a visitor an error in JSON.
 // It holds the origin, so it is only for a log that is known to be public.
-func standInPages(api *frontend.Frontend, data string) http.Handler {
-	unpublished := func(r *http.Request) *config.Log {
-		rest, ok := strings.CutPrefix(r.URL.Path, "/logs/")
-		name, path, slash := strings.Cut(rest, "/")
-		if !isRead(r) || !ok || !slash || path != "" && path != logstore.Page {
-			return nil
-		}
-		log, err := api.Config.Log(name)
-		if err != nil {
-			return nil
-		}
-		if _, err := os.Stat(filepath.Join(data, store.PublicKey(log.Name, logstore.Page))); !errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if public, _ := api.PublicLogs(r.Context()); !slices.Contains(public, name) {
-			return nil
-		}
-		return log
+func withoutPage(api *frontend.Frontend, data string, r *http.Request) *config.Log {
+	rest, ok := strings.CutPrefix(r.URL.Path, "/logs/")
+	name, path, slash := strings.Cut(rest, "/")
+	if !isRead(r) || !ok || !slash || path != "" && path != logstore.Page {
+		return nil
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		log := unpublished(r)
-		if log == nil {
-			api.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cache-Control", "no-store")
-		_, _ = w.Write(explorer.Page(kind.About{Origin: log.Origin, Kind: log.KindName})) // A client that has gone can't be told.
-	})
+	log, err := api.Config.Log(name)
+	if err != nil {
+		return nil
+	}
+	if _, err := os.Stat(filepath.Join(data, store.PublicKey(log.Name, logstore.Page))); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if public, _ := api.PublicLogs(r.Context()); !slices.Contains(public, name) {
+		return nil
+	}
+	return log
+}
+
+func writePage(w http.ResponseWriter, page []byte) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	_, _ = w.Write(page) // A client that has gone can't be told.
 }

@@ -145,17 +145,10 @@ func Run(ctx context.Context, o Options) (err error) {
 }
 
 func newServer(o Options, site Site, storage store.Store) *server {
-	// A folder is the demo's no longer once a config file has been read for it.
-	load := o.Load
-	o.Load = func() (*config.Config, error) {
-		c, err := load()
-		if err == nil && o.Demo {
-			err = o.home.Renew(home.AConfigFile)
-		}
-		return c, err
-	}
+	gate := &gate{Queue: storage.Queue, storage: storage}
+	gate.config.Store(o.Config)
 	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics()))
-	return &server{Options: o, site: site, sink: sink, passKey: access.PassKey(rand.Text()), gate: &gate{Queue: storage.Queue, storage: storage, config: o.Config}, env: sequencer.Env{
+	return &server{Options: o, site: site, sink: sink, passKey: access.PassKey(rand.Text()), gate: gate, env: sequencer.Env{
 		Store: storage, Halt: o.home.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
 		HTTP: &http.Client{}, Metrics: sink, Logger: o.Logger, Now: time.Now,
 	}}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
@@ -17,10 +16,8 @@ func (s *server) addWitness(ctx context.Context, r *running, keys cosigner.KeySo
 	if r.config.Witness == nil {
 		return nil
 	}
-	if old := s.current.Load(); old != nil {
-		if err := checkWitnessName(old.config.Witness, r.config.Witness); err != nil {
-			return err
-		}
+	if old := s.current.Load(); old != nil && old.config.Witness != nil && old.config.Witness.Name != r.config.Witness.Name {
+		return fmt.Errorf("the witness is named %q, and under another name it would have other keys; put the name back, or restart if it has cosigned nothing yet", old.config.Witness.Name)
 	}
 	r.witness, err = cosigner.New(ctx, cosigner.Options{
 		Config: r.config.Witness, Keys: keys, Store: s.env.Store, Halt: s.home.WitnessHalt,
@@ -41,12 +38,5 @@ func (s *server) addWitness(ctx context.Context, r *running, keys cosigner.KeySo
 			others.ServeHTTP(w, req)
 		}
 	})
-	return nil
-}
-
-func checkWitnessName(old, next *config.Witness) error {
-	if old != nil && old.Name != next.Name {
-		return fmt.Errorf("the witness is named %q, and under another name it would have other keys; put the name back, or restart if it has cosigned nothing yet", old.Name)
-	}
 	return nil
 }

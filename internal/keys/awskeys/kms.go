@@ -14,6 +14,8 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 )
 
+var keySpecs = map[checkpoint.Algorithm]types.KeySpec{checkpoint.Ed25519: types.KeySpecEccNistEdwards25519, checkpoint.P256: types.KeySpecEccNistP256}
+
 // A kmsKey signs in KMS. One of its public keys is set.
 type kmsKey struct {
 	client    *kms.Client
@@ -27,21 +29,13 @@ type kmsKey struct {
 func (s *source) openKMS(ctx context.Context, arn string, algorithm checkpoint.Algorithm) (checkpoint.Key, error) {
 	return s.kmsKeys.get(string(algorithm)+" "+arn, func() (checkpoint.Key, error) {
 		k := &kmsKey{client: s.kms, arn: arn, algorithm: algorithm}
-		if err := k.fetchPublic(ctx); err != nil {
-			return nil, err
-		}
-		return k, nil
+		return k, k.fetchPublic(ctx)
 	})
 }
 
 func (k *kmsKey) fetchPublic(ctx context.Context) error {
-	var spec types.KeySpec
-	switch k.algorithm {
-	case checkpoint.Ed25519:
-		spec = types.KeySpecEccNistEdwards25519
-	case checkpoint.P256:
-		spec = types.KeySpecEccNistP256
-	default:
+	spec, ok := keySpecs[k.algorithm]
+	if !ok {
 		return fmt.Errorf("an %s key can't be kept in KMS; use derived, file or secret", k.algorithm)
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

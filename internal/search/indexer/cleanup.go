@@ -138,7 +138,7 @@ func (r *run) deleteSuperseded(ctx context.Context) error {
 
 // sweep lists the next page of the index's folder, and deletes the files that nothing names.
 func (r *run) sweep(ctx context.Context) error {
-	p, root := &r.progress, r.key("")
+	p, root := &r.progress, r.stored.FileKey("")
 	listed, err := r.env.Store.Objects.List(ctx, root+search.Root, root+max(p.SweptTo, search.Root), logstore.ListPage)
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", search.Root, err)
@@ -174,15 +174,13 @@ func (r *run) sweep(ctx context.Context) error {
 	return nil
 }
 
-func (r *run) key(path string) string { return store.FileKey(r.log.Name, r.stored.Private, path) }
-
 func (r *run) delete(ctx context.Context, paths []string) error {
 	if len(paths) == 0 {
 		return nil
 	}
 	keys := make([]string, len(paths))
 	for i, path := range paths {
-		keys[i] = r.key(path)
+		keys[i] = r.stored.FileKey(path)
 	}
 	return r.env.Store.Objects.Delete(ctx, keys)
 }

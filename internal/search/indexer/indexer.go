@@ -127,9 +127,7 @@ func (r *run) conclude(ctx context.Context, more bool, err error) (bool, error) 
 	switch {
 	case errors.Is(err, errOvertaken):
 		return true, nil
-	case errors.Is(err, errStopped):
-		return false, nil
-	case errors.Is(ctx.Err(), context.Canceled):
+	case errors.Is(err, errStopped), errors.Is(ctx.Err(), context.Canceled):
 		return false, nil
 	case err != nil:
 		r.progress.Failed = logstore.Failures{At: r.now(), Count: r.progress.Failed.Count + 1}

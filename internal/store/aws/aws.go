@@ -127,9 +127,6 @@ func call[In, Out, Option any](ctx context.Context, timeout time.Duration, metho
 }
 
 func markBusy(err error) error {
-	if err == nil {
-		return nil
-	}
 	reply, replied := errors.AsType[*awshttp.ResponseError](err)
 	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool() ||
 		replied && reply.HTTPStatusCode() == http.StatusServiceUnavailable {

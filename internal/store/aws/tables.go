@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -221,10 +222,7 @@ func (r *records) Await(ctx context.Context, log string, key store.RecordKey) ([
 func (r *records) scaleFirstPoll(log string, by float64) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	wait, ok := r.firstPoll[log]
-	if !ok {
-		wait = initialFirstPoll
-	}
+	wait := cmp.Or(r.firstPoll[log], initialFirstPoll)
 	r.firstPoll[log] = min(max(time.Duration(float64(wait)*by), minFirstPoll), maxFirstPoll)
 	return r.firstPoll[log]
 }
