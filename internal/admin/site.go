@@ -95,20 +95,14 @@ type StatusReport struct {
 }
 
 // ReadStatus gathers what a log says of itself, and verifies none of it.
-func ReadStatus(ctx context.Context, log *client.Target) (StatusReport, error) {
-	report := StatusReport{About: log.About}
-	if log.URL != "" {
-		writer, err := log.Writer(log.About, nil)
-		if err != nil {
-			return report, err
-		}
-		// Only Kiln's logs have the route, and one that is halted may have no files.
-		if status, err := writer.Status(ctx); err == nil {
-			report.Status, report.Size = &status, status.Size
-		} else if log.About.SubmissionURL != "" && !errors.Is(err, fs.ErrNotExist) {
-			return report, err
-		}
+func ReadStatus(ctx context.Context, log *client.Target) (report StatusReport, err error) {
+	report.About = log.About
+	if report.Status, err = log.StatusIfKiln(ctx, log.About); err != nil {
+		return report, err
+	} else if report.Status != nil {
+		report.Size = report.Status.Size
 	}
+	// A log that is halted may have no files.
 	if c, err := log.Checkpoint(ctx, client.Unsigned, 0); err == nil {
 		report.Origin, report.Size, report.Root = c.Origin, c.Tree.N, c.Tree.Hash.String()
 	} else if report.Status == nil || !errors.Is(err, fs.ErrNotExist) {

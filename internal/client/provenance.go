@@ -66,17 +66,10 @@ func (s *Source) AskedForToken() bool { return s.passURL.Load() != nil }
 // does. For a copy, that is where its log.json points: a place that may be long
 // gone, and that is sent no token. A home that is there and won't say is an error.
 func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, error) {
-	if s.URL != "" {
-		w, err := s.Writer(about, nil)
-		if err != nil {
-			return nil, err
-		}
-		switch status, err := w.Status(ctx); {
-		case err == nil:
-			return &status, nil
-		case about.SubmissionURL != "" && !errors.Is(err, fs.ErrNotExist):
-			return nil, fmt.Errorf("%w; if its write side is gone for good, import from a copy", err)
-		}
+	if status, err := s.StatusIfKiln(ctx, about); err != nil {
+		return nil, fmt.Errorf("%w; if its write side is gone for good, import from a copy", err)
+	} else if status != nil {
+		return status, nil
 	}
 	if CanonicalURL(about.SubmissionURL) == "" {
 		return nil, ctx.Err()
@@ -91,7 +84,7 @@ func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, err
 	// Another log may be at that address by now.
 	served := err == nil && there.Origin == about.Origin
 	if served {
-		w := Writer{source: home, caller: home.caller, url: home.URL}
+		w := Writer{source: home, url: home.URL}
 		var status Status
 		if status, err = w.Status(limited); err == nil {
 			return &status, nil

@@ -74,7 +74,7 @@ func (t *Target) Setup(ctx context.Context, w *Writer, current, retired, with []
 func (w *Writer) tryToken(ctx context.Context, route string) (string, error) {
 	c := w.post(route, "application/octet-stream", []byte{})
 	c.patience, c.final = readPatience, func(e *statusError) bool { return e.status == http.StatusServiceUnavailable }
-	_, err := w.caller.do(ctx, c)
+	_, err := w.source.caller.do(ctx, c)
 	// A log checks the writer before it says that it is frozen, halted or busy.
 	passed := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusServiceUnavailable}
 	if err != nil && !slices.ContainsFunc(passed, func(status int) bool { return hasStatus(err, status) }) {

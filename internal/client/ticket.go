@@ -75,7 +75,7 @@ func (w *Writer) sendProving(ctx context.Context, key string, entry Entry) ([]Ad
 	r, followed, err := w.submit(ctx, c, key)
 	if err == nil && followed {
 		// A ticket's URL gives only indexes. The same request now finds its receipt.
-		r, err = w.caller.do(ctx, c)
+		r, err = w.source.caller.do(ctx, c)
 	}
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func (w *Writer) submit(ctx context.Context, c call, key string) (r reply, follo
 	}
 	c.final = func(e *statusError) bool { return queued(e) || hopeless(e) }
 	for resends := 0; ; resends++ {
-		r, err = w.caller.do(ctx, c)
+		r, err = w.source.caller.do(ctx, c)
 		var refused *statusError
 		var noToken *tokenError
 		switch {
@@ -133,7 +133,7 @@ func (w *Writer) follow(ctx context.Context, location string) (reply, error) {
 	c := call{url: w.url + "/tickets/" + path.Base(u.EscapedPath()) + withDuplicates, token: w.token, limit: maxFileBytes, patience: writePatience}
 	start := time.Now()
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		r, err := w.caller.do(ctx, c)
+		r, err := w.source.caller.do(ctx, c)
 		if err != nil || r.status == http.StatusOK {
 			return r, err
 		}
@@ -142,7 +142,7 @@ func (w *Writer) follow(ctx context.Context, location string) (reply, error) {
 		if time.Since(start)+pause > writePatience {
 			return reply{}, waiting
 		}
-		w.caller.warnIfSlow(time.Since(start), waiting)
+		w.source.caller.warnIfSlow(time.Since(start), waiting)
 		if err := wait.For(ctx, pause); err != nil {
 			return reply{}, err
 		}

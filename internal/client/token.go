@@ -75,7 +75,7 @@ func ReadToken(path, variable string) (string, error) {
 	token = strings.TrimPrefix(strings.TrimSpace(token), variable+"=")
 	emptyFile := path != "" && token == ""
 	if emptyFile || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("%s must hold the token alone: one word of ASCII, as `kiln token --save` writes it", where)
+		return "", fmt.Errorf("%s must hold the token alone: one word of ASCII, as `kiln token` makes it", where)
 	}
 	return token, nil
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
@@ -20,7 +21,6 @@ import (
 // use.
 type Writer struct {
 	source *Source
-	caller *caller
 	about  kind.About
 	url    string
 	token  *Token
@@ -42,7 +42,7 @@ func (s *Source) Writer(about kind.About, token *Token) (*Writer, error) {
 		// The log may be open, and never ask for it.
 		token = tokenOnDemand(func() (string, error) { return "", elsewhere })
 	}
-	return &Writer{source: s, caller: s.caller, about: about, url: writes, token: token}, nil
+	return &Writer{source: s, about: about, url: writes, token: token}, nil
 }
 
 // site returns the scheme and host of a URL that parseURL has passed.
@@ -61,6 +61,22 @@ type Status struct {
 	Parked           int64    `json:"parked"`
 	Problem          string   `json:"problem"`
 	Sealed           bool     `json:"sealed,omitempty"`
+}
+
+// StatusIfKiln is [Writer.Status] for any source. It returns nil for a folder, and for a
+// log that has no such route.
+func (s *Source) StatusIfKiln(ctx context.Context, about kind.About) (*Status, error) {
+	if s.URL == "" {
+		return nil, nil
+	}
+	status, err := (&Writer{source: s, url: s.writeSide(about)}).Status(ctx)
+	switch {
+	case err == nil:
+		return &status, nil
+	case about.SubmissionURL == "", errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	}
+	return nil, err
 }
 
 // Status asks the log how it is. The answer is not signed.
@@ -106,7 +122,7 @@ func DailyLimitWait(err error) (time.Duration, bool) {
 
 // Post sends a body to one of a kind's routes, until it gets a 200 or a refusal.
 func (w *Writer) Post(ctx context.Context, route, contentType string, body []byte) ([]byte, error) {
-	r, err := w.caller.do(ctx, w.post(route, contentType, body))
+	r, err := w.source.caller.do(ctx, w.post(route, contentType, body))
 	return r.body, err
 }
 
@@ -119,7 +135,7 @@ func (w *Writer) Get(ctx context.Context, route string) ([]byte, error) {
 	if w.about.Private {
 		c.token = w.token
 	}
-	r, err := w.caller.do(ctx, c)
+	r, err := w.source.caller.do(ctx, c)
 	return r.body, err
 }
 
