@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/gofrs/flock"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/format/policy"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // maxStateBytes leaves room for the largest checkpoint and a header.
@@ -52,16 +52,12 @@ func OpenState(path string) (*StateFile, error) {
 }
 
 // Save replaces the file. It syncs the folder too, so that a power cut can't bring back
-// an earlier state. Windows has no way to sync a folder.
+// an earlier state.
 func (f *StateFile) Save(text []byte) error {
-	if err := SaveFile(f.Path, text, 0o644); err != nil || runtime.GOOS == "windows" {
+	if err := SaveFile(f.Path, text, 0o644); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(f.Path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return store.SyncDir(filepath.Dir(f.Path))
 }
 
 // Close lets another run use the file.

@@ -8,7 +8,6 @@ import (
 	"crypto/hkdf"
 	"crypto/hmac"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -78,9 +77,6 @@ func generateP256(seed []byte) (*ecdsa.PrivateKey, error) {
 // Witness returns the keys of the witness with that name. They have a salt of
 // their own, so no log's key is one of them, even from the same seed.
 func (s Source) Witness(ctx context.Context, name string) (ed25519, mldsa44 checkpoint.Key, err error) {
-	if s.Seed == nil {
-		return nil, nil, errors.New("there is no seed to derive the witness's keys from")
-	}
 	seed, err := s.Seed(ctx)
 	if err != nil {
 		return nil, nil, err

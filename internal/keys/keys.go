@@ -27,7 +27,7 @@ import (
 // maxKeyBytes is the size of the largest file that holds a key or a seed.
 const maxKeyBytes = 64 << 10
 
-// A Source opens keys. A nil field is a place that this program can't reach.
+// A Source opens keys. Secret and KMS are nil in a program that doesn't call AWS.
 type Source struct {
 	// Seed returns what derived keys come from.
 	Seed func(ctx context.Context) ([]byte, error)
@@ -59,8 +59,6 @@ func (s Source) Open(ctx context.Context, origin string, key config.Key) (checkp
 		return s.KMS(ctx, key.KMS, key.Algorithm)
 	case key.Secret != "" || key.KMS != "":
 		return nil, fmt.Errorf("the key %s is in AWS, which this program doesn't call; deploy the log, or use a `derived` or `file` key", key.Secret+key.KMS)
-	case s.Seed == nil:
-		return nil, errors.New("there is no seed to derive a key from")
 	}
 	seed, err := s.Seed(ctx)
 	if err != nil {

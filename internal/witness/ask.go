@@ -83,18 +83,17 @@ func (g *Group) post(ctx context.Context, e *endpoint, body []byte) (status int,
 	return response.StatusCode, reply, err
 }
 
+// causes holds what each of a witness's refusals usually means.
+var causes = map[int]string{
+	http.StatusNotFound:            "; it doesn't know this log, so send its operator what `kiln keys` prints, and check its URL",
+	http.StatusForbidden:           "; it knows none of the keys that signed, so send its operator what `kiln keys` prints",
+	http.StatusUnprocessableEntity: "; it holds a tree that this one doesn't extend, so check whether another log has this origin",
+	http.StatusTooManyRequests:     "; it limits the rate of requests, so give the log a longer `interval`, or ask its operator for more",
+}
+
 func refusal(status int, reply []byte) error {
-	var cause string
-	switch {
-	case status == http.StatusNotFound:
-		cause = "; it doesn't know this log, so send its operator what `kiln keys` prints, and check its URL"
-	case status == http.StatusForbidden:
-		cause = "; it knows none of the keys that signed, so send its operator what `kiln keys` prints"
-	case status == http.StatusUnprocessableEntity:
-		cause = "; it holds a tree that this one doesn't extend, so check whether another log has this origin"
-	case status == http.StatusTooManyRequests:
-		cause = "; it limits the rate of requests, so give the log a longer `interval`, or ask its operator for more"
-	case status/100 == 3:
+	cause := causes[status]
+	if status/100 == 3 {
 		cause = "; redirects aren't followed, so put its final URL in the policy"
 	}
 	return fmt.Errorf("it answered %d %.80q%s", status, bytes.TrimSpace(reply), cause)

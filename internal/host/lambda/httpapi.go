@@ -48,8 +48,9 @@ func newRequest(ctx context.Context, event Request) (*http.Request, error) {
 		}
 	}
 	// Despite its name, rawPath is decoded already. Parsing it as a URL would
-	// decode it twice, and would end it at a "?" or a "#".
-	target := &url.URL{Path: withoutStage(event), RawQuery: event.RawQueryString}
+	// decode it twice, and would end it at a "?" or a "#". The template's stage is
+	// the default one, which has no segment in the path.
+	target := &url.URL{Path: event.RawPath, RawQuery: event.RawQueryString}
 	r := &http.Request{
 		Method: event.RequestContext.HTTP.Method, URL: target, RequestURI: target.RequestURI(),
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
@@ -67,17 +68,6 @@ func newRequest(ctx context.Context, event Request) (*http.Request, error) {
 		r.ContentLength = sent
 	}
 	return r.WithContext(ctx), nil
-}
-
-// withoutStage returns the path below a named stage. The default stage has no
-// segment in the path, nor has a stage behind a custom domain.
-func withoutStage(event Request) string {
-	stage := event.RequestContext.Stage
-	rest, ok := strings.CutPrefix(event.RawPath+"/", "/"+stage+"/")
-	if !ok || stage == "" || stage == "$default" {
-		return event.RawPath
-	}
-	return "/" + strings.TrimSuffix(rest, "/")
 }
 
 type responseWriter struct {

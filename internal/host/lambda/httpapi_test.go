@@ -13,9 +13,9 @@ import (
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-func event(t *testing.T, method, stage, path, fields string) (e lambda.Request) {
+func event(t *testing.T, method, path, fields string) (e lambda.Request) {
 	t.Helper()
-	text := fmt.Sprintf(`{"version":"2.0","rawPath":%q,"requestContext":{"stage":%q,"http":{"method":%q}}%s}`, path, stage, method, fields)
+	text := fmt.Sprintf(`{"version":"2.0","rawPath":%q,"requestContext":{"stage":"$default","http":{"method":%q}}%s}`, path, method, fields)
 	must.OK(t, json.Unmarshal([]byte(text), &e))
 	return e
 }
@@ -38,7 +38,7 @@ func TestBodiesAreExactBytesBothWays(t *testing.T) {
 		`,"body":"aGk=\r\n"`: []byte("aGk=\r\n"),
 		`,"isBase64Encoded":true,"body":"` + base64.StdEncoding.EncodeToString(all) + `"`: all,
 	} {
-		answer, err := lambda.Serve(t.Context(), echo, event(t, "POST", "$default", "/", fields))
+		answer, err := lambda.Serve(t.Context(), echo, event(t, "POST", "/", fields))
 		got, _ := base64.StdEncoding.DecodeString(answer.Body)
 		if err != nil || answer.StatusCode != http.StatusOK || !bytes.Equal(got, want) || answer.IsBase64Encoded != (want != nil) {
 			t.Errorf("%.40s: got %+v, %v", fields, answer, err)
@@ -46,30 +46,21 @@ func TestBodiesAreExactBytesBothWays(t *testing.T) {
 	}
 }
 
-func TestPathsLoseTheirStageAndAreNotDecodedAgain(t *testing.T) {
-	for _, c := range []struct{ stage, raw, want string }{
-		{"$default", "/logs/demo/add", "/logs/demo/add"},
-		{"$default", "/$default/logs", "/$default/logs"},
-		{"prod", "/prod/logs/demo/", "/logs/demo/"},
-		{"prod", "/prod/logs", "/logs"},
-		{"prod", "/prod", "/"},
-		{"prod", "/logs/prod/add", "/logs/prod/add"},
-		{"log", "/logs/demo/add", "/logs/demo/add"},
-		{"$default", "/logs/%64emo/a?b#c%", "/logs/%64emo/a?b#c%"},
-	} {
-		r := seen(t, event(t, "GET", c.stage, c.raw, `,"rawQueryString":"proof=1&a=%26"`))
-		if r.URL.Path != c.want || r.URL.Query().Get("a") != "&" {
-			t.Errorf("%s in stage %s: got %q with the query %v, want %q", c.raw, c.stage, r.URL.Path, r.URL.Query(), c.want)
+func TestPathsAreNotDecodedAgain(t *testing.T) {
+	for _, path := range []string{"/logs/demo/add", "/logs/demo/", "/$default/logs", "/logs/%64emo/a?b#c%"} {
+		r := seen(t, event(t, "GET", path, `,"rawQueryString":"proof=1&a=%26"`))
+		if r.URL.Path != path || r.URL.Query().Get("a") != "&" {
+			t.Errorf("got %q with the query %v, want %q", r.URL.Path, r.URL.Query(), path)
 		}
 	}
 }
 
 func TestTheHandlerSeesTheLengthThatWasSent(t *testing.T) {
-	r := seen(t, event(t, "POST", "$default", "/", `,"body":"\ufffd","headers":{"content-length":"1","idempotency-key":"a,b"}`))
+	r := seen(t, event(t, "POST", "/", `,"body":"\ufffd","headers":{"content-length":"1","idempotency-key":"a,b"}`))
 	if r.ContentLength != 1 || r.Header.Get("Idempotency-Key") != "a,b" {
 		t.Errorf("got the length %d and the headers %v", r.ContentLength, r.Header)
 	}
-	if r := seen(t, event(t, "POST", "$default", "/", `,"body":"abc"`)); r.ContentLength != 3 {
+	if r := seen(t, event(t, "POST", "/", `,"body":"abc"`)); r.ContentLength != 3 {
 		t.Errorf("with no header, the length is %d", r.ContentLength)
 	}
 }
@@ -81,7 +72,7 @@ func TestAnswersKeepTheirStatusAndHeaders(t *testing.T) {
 		_, _ = io.WriteString(w, "no")
 	})
 	for method, body := range map[string]string{"PUT": "bm8=", "HEAD": ""} {
-		answer, err := lambda.Serve(t.Context(), handler, event(t, method, "$default", "/", ""))
+		answer, err := lambda.Serve(t.Context(), handler, event(t, method, "/", ""))
 		if err != nil || answer.StatusCode != http.StatusMethodNotAllowed || answer.Headers["Allow"] != "GET, POST" || answer.Body != body {
 			t.Errorf("%s: got %+v, %v", method, answer, err)
 		}
@@ -91,7 +82,7 @@ func TestAnswersKeepTheirStatusAndHeaders(t *testing.T) {
 func TestOtherEventsAreRefused(t *testing.T) {
 	for want, e := range map[string]lambda.Request{
 		"payload format 2.0": {Version: "1.0"},
-		"body":               event(t, "POST", "$default", "/", `,"isBase64Encoded":true,"body":"!"`),
+		"body":               event(t, "POST", "/", `,"isBase64Encoded":true,"body":"!"`),
 	} {
 		_, err := lambda.Serve(t.Context(), http.NotFoundHandler(), e)
 		must.Fail(t, err, want)
