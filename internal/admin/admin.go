@@ -30,8 +30,8 @@ import (
 	"github.com/kiln-log/kiln/internal/witness"
 )
 
-// A Log is the log to work on, and where it is kept.
-type Log struct {
+// A StoredLog is the log to work on, and where it is kept.
+type StoredLog struct {
 	Config *config.Log
 	Store  store.Store
 	Keys   sequencer.KeySource
@@ -50,9 +50,9 @@ type Log struct {
 	planned []kind.File
 }
 
-func (l Log) stored() logstore.Log { return logstore.Of(l.Store, l.Config) }
+func (l StoredLog) stored() logstore.LogStore { return logstore.New(l.Store, l.Config) }
 
-func (l Log) reader() client.TileReader {
+func (l StoredLog) reader() client.TileReader {
 	return client.TileReader{Format: l.Config.Kind, TryWider: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
 		if i := slices.IndexFunc(l.planned, func(f kind.File) bool { return f.Path == path }); i >= 0 {
 			return append(buf[:0], l.planned[i].Data...), nil
@@ -64,7 +64,7 @@ func (l Log) reader() client.TileReader {
 }
 
 // audit checks a whole tree, and shows its leaves in order.
-func (l Log) audit(ctx context.Context, tree tlog.Tree, visit client.Visit) error {
+func (l StoredLog) audit(ctx context.Context, tree tlog.Tree, visit client.Visit) error {
 	return l.reader().Audit(ctx, tree, 0, func(first int64, leaves []kind.Leaf) error {
 		l.Progress(first+int64(len(leaves)), tree.N)
 		return visit(first, leaves)
@@ -81,20 +81,20 @@ func reason(err error) error {
 
 // askWitnesses fails if one of the config's witnesses has seen the log beyond a size,
 // or doesn't answer and isn't excused. note is a signed checkpoint of at most that size.
-func (l Log) askWitnesses(ctx context.Context, note []byte, size int64) ([]witness.Sighting, error) {
-	var seen []witness.Sighting
+func (l StoredLog) askWitnesses(ctx context.Context, note []byte, size int64) ([]witness.SeenSize, error) {
+	var seen []witness.SeenSize
 	if configured := l.Config.Witnesses; configured != nil {
 		if signed, err := checkpoint.Parse(note); err == nil {
 			group := witness.New(configured, l.HTTP, 0, witness.Pace{Now: time.Now})
 			seen = group.Seen(ctx, withOwnSignatures(note, l.Config.Origin), signed.Tree.N)
 		} else {
 			for _, w := range configured.Witnesses {
-				seen = append(seen, witness.Sighting{Name: w.Name, Err: errors.New("the log has no checkpoint to ask with")})
+				seen = append(seen, witness.SeenSize{Name: w.Name, Err: errors.New("the log has no checkpoint to ask with")})
 			}
 		}
 	}
 	for _, name := range l.Excused {
-		if !slices.ContainsFunc(seen, func(s witness.Sighting) bool { return s.Name == name }) {
+		if !slices.ContainsFunc(seen, func(s witness.SeenSize) bool { return s.Name == name }) {
 			return nil, fmt.Errorf("the log's policy has no witness named %.64q", name)
 		}
 	}

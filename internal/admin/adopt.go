@@ -26,7 +26,7 @@ type Adoption struct {
 	LastRound time.Time
 	Sealed    bool
 	// Witnesses have all seen no further than Size, or were excused.
-	Witnesses []witness.Sighting
+	Witnesses []witness.SeenSize
 }
 
 // ExamineCopy returns how far each of a config's logs has come in a copy of its storage,
@@ -36,7 +36,7 @@ func ExamineCopy(ctx context.Context, c *config.Config, stored store.Store, excu
 		return nil, err
 	}
 	for _, settings := range c.Logs {
-		l := Log{Config: settings, Store: stored, HTTP: &http.Client{}}
+		l := StoredLog{Config: settings, Store: stored, HTTP: &http.Client{}}
 		for _, w := range cmp.Or(settings.Witnesses, &policy.Policy{}).Witnesses {
 			if excused(w.Name) {
 				l.Excused = append(l.Excused, w.Name)
@@ -53,7 +53,7 @@ func ExamineCopy(ctx context.Context, c *config.Config, stored store.Store, excu
 
 // examineAdoption refuses if going on from a copy is known to fork the log. It reads only
 // the store's objects and state. It returns nil for a log that can't start here by itself.
-func examineAdoption(ctx context.Context, l Log) (*Adoption, error) {
+func examineAdoption(ctx context.Context, l StoredLog) (*Adoption, error) {
 	published, err := l.stored().ReadCheckpoint(ctx)
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func checkAllConfigured(ctx context.Context, c *config.Config, stored store.Stor
 		if _, err := c.Log(name); err == nil {
 			continue
 		}
-		if head, _ := (logstore.Log{Store: stored, Name: name}).ReadHead(ctx); !head.Sealed {
+		if head, _ := (logstore.LogStore{Store: stored, Name: name}).ReadHead(ctx); !head.Sealed {
 			return fmt.Errorf("the copy holds the log %q, and the config lacks it; name the folder's own config, and add any log that was removed from it, with `frozen: true`", name)
 		}
 	}

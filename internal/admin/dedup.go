@@ -32,17 +32,17 @@ type entry struct {
 type pass func(client.Visit) error
 
 // passOver returns the pass over a tree that is stored.
-func (l Log) passOver(ctx context.Context, tree tlog.Tree) pass {
+func (l StoredLog) passOver(ctx context.Context, tree tlog.Tree) pass {
 	return func(visit client.Visit) error { return l.audit(ctx, tree, visit) }
 }
 
 // inChunks makes a pass, and hands on its entries in chunks, with the dedup records that
 // are stored for them.
-func (l Log) inChunks(ctx context.Context, read pass, use func(chunk []entry, found map[tlog.Hash]logstore.Position) error) error {
+func (l StoredLog) inChunks(ctx context.Context, read pass, use func(chunk []entry, found map[tlog.Hash]logstore.Position) error) error {
 	var chunk []entry
 	var keys []tlog.Hash
 	flush := func() error {
-		found, _, err := l.stored().Positions(ctx, keys)
+		found, _, err := l.stored().LookUpDedupKeys(ctx, keys)
 		if err == nil {
 			err = use(chunk, found)
 		}
@@ -67,12 +67,12 @@ func (l Log) inChunks(ctx context.Context, read pass, use func(chunk []entry, fo
 
 // writeDedupRecords writes each dedup record that is missing or damaged. Of two equal
 // entries, the first keeps the record.
-func (l Log) writeDedupRecords(ctx context.Context, read pass) error {
+func (l StoredLog) writeDedupRecords(ctx context.Context, read pass) error {
 	return l.inChunks(ctx, read, func(chunk []entry, found map[tlog.Hash]logstore.Position) error {
 		var missing []store.Record
 		for _, e := range chunk {
 			if _, ok := found[e.key]; !ok {
-				missing, found[e.key] = append(missing, logstore.NewIndexRecord(e.key, e.Position)), e.Position
+				missing, found[e.key] = append(missing, logstore.NewDedupRecord(e.key, e.Position)), e.Position
 			}
 		}
 		return l.stored().PutRecords(ctx, missing)
@@ -82,7 +82,7 @@ func (l Log) writeDedupRecords(ctx context.Context, read pass) error {
 // checkDedupRecords refuses dedup records that the tree contradicts. With dedup unknown, as
 // its head is lost, it also takes a repeat to mean that the log had dedup off. An
 // imported log may hold repeats either way.
-func (l Log) checkDedupRecords(ctx context.Context, tree tlog.Tree, dedupUnknown bool) error {
+func (l StoredLog) checkDedupRecords(ctx context.Context, tree tlog.Tree, dedupUnknown bool) error {
 	var seen map[[16]byte]int32
 	var repeats int
 	if dedupUnknown && !l.Config.Imported {
@@ -115,7 +115,7 @@ func (l Log) checkDedupRecords(ctx context.Context, tree tlog.Tree, dedupUnknown
 }
 
 // checkRepeat refuses unless an entry repeats the one that its record names.
-func (l Log) checkRepeat(ctx context.Context, tree tlog.Tree, e entry, recorded int64) error {
+func (l StoredLog) checkRepeat(ctx context.Context, tree tlog.Tree, e entry, recorded int64) error {
 	if recorded < e.Index {
 		first, err := l.reader().Leaf(ctx, tree, recorded)
 		if err != nil {

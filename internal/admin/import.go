@@ -20,12 +20,12 @@ import (
 // An Import is what importing a log would do.
 type Import struct {
 	Tree logstore.Tree
-	sequencer.Inherited
+	sequencer.ImportedKeys
 	Assurances
 	// Resumed means that an earlier import was cut short.
 	Resumed bool
 
-	log    Log
+	log    StoredLog
 	source Source
 	about  kind.About
 	last   client.Checkpoint
@@ -35,7 +35,7 @@ type Import struct {
 
 // ExamineImport checks a source's whole tree, and all that could stand in the way of
 // running it here. It only reads. l has no store if its data folder is yet to be made.
-func ExamineImport(ctx context.Context, l Log, source Source) (*Import, error) {
+func ExamineImport(ctx context.Context, l StoredLog, source Source) (*Import, error) {
 	p := &Import{log: l, source: source}
 	if err := p.examine(ctx); err != nil {
 		return nil, fmt.Errorf("the log can't be imported, so nothing was changed: %w", reason(err))
@@ -105,7 +105,7 @@ func (p *Import) readFiles(ctx context.Context, keep client.Keep, visit client.V
 func (p *Import) Apply(ctx context.Context, backend store.Store) error {
 	p.log.Store = backend
 	if err := p.write(ctx); err != nil {
-		return fmt.Errorf("the import didn't finish, and can be run again: %s", reason(err))
+		return fmt.Errorf("the import didn't finish, and can be run again: %w", reason(err))
 	}
 	return nil
 }
@@ -145,7 +145,7 @@ func (p *Import) write(ctx context.Context) error {
 	if err := p.checkStillStopped(ctx); err != nil {
 		return err
 	}
-	if _, err := stored.PutFile(ctx, kind.File{Path: logstore.Checkpoint, Data: p.last.Note}, t.checkpointETag); err != nil {
+	if _, err := stored.PutFile(ctx, kind.File{Path: logstore.CheckpointFile, Data: p.last.Note}, t.checkpointETag); err != nil {
 		return err
 	}
 	status, err := stored.ReadStatus(ctx)
@@ -170,7 +170,7 @@ func (p *Import) writeAbout(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err = p.log.stored().PutFile(ctx, kind.File{Path: logstore.About, Data: text}, ""); errors.Is(err, store.ErrConflict) {
+	if _, err = p.log.stored().PutFile(ctx, kind.File{Path: logstore.AboutFile, Data: text}, ""); errors.Is(err, store.ErrConflict) {
 		return nil
 	}
 	return err
@@ -231,7 +231,7 @@ func (p *Import) checkResumable(ctx context.Context, begun logstore.Import) erro
 	c := p.log.Config
 	earlier := logstore.Head{Origin: c.Origin, Kind: begun.Kind, Dedup: begun.Dedup, Private: begun.Private}
 	if err := earlier.CheckIdentity(c); err != nil {
-		return fmt.Errorf("the config differs from that of the import that was begun here: %s", reason(err))
+		return fmt.Errorf("the config differs from that of the import that was begun here: %w", reason(err))
 	}
 	was := p.last
 	was.Tree = begun.Tree.Merkle()

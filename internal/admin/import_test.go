@@ -39,7 +39,7 @@ type move struct {
 
 func newMove(t *testing.T, oldSettings string) *move {
 	m := &move{site: &site{Rig: logtest.Rig{T: t, Store: memory.New(), LogName: "demo"}, settings: imported}, old: newSite(t, memory.New(), oldSettings)}
-	old := logstore.Of(m.old.Store, m.old.log().Config)
+	old := logstore.New(m.old.Store, m.old.log().Config)
 	m.source = admin.Source{
 		Size: 300, OldHomeLost: true,
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
@@ -51,7 +51,7 @@ func newMove(t *testing.T, oldSettings string) *move {
 	return m
 }
 
-func (m *move) plan(log admin.Log) (*admin.Import, error) {
+func (m *move) plan(log admin.StoredLog) (*admin.Import, error) {
 	m.spy.Take()
 	log.HTTP, log.Excused = &http.Client{}, m.excused
 	plan, err := admin.ExamineImport(m.Context(), log, m.source)
@@ -167,7 +167,7 @@ func TestRecoveryRefusesAnotherLogsRecordsInItsPlan(t *testing.T) {
 	for _, index := range []int64{2, 200} {
 		s := newSite(t, memory.New(), "")
 		key := tiles.LeafHash(fmt.Appendf(nil, "entry %30d", 100))
-		must.OK(t, s.Stored().PutRecords(t.Context(), []store.Record{logstore.NewIndexRecord(key, logstore.Position{Index: index})}))
+		must.OK(t, s.Stored().PutRecords(t.Context(), []store.Record{logstore.NewDedupRecord(key, logstore.Position{Index: index})}))
 		s.Store.State = &memory.State{}
 		_, err := s.examine(s.log())
 		must.Fail(t, err, "another log's")

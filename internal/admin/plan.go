@@ -49,7 +49,7 @@ func (p *Plan) planHead(ctx context.Context, old *logstore.Head, stored *storedT
 }
 
 // timestampAfter returns the timestamp of a head that no round made.
-func (l Log) timestampAfter(latest int64) int64 {
+func (l StoredLog) timestampAfter(latest int64) int64 {
 	// This machine's clock alone must not date a log's later entries.
 	if l.Config.Kind.Traits().Dated {
 		return latest + 1
@@ -59,7 +59,7 @@ func (l Log) timestampAfter(latest int64) int64 {
 
 // checkHead refuses a head that the stored tree contradicts, and reports whether its
 // round is the newest and can be replayed.
-func (l Log) checkHead(ctx context.Context, h logstore.Head, stored *storedTree, tree logstore.Tree) (keep bool, err error) {
+func (l StoredLog) checkHead(ctx context.Context, h logstore.Head, stored *storedTree, tree logstore.Tree) (keep bool, err error) {
 	if h.Before.Size > tree.Size {
 		return false, refuse("the head has published %d entries, and the bundles hold only %d; restore the tiles, as it is they that were rolled back", h.Before.Size, tree.Size)
 	}
@@ -89,7 +89,7 @@ func (l Log) checkHead(ctx context.Context, h logstore.Head, stored *storedTree,
 }
 
 // lookUpIn finds entries in a tree's bundles, as the dedup records may be lost.
-func (l Log) lookUpIn(tree tlog.Tree) sequencer.LookUp {
+func (l StoredLog) lookUpIn(tree tlog.Tree) sequencer.LookUp {
 	return func(ctx context.Context, keys []tlog.Hash) (map[tlog.Hash]logstore.Position, error) {
 		wanted, found := map[tlog.Hash]bool{}, map[tlog.Hash]logstore.Position{}
 		for _, key := range keys {
@@ -112,7 +112,7 @@ func (p *Plan) checkDedup(ctx context.Context, stored *storedTree) error {
 	if p.head.Dedup || stored.edge.Size() == 0 {
 		return nil
 	}
-	have, err := p.log.stored().Have(ctx, []store.RecordKey{logstore.IndexKey(stored.firstKey)})
+	have, err := p.log.stored().HasRecords(ctx, []store.RecordKey{logstore.DedupRecordKey(stored.firstKey)})
 	if err == nil && have[0] {
 		err = refuse("the log has dedup records, so it had dedup on; put that back in the config")
 	}

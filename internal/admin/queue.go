@@ -15,7 +15,7 @@ import (
 
 // ScanQueue shows each item in a log's queue, and whether its ticket has a receipt. It
 // looks in every shard, as the log may once have had more, and stops at visit's error.
-func ScanQueue(ctx context.Context, log logstore.Log, visit func(item store.Item, logged bool) error) error {
+func ScanQueue(ctx context.Context, log logstore.LogStore, visit func(item store.Item, logged bool) error) error {
 	for shard := range uint8(store.MaxShards) {
 		if err := scanShard(ctx, log, shard, visit); err != nil {
 			return err
@@ -24,12 +24,12 @@ func ScanQueue(ctx context.Context, log logstore.Log, visit func(item store.Item
 	return nil
 }
 
-func scanShard(ctx context.Context, log logstore.Log, shard uint8, visit func(item store.Item, logged bool) error) error {
-	for items, err := range log.Pages(ctx, shard) {
+func scanShard(ctx context.Context, log logstore.LogStore, shard uint8, visit func(item store.Item, logged bool) error) error {
+	for items, err := range log.QueuePages(ctx, shard) {
 		if err != nil {
 			return err
 		}
-		logged, err := log.Logged(ctx, items)
+		logged, err := log.HasReceipts(ctx, items)
 		for i := 0; i < len(items) && err == nil; i++ {
 			err = visit(items[i], logged[i])
 		}
@@ -50,12 +50,12 @@ type Parked struct {
 	// Logged means that its ticket has a receipt, through another copy.
 	Logged bool
 
-	log    Log
+	log    StoredLog
 	stored store.Item
 }
 
 // ListParked returns the log's parked items, oldest first.
-func (l Log) ListParked(ctx context.Context) (all []Parked, err error) {
+func (l StoredLog) ListParked(ctx context.Context) (all []Parked, err error) {
 	err = scanShard(ctx, l.stored(), store.Parked, func(stored store.Item, logged bool) error {
 		item, _, err := l.openParked(ctx, stored)
 		p := Parked{Key: stored.Key, Entries: item.Count, Logged: logged, log: l, stored: stored}
@@ -70,7 +70,7 @@ func (l Log) ListParked(ctx context.Context) (all []Parked, err error) {
 
 // ChooseParked returns the parked tickets that have some keys, or all of them, oldest
 // first. To requeue, it refuses a damaged ticket that is named, and leaves out any other.
-func (l Log) ChooseParked(ctx context.Context, keys []store.QueueKey, all, requeue bool) ([]Parked, error) {
+func (l StoredLog) ChooseParked(ctx context.Context, keys []store.QueueKey, all, requeue bool) ([]Parked, error) {
 	parked, err := l.ListParked(ctx)
 	if err == nil && requeue {
 		err = l.CheckUnsealed(ctx)
@@ -93,7 +93,7 @@ func (l Log) ChooseParked(ctx context.Context, keys []store.QueueKey, all, reque
 
 // enqueuedAs returns the key under which a parked item's body was spilled. With
 // no such body, that is the parked key itself, under which there is none either.
-func (l Log) enqueuedAs(ctx context.Context, key store.QueueKey) (store.QueueKey, error) {
+func (l StoredLog) enqueuedAs(ctx context.Context, key store.QueueKey) (store.QueueKey, error) {
 	prefix := store.SpillPrefix(l.Config.Name)
 	listed, err := l.Store.Objects.List(ctx, prefix+hex.EncodeToString(key.ID[:]), "", 1)
 	if len(listed) == 0 {
@@ -102,7 +102,7 @@ func (l Log) enqueuedAs(ctx context.Context, key store.QueueKey) (store.QueueKey
 	return store.ParseQueueKey(strings.TrimPrefix(listed[0].Key, prefix))
 }
 
-func (l Log) openParked(ctx context.Context, stored store.Item) (logstore.Item, [][]byte, error) {
+func (l StoredLog) openParked(ctx context.Context, stored store.Item) (logstore.Item, [][]byte, error) {
 	item, err := logstore.DecodeItem(stored.Value)
 	if err == nil && item.Spilled {
 		stored.Key, err = l.enqueuedAs(ctx, stored.Key)
@@ -138,5 +138,5 @@ func (p Parked) Drop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.log.stored().Remove(ctx, []store.QueueKey{p.Key}, []store.QueueKey{body})
+	return p.log.stored().RemoveItems(ctx, []store.QueueKey{p.Key}, []store.QueueKey{body})
 }

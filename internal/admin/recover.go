@@ -31,11 +31,11 @@ type Plan struct {
 	// Park holds the queued tickets of which nobody can tell if they were logged.
 	Park []store.QueueKey
 	// Witnesses have all seen no further than Size, or were excused.
-	Witnesses []witness.Sighting
+	Witnesses []witness.SeenSize
 	// Wait is how much longer the log must stay halted before Apply.
 	Wait time.Duration
 
-	log Log
+	log StoredLog
 	// head replaces the one that is stored under its Version.
 	head logstore.Head
 }
@@ -45,7 +45,7 @@ func refuse(format string, args ...any) error {
 }
 
 // Examine checks the whole tree, and works out what recovery would do.
-func Examine(ctx context.Context, l Log) (*Plan, error) {
+func Examine(ctx context.Context, l StoredLog) (*Plan, error) {
 	if err := l.CheckUnsealed(ctx); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func Examine(ctx context.Context, l Log) (*Plan, error) {
 	if err := l.checkNameAndPrivacy(ctx); err != nil {
 		return nil, err
 	}
-	note, _, err := l.stored().File(ctx, logstore.Checkpoint)
+	note, _, err := l.stored().File(ctx, logstore.CheckpointFile)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, refuse("the log has no checkpoint to check its tiles against; put back any copy of one, such as the end of a saved proof")
 	} else if err != nil {
@@ -103,7 +103,7 @@ func Examine(ctx context.Context, l Log) (*Plan, error) {
 
 // checkNameAndPrivacy holds the config to what storage knows besides the head. With that
 // lost, only the claim, the born records and the place of the files show a change.
-func (l Log) checkNameAndPrivacy(ctx context.Context) error {
+func (l StoredLog) checkNameAndPrivacy(ctx context.Context) error {
 	if err := l.stored().CheckUnfenced(ctx, l.Config.Origin); err != nil {
 		return refuse("%s", reason(err))
 	}
@@ -119,7 +119,7 @@ func (l Log) checkNameAndPrivacy(ctx context.Context) error {
 func (p *Plan) planRecords(ctx context.Context, old *logstore.Head, status logstore.Status, keep bool) error {
 	l := p.log
 	halted, epoch := status.Halted(p.head.Version), cmp.Or(old, &logstore.Head{}).Epoch
-	recorded, _, err := l.stored().Recorded(ctx, epoch, p.head.Before.Size)
+	recorded, _, err := l.stored().HasMark(ctx, epoch, p.head.Before.Size)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (p *Plan) planRecords(ctx context.Context, old *logstore.Head, status logst
 }
 
 // readHead returns no head, and still its version, for one that is damaged.
-func (l Log) readHead(ctx context.Context) (*logstore.Head, string, error) {
+func (l StoredLog) readHead(ctx context.Context) (*logstore.Head, string, error) {
 	h, err := l.stored().ReadHead(ctx)
 	switch {
 	case errors.Is(err, logstore.ErrDamaged):
@@ -162,7 +162,7 @@ func (l Log) readHead(ctx context.Context) (*logstore.Head, string, error) {
 
 // checkCheckpoint returns the published tree, which one of the config's own keys
 // must have signed, and the keys that did.
-func (l Log) checkCheckpoint(ctx context.Context, note []byte, headLost bool) (tlog.Tree, []string, error) {
+func (l StoredLog) checkCheckpoint(ctx context.Context, note []byte, headLost bool) (tlog.Tree, []string, error) {
 	signers, err := sequencer.Signers(ctx, l.Config, l.Keys)
 	if err != nil {
 		return tlog.Tree{}, nil, err
@@ -187,7 +187,7 @@ func (l Log) checkCheckpoint(ctx context.Context, note []byte, headLost bool) (t
 
 // checkKind stands in for a lost head. The tiles of two kinds can be alike, and a
 // log that signed the wrong kind would vouch for headers that its writers made up.
-func (l Log) checkKind(signed string) error {
+func (l StoredLog) checkKind(signed string) error {
 	switch name := l.Config.KindName; {
 	case signed == "" && l.Config.Kind.Traits().SignsKind:
 		return refuse("the log hasn't signed that its kind is %s; put back the config's kind, or a copy of the checkpoint that has all its lines", name)

@@ -40,9 +40,9 @@ func (s *site) setup() (*config.Log, sequencer.Env) {
 	return c.Logs[0], env
 }
 
-func (s *site) log() admin.Log {
+func (s *site) log() admin.StoredLog {
 	log, env := s.setup()
-	return admin.Log{Config: log, Store: env.Store, Keys: env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
+	return admin.StoredLog{Config: log, Store: env.Store, Keys: env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
 }
 
 func (s *site) enqueue(shard uint8, from, to int) logtest.Ticket {
@@ -83,7 +83,7 @@ func writes(calls []string) []string {
 	})
 }
 
-func (s *site) examine(log admin.Log) (*admin.Plan, error) {
+func (s *site) examine(log admin.StoredLog) (*admin.Plan, error) {
 	s.spy.Take()
 	plan, err := admin.Examine(s.Context(), log)
 	if calls := writes(s.spy.Take()); len(calls) > 0 {
@@ -166,7 +166,7 @@ func TestAHeadThatIsAheadKeepsItsRoundWhenOnlyTheRecordsAreLost(t *testing.T) {
 }
 
 func (s *site) damageIndexRecord(n int) {
-	key := logstore.IndexKey(tiles.LeafHash(fmt.Appendf(nil, "entry %30d", n)))
+	key := logstore.DedupRecordKey(tiles.LeafHash(fmt.Appendf(nil, "entry %30d", n)))
 	must.OK(s, s.Store.Records.Put(s.Context(), "demo", []store.Record{{Key: key, Value: []byte("damaged")}}))
 }
 

@@ -24,7 +24,7 @@ type Seal struct {
 	// Wait is how long Apply lets writes that are under way reach the queue.
 	Wait time.Duration
 
-	log  Log
+	log  StoredLog
 	head logstore.Head
 }
 
@@ -37,7 +37,7 @@ const letItRun = "let the log run until `kiln status` shows it frozen and idle, 
 
 // ExamineSeal checks that a log has published all that it has accepted. It only
 // reads, and needs no key.
-func ExamineSeal(ctx context.Context, l Log) (*Seal, error) {
+func ExamineSeal(ctx context.Context, l StoredLog) (*Seal, error) {
 	stored := l.stored()
 	head, headErr := stored.ReadHead(ctx)
 	if headErr != nil && !errors.Is(headErr, logstore.ErrDamaged) {
@@ -82,7 +82,7 @@ func ExamineSeal(ctx context.Context, l Log) (*Seal, error) {
 
 // untilWritesEnd returns how much longer a frontend may accept a ticket. The config
 // at hand needn't be the one that is deployed, so it goes by the log's status.
-func (l Log) untilWritesEnd(ctx context.Context, head logstore.Head) (time.Duration, error) {
+func (l StoredLog) untilWritesEnd(ctx context.Context, head logstore.Head) (time.Duration, error) {
 	if l.Quiet == 0 {
 		return 0, nil
 	}
@@ -118,7 +118,7 @@ func (s *Seal) checkQueue(ctx context.Context) error {
 		return err
 	}
 	// This comes second, as parking moves an item this way.
-	parked, _, err := stored.Read(ctx, store.QueueKey{Shard: store.Parked}, 1)
+	parked, _, err := stored.ReadQueue(ctx, store.QueueKey{Shard: store.Parked}, 1)
 	if len(parked) > 0 {
 		return cannotSeal("it has parked tickets, which it could never log afterwards; see `kiln recover --parked`, and queue or drop each")
 	}
@@ -193,7 +193,7 @@ var ErrSealed = errors.New("the log is sealed, and nothing unseals it")
 
 // CheckUnsealed returns [ErrSealed] if the log's head, its claim or its log.json holds a
 // seal. The last shows one in an old snapshot that was given the log's newest files.
-func (l Log) CheckUnsealed(ctx context.Context) error {
+func (l StoredLog) CheckUnsealed(ctx context.Context) error {
 	head, headErr := l.stored().ReadHead(ctx)
 	claim, err := l.stored().ReadClaim(ctx, l.Config.Origin)
 	switch {

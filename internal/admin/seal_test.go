@@ -66,7 +66,7 @@ func (s *site) wantSilent() {
 		s.enqueue(0, 9000, 9001)
 		c, env := s.Spied(&s.spy, logtest.Demo+settings)
 		env.Keys = &keys
-		if op, err := sequencer.LoadAndMend(s.Context(), c.Logs[0], env); err == nil {
+		if op, err := sequencer.LoadAndRepair(s.Context(), c.Logs[0], env); err == nil {
 			must.Get(op.Step(s.Context(), sequencer.Turn{Last: true}))
 		} else if !logstore.IsHalt(err) {
 			s.Fatal(err)
@@ -114,7 +114,7 @@ func TestNoLossAndNoRecoveryUnsealsALog(t *testing.T) {
 			s.wantSilent()
 			head, claim := must.Get(s.Stored().ReadHead(t.Context())), must.Get(s.Stored().ReadClaim(t.Context(), "example.com/demo"))
 			if !head.Sealed || claim.Sealed == nil || head.After.Size != 300 {
-				t.Errorf("the seal wasn't mended: %+v, %+v", head, claim)
+				t.Errorf("the seal wasn't repaired: %+v, %+v", head, claim)
 			}
 			parked := must.Get(s.log().ListParked(t.Context()))
 			if err := parked[0].Requeue(t.Context()); !errors.Is(err, admin.ErrSealed) {

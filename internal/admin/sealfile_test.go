@@ -99,7 +99,7 @@ func TestASequencerThatStalledLeavesTheSealInLogJSON(t *testing.T) {
 		return nil
 	})
 	log, env := s.setup()
-	_, _ = sequencer.LoadAndMend(t.Context(), log, env) // It may fail or not.
+	_, _ = sequencer.LoadAndRepair(t.Context(), log, env) // It may fail or not.
 	if !operator.about().SealedAt(300) {
 		t.Errorf("log.json is %s", operator.Object(aboutKey))
 	}

@@ -55,7 +55,7 @@ type Assurances struct {
 	// size, the operator has said that it is lost.
 	Kiln, Sealed bool
 	// Witnesses have all seen no further, or were excused.
-	Witnesses []witness.Sighting
+	Witnesses []witness.SeenSize
 }
 
 func (p *Import) reader() client.TileReader {
@@ -64,7 +64,7 @@ func (p *Import) reader() client.TileReader {
 
 // readAbout returns the source's log.json. One that is damaged may have said private.
 func (p *Import) readAbout(ctx context.Context) (about kind.About, err error) {
-	text, err := p.source.Fetch(ctx, logstore.About, nil)
+	text, err := p.source.Fetch(ctx, logstore.AboutFile, nil)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return about, nil
@@ -77,7 +77,7 @@ func (p *Import) readAbout(ctx context.Context) (about kind.About, err error) {
 }
 
 func (p *Import) readNote(ctx context.Context) (client.Checkpoint, error) {
-	note, err := p.source.Fetch(ctx, logstore.Checkpoint, nil)
+	note, err := p.source.Fetch(ctx, logstore.CheckpointFile, nil)
 	if errors.Is(err, fs.ErrNotExist) {
 		return client.Checkpoint{}, fmt.Errorf("the source has no checkpoint (%w); give the URL or folder that holds `checkpoint` and `tile`, and finish any `kiln copy` into it", err)
 	} else if err != nil {
@@ -122,7 +122,7 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 			return fmt.Errorf("the source's log.json lists %.100q as retired, which is no key of this log; copy it again", key)
 		}
 	}
-	if p.Inherited, err = sequencer.Inherit(ctx, c, p.log.Keys, signedBy(p.last.Note), p.about); err != nil {
+	if p.ImportedKeys, err = sequencer.ImportKeys(ctx, c, p.log.Keys, signedBy(p.last.Note), p.about); err != nil {
 		return err
 	}
 	trust, err := policy.ForKeys(p.Keys...)

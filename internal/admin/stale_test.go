@@ -121,7 +121,7 @@ func TestRecoveryOfAnImportedLogRefusesAnotherLogsRecords(t *testing.T) {
 	must.OK(t, m.sequence())
 	m.Store.State, m.Store.Records = &memory.State{}, &memory.Records{}
 	key := tiles.LeafHash(fmt.Appendf(nil, "entry %30d", 100))
-	must.OK(t, m.Stored().PutRecords(t.Context(), []store.Record{logstore.NewIndexRecord(key, logstore.Position{Index: 2})}))
+	must.OK(t, m.Stored().PutRecords(t.Context(), []store.Record{logstore.NewDedupRecord(key, logstore.Position{Index: 2})}))
 	_, err := m.examine(m.log())
 	must.Fail(t, err, "another log's")
 }

@@ -42,7 +42,7 @@ func (s *storedTree) see(first int64, leaves []kind.Leaf) error {
 }
 
 // survey checks the published tree, and then takes in all that lies beyond it.
-func (l Log) survey(ctx context.Context, published tlog.Tree) (*storedTree, error) {
+func (l StoredLog) survey(ctx context.Context, published tlog.Tree) (*storedTree, error) {
 	s := &storedTree{hashes: map[tiles.Tile]tiles.Content{}}
 	if err := l.audit(ctx, published, s.see); err != nil {
 		if _, ok := errors.AsType[*client.Fault](err); ok {
@@ -64,7 +64,7 @@ func (l Log) survey(ctx context.Context, published tlog.Tree) (*storedTree, erro
 }
 
 // checkPrefixes refuses unless each of some tiles is the start of data.
-func (l Log) checkPrefixes(ctx context.Context, forms []tiles.Tile, data []byte) error {
+func (l StoredLog) checkPrefixes(ctx context.Context, forms []tiles.Tile, data []byte) error {
 	for _, t := range forms {
 		stored, err := l.stored().FetchOrCut(ctx, l.Config.Kind)(t)
 		if err != nil {
@@ -79,7 +79,7 @@ func (l Log) checkPrefixes(ctx context.Context, forms []tiles.Tile, data []byte)
 
 // extend takes in the widest bundle at the tree's edge, and reports whether that
 // was a full one.
-func (l Log) extend(ctx context.Context, s *storedTree) (full bool, err error) {
+func (l StoredLog) extend(ctx context.Context, s *storedTree) (full bool, err error) {
 	last := tiles.Last(tiles.Bundles, s.edge.Size())
 	forms, err := l.stored().Widths(ctx, last)
 	s.bundle = nil
@@ -127,7 +127,7 @@ func (l Log) extend(ctx context.Context, s *storedTree) (full bool, err error) {
 
 // checkHashes compares the hash tiles past the checkpoint with what the bundles
 // give, and lists those that are missing.
-func (l Log) checkHashes(ctx context.Context, s *storedTree) error {
+func (l StoredLog) checkHashes(ctx context.Context, s *storedTree) error {
 	order := func(a, b tiles.Content) int {
 		return cmp.Or(cmp.Compare(a.Tile.Level, b.Tile.Level), cmp.Compare(a.Tile.Index, b.Tile.Index))
 	}
@@ -148,7 +148,7 @@ func (l Log) checkHashes(ctx context.Context, s *storedTree) error {
 }
 
 // checkNothingBeyond refuses if any row has a tile past the tree's end.
-func (l Log) checkNothingBeyond(ctx context.Context, size int64) error {
+func (l StoredLog) checkNothingBeyond(ctx context.Context, size int64) error {
 	beyond, err := l.findBeyond(ctx, size)
 	if beyond != "" {
 		return refuse("%s lies beyond the %d entries that the bundles hold without a gap, and its round may have been signed; restore the missing bundle, or the newer head and queue", beyond, size)
@@ -158,7 +158,7 @@ func (l Log) checkNothingBeyond(ctx context.Context, size int64) error {
 
 // checkNoCopyUnfinished refuses files that a copy didn't finish bringing forward. It
 // leaves the checkpoint that it was working towards.
-func (l Log) checkNoCopyUnfinished(ctx context.Context, size int64) error {
+func (l StoredLog) checkNoCopyUnfinished(ctx context.Context, size int64) error {
 	note, _, err := l.stored().File(ctx, client.NextCheckpointPath)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
@@ -176,7 +176,7 @@ func (l Log) checkNoCopyUnfinished(ctx context.Context, size int64) error {
 
 // findBeyond returns the path of a tile past the tree's end, if there is one. No round
 // spans 1,000 tiles, so one would show in the edge's folder or the next.
-func (l Log) findBeyond(ctx context.Context, size int64) (string, error) {
+func (l StoredLog) findBeyond(ctx context.Context, size int64) (string, error) {
 	for level := tiles.Bundles; level <= tiles.Levels(size)+1 && level < 7; level++ {
 		last := tiles.Last(level, size).Full()
 		for _, index := range []int64{last.Index, last.Index + 1000} {
@@ -199,7 +199,7 @@ func (l Log) findBeyond(ctx context.Context, size int64) (string, error) {
 }
 
 // rootAt returns the root that the stored tree had at a size.
-func (l Log) rootAt(ctx context.Context, s *storedTree, size int64) (tlog.Hash, error) {
+func (l StoredLog) rootAt(ctx context.Context, s *storedTree, size int64) (tlog.Hash, error) {
 	root, _, err := tiles.ProveConsistency(s.edge.Tree(), size, func(t tiles.Tile) ([]byte, error) {
 		if held := s.hashes[t.Full()]; held.Tile == t {
 			return held.Data, nil

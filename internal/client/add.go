@@ -132,7 +132,7 @@ func (w *Writer) Add(ctx context.Context, input iter.Seq2[Entry, error], o AddOp
 		awaitTurn = running.Wait
 	}
 	awaitTurn()
-	if a.end == io.EOF {
+	if errors.Is(a.end, io.EOF) {
 		a.end = nil
 	}
 	return a.tally, cmp.Or(a.err, ctx.Err(), a.end)

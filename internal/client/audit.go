@@ -75,7 +75,7 @@ type keeper struct {
 
 func (k *keeper) attachments(s *Snapshot, files []kind.File) (err error) {
 	for i := 0; err == nil && i < len(files); i++ {
-		_, err = k.handedOver.get(files[i].Path, func() ([]byte, error) { return nil, k.keep(s.ctx, files[i]) })
+		_, err = k.handedOver.get(files[i].Path, maxCachedAttachments, func() ([]byte, error) { return nil, k.keep(s.ctx, files[i]) })
 	}
 	return err
 }

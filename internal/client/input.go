@@ -141,8 +141,8 @@ func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Ent
 		raw, err := buffer.ReadSlice('\n')
 		in.read.Add(int64(len(raw)))
 		// A line that fills the buffer is bad whatever follows, so its rest is dropped.
-		isRest, isLast := overflowed, err == io.EOF
-		if overflowed = err == bufio.ErrBufferFull; err != nil && !overflowed && !isLast {
+		isRest, isLast := overflowed, errors.Is(err, io.EOF)
+		if overflowed = errors.Is(err, bufio.ErrBufferFull); err != nil && !overflowed && !isLast {
 			yield(file, err)
 			return false
 		}

@@ -197,7 +197,7 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 			return b, ctx.Err()
 		}
 		switch {
-		case next.err == io.EOF:
+		case errors.Is(next.err, io.EOF):
 			return b, cmp.Or(ctx.Err(), fmt.Errorf("%s is the state of another input: that one had %d entries or more, and this one has %d; %s", j.file.Path, end.Entries, at.Entries, fix))
 		case next.err != nil:
 			return b, next.err

@@ -64,7 +64,7 @@ func (s *Snapshot) hashes(t tiles.Tile) ([]byte, error) {
 		}
 		return edge[t.Level], nil
 	}
-	return s.fullTiles.get(t, func() ([]byte, error) {
+	return s.fullTiles.get(t, maxCachedTiles, func() ([]byte, error) {
 		parent, err := s.hashes(tiles.At(t.Level+1, t.Index/tiles.Width, s.tree.N))
 		if err != nil {
 			return nil, err
@@ -99,7 +99,7 @@ func (s *Snapshot) Checker(n int64) func(index int64, leaf *kind.Leaf) ([]kind.F
 	// An attachment that can't be read here says nothing against its entry.
 	var unread error
 	fetch := func(path string) ([]byte, error) {
-		data, err := s.attachments.get(path, func() ([]byte, error) { return s.log.Fetch(s.ctx, path, nil) })
+		data, err := s.attachments.get(path, maxCachedAttachments, func() ([]byte, error) { return s.log.Fetch(s.ctx, path, nil) })
 		if total += len(data); total > maxLeafAttachments {
 			data, err = nil, fmt.Errorf("the files that an entry of %s names come to over %d MiB, which is the limit", s.bundlePath(n), maxLeafAttachments>>20)
 		}
@@ -141,8 +141,10 @@ func (s *Snapshot) ProvePrefix(size int64) (tlog.Hash, tlog.TreeProof, error) {
 }
 
 const (
-	// maxCachedBytes is far above what the issuers of a real CT log come to.
-	maxCachedBytes = 16 << 20
+	// maxCachedTiles is small, as a reader of a whole log needs each tile only once.
+	maxCachedTiles = 2 << 20
+	// maxCachedAttachments is far above what the issuers of a real CT log come to.
+	maxCachedAttachments = 16 << 20
 	// cachedOverhead is about what a cache spends on a file beside its bytes.
 	cachedOverhead = 256
 )
@@ -154,10 +156,10 @@ type cache struct {
 	held  atomic.Int64
 }
 
-func (c *cache) get(key any, load func() ([]byte, error)) ([]byte, error) {
+func (c *cache) get(key any, maxBytes int64, load func() ([]byte, error)) ([]byte, error) {
 	file, _ := c.files.LoadOrStore(key, sync.OnceValues(func() ([]byte, error) {
 		data, err := load()
-		if c.held.Add(int64(cap(data))+cachedOverhead) > maxCachedBytes {
+		if c.held.Add(int64(cap(data))+cachedOverhead) > maxBytes {
 			c.files.Clear()
 			c.held.Store(0)
 		}

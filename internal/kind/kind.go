@@ -139,7 +139,7 @@ type Publisher interface {
 
 // A Reporter is a Kind with gauges. Report is called when its log is loaded.
 type Reporter interface {
-	Report(m metrics.Log)
+	Report(m metrics.Recorder)
 }
 
 // A Placer is a Kind that ties a log's origin to where the log is served. An

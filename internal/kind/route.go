@@ -47,7 +47,7 @@ type Request struct {
 	Query   url.Values
 	Body    []byte
 	Now     time.Time
-	Metrics metrics.Log
+	Metrics metrics.Recorder
 }
 
 // A Submission is what a request asks the log to take, as one ticket.

@@ -32,17 +32,17 @@ type Sink interface {
 	Record(m Metric, log, label string, value float64)
 }
 
-// Log reports the metrics of one log. With no Sink it discards them.
-type Log struct {
+// Recorder reports the metrics of one log. With no Sink it discards them.
+type Recorder struct {
 	Sink Sink
 	Name string
 }
 
 // Record reports a value.
-func (l Log) Record(m Metric, value float64) { l.RecordFor(m, "", value) }
+func (l Recorder) Record(m Metric, value float64) { l.RecordFor(m, "", value) }
 
 // RecordFor reports a value of a metric that has a label.
-func (l Log) RecordFor(m Metric, label string, value float64) {
+func (l Recorder) RecordFor(m Metric, label string, value float64) {
 	if l.Sink != nil {
 		l.Sink.Record(m, l.Name, label, value)
 	}

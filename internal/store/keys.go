@@ -81,7 +81,7 @@ type RecordType byte
 
 // The sorts of record. Only receipts expire.
 const (
-	IndexRecord RecordType = 'i' // by an entry's dedup key
+	DedupRecord RecordType = 'i' // by an entry's dedup key
 	Receipt     RecordType = 'r' // by a ticket's ID
 	Mark        RecordType = 'm' // by a tree: its round's records were all written
 	BornRecord  RecordType = 'b' // one for each log

@@ -73,8 +73,8 @@ func (g *Group) post(ctx context.Context, e *endpoint, body []byte) (status int,
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable {
 		now := g.pace.Now()
-		e.rest = newRest(now, retryAfter(response.Header, now))
-		e.rest.Size, e.rest.Missing = e.size, true
+		e.backoff = newRest(now, retryAfter(response.Header, now))
+		e.backoff.Size, e.backoff.Missing = e.size, true
 	}
 	reply, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
 	if len(reply) > maxReplyBytes {
@@ -102,8 +102,8 @@ func refusal(status int, reply []byte) error {
 // ErrOtherTree means that a witness holds another tree of the checkpoint's size.
 var ErrOtherTree = errors.New("it holds another tree of this size")
 
-// A Sighting is how far one witness says that it has seen a log, or why it didn't say.
-type Sighting struct {
+// A SeenSize is how far one witness says that it has seen a log, or why it didn't say.
+type SeenSize struct {
 	Name string
 	Size int64
 	Err  error
@@ -112,11 +112,11 @@ type Sighting struct {
 // Seen asks every witness how far it has seen a log, given a signed checkpoint and its
 // size. That size goes as the old one too, so no witness moves: one that holds it
 // compares the roots, and any other states its own.
-func (g *Group) Seen(ctx context.Context, signed []byte, size int64) []Sighting {
+func (g *Group) Seen(ctx context.Context, signed []byte, size int64) []SeenSize {
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
 	request := fmt.Appendf(nil, "old %d\n\n%s", size, signed)
-	all := make([]Sighting, len(g.policy.Witnesses))
+	all := make([]SeenSize, len(g.policy.Witnesses))
 	var wg sync.WaitGroup
 	for _, e := range g.endpoints {
 		wg.Go(func() {
@@ -126,7 +126,7 @@ func (g *Group) Seen(ctx context.Context, signed []byte, size int64) []Sighting 
 				if g.byName[w.Name] != e {
 					continue
 				}
-				all[i] = Sighting{Name: w.Name, Size: size, Err: err}
+				all[i] = SeenSize{Name: w.Name, Size: size, Err: err}
 				switch {
 				case err != nil:
 				case status == http.StatusOK:

@@ -52,7 +52,7 @@ type Result struct {
 	// Quorum reports whether they satisfy the policy.
 	Quorum bool
 	// Missing gave no cosignature. Those of them in Ahead report, with no proof,
-	// to have seen a larger tree. If too many rest for a quorum, nobody is asked,
+	// to have seen a larger tree. If backoffs leave too few for a quorum, nobody is asked,
 	// and Missing are those that gave none the last time.
 	Missing, Ahead []string
 	// Problems has the cause for each of Missing, as printable text.
@@ -77,8 +77,8 @@ type endpoint struct {
 	// size is the best guess of the tree that it holds.
 	size int64
 	// missed counts the checkpoints in a row that it didn't cosign.
-	missed int
-	rest   Rest
+	missed  int
+	backoff Backoff
 	// requests is how many it got for the last checkpoint, the last of them at askedAt.
 	requests int
 	askedAt  time.Time
@@ -96,8 +96,8 @@ func New(p *policy.Policy, client *http.Client, size int64, pace Pace) *Group {
 		i := slices.IndexFunc(g.endpoints, func(e *endpoint) bool { return e.id == id })
 		if i < 0 {
 			e := &endpoint{id: id, url: w.URL, size: size}
-			if rest, ok := pace.Rests[id]; ok {
-				e.rest, e.size = rest, rest.Size
+			if backoff, ok := pace.Backoffs[id]; ok {
+				e.backoff, e.size = backoff, backoff.Size
 			}
 			i, g.endpoints = len(g.endpoints), append(g.endpoints, e)
 		}
@@ -120,12 +120,12 @@ func (g *Group) Cosign(ctx context.Context, signed []byte, size int64, prove Pro
 		e.requests = 0
 	}
 	now := g.pace.Now()
-	if !g.policy.Quorum(func(name string) bool { return g.byName[name].rest.left(now) <= maxWait }) {
+	if !g.policy.Quorum(func(name string) bool { return g.byName[name].backoff.left(now) <= maxWait }) {
 		// Asking the others would only use up their patience too.
 		answers := map[string]answer{}
 		for name, e := range g.byName {
-			if e.rest.Missing {
-				answers[name] = answer{err: e.rest.problem()}
+			if e.backoff.Missing {
+				answers[name] = answer{err: e.backoff.problem()}
 			}
 		}
 		return g.result(answers, false)
@@ -197,8 +197,8 @@ func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int
 		}
 	}
 	// The next round pays for one request. More that came to nothing mustn't recur in each.
-	if paced := e.paced(g.pace.Interval); e.missed > 0 && e.requests > 1 && paced.end().After(e.rest.end()) {
-		e.rest = paced
+	if paced := e.paced(g.pace.Interval); e.missed > 0 && e.requests > 1 && paced.end().After(e.backoff.end()) {
+		e.backoff = paced
 	}
 	return answers
 }
@@ -207,10 +207,10 @@ func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int
 func noteText(signed []byte) []byte { return signed[:bytes.LastIndex(signed, []byte("\n\n"))+1] }
 
 func (g *Group) askWhenRested(ctx context.Context, e *endpoint, signed []byte, size int64, prove Prover) ([]byte, error) {
-	if left := e.rest.left(g.pace.Now()); left > maxWait || left > 0 && wait.For(ctx, left) != nil {
-		return nil, e.rest.problem()
+	if left := e.backoff.left(g.pace.Now()); left > maxWait || left > 0 && wait.For(ctx, left) != nil {
+		return nil, e.backoff.problem()
 	}
-	e.rest = Rest{}
+	e.backoff = Backoff{}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it didn't answer within %s", timeout))
 	defer cancel()
 	reply, err := g.ask(ctx, e, signed, size, prove)

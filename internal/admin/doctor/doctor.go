@@ -60,8 +60,8 @@ func failed(fix, format string, args ...any) Finding {
 	return Finding{Result: Failed, Detail: fmt.Sprintf(format, args...), Fix: fix}
 }
 
-// A Log is a log to examine.
-type Log struct {
+// A Options is a log to examine.
+type Options struct {
 	// Source must be a URL.
 	Source *client.Source
 	Kinds  map[string]kind.Client
@@ -76,7 +76,7 @@ type Log struct {
 
 // An exam holds what the earlier checks of one log learned for the later ones.
 type exam struct {
-	Log
+	Options
 	about kind.About
 	kind  kind.Client
 	// reads and writes are the URLs of the log's two sides.
@@ -123,8 +123,8 @@ func (r *Report) run(ctx context.Context, subject, name string, c check) Finding
 }
 
 // CheckLog checks a log through its URL, or the witness that is there in its place.
-func (r *Report) CheckLog(ctx context.Context, log Log) {
-	e := &exam{Log: log}
+func (r *Report) CheckLog(ctx context.Context, log Options) {
+	e := &exam{Options: log}
 	run := func(name string, c check) Finding { return r.run(ctx, log.Source.URL, name, e.probing(c)) }
 	// Without log.json, every other check would only repeat the same cause.
 	if f := run("log.json", e.checkAboutOrWitness); f.Result == Failed || f.Check == witnessCheck {

@@ -68,7 +68,7 @@ func behind(t *testing.T, stack *logtest.Stack, pattern string, spoil func(*logt
 	return proxyURL + "/logs/demo"
 }
 
-func examine(t *testing.T, url string, log doctor.Log) []doctor.Finding {
+func examine(t *testing.T, url string, log doctor.Options) []doctor.Finding {
 	var err error
 	log.Source, err = client.Open(url, func(error) {})
 	must.OK(t, err)
@@ -110,7 +110,7 @@ func TestAHealthyLogPassesEveryCheck(t *testing.T) {
 	must.OK(t, err)
 	// An idle log of this kind signs nothing new, and is none the worse a year on.
 	later := func() time.Time { return time.Now().AddDate(1, 0, 0) }
-	results := expect(t, examine(t, stack.LogURL("demo"), doctor.Log{Policy: trusted, RoundTrip: true, Now: later}), "")
+	results := expect(t, examine(t, stack.LogURL("demo"), doctor.Options{Policy: trusted, RoundTrip: true, Now: later}), "")
 	for check, result := range results {
 		if result != doctor.OK {
 			t.Errorf("%s is %s", check, result)
@@ -125,7 +125,7 @@ func TestNothingIsAddedUnasked(t *testing.T) {
 	t.Parallel()
 	stack := start(t, "writers: anyone", nil)
 	url := behind(t, stack, "POST .*", func(*logtest.Answer) { t.Error("the doctor posted") })
-	expect(t, examine(t, url, doctor.Log{}), "")
+	expect(t, examine(t, url, doctor.Options{}), "")
 }
 
 func TestEachFaultOnTheWayIsNamed(t *testing.T) {
@@ -190,7 +190,9 @@ func TestEachFaultOnTheWayIsNamed(t *testing.T) {
 		{"add", drop("Access-Control-Expose-Headers"), "write CORS failed: location"},
 	} {
 		all.Go(func() {
-			t.Run(c.want, func(t *testing.T) { expect(t, examine(t, behind(t, stack, c.pattern, c.spoil), doctor.Log{}), c.want) })
+			t.Run(c.want, func(t *testing.T) {
+				expect(t, examine(t, behind(t, stack, c.pattern, c.spoil), doctor.Options{}), c.want)
+			})
 		})
 	}
 	all.Wait()
@@ -220,7 +222,7 @@ func TestBothSidesAreCheckedFromEitherURL(t *testing.T) {
 	})
 	close(ready)
 	for _, url := range []string{writes, reads} {
-		expect(t, examine(t, url, doctor.Log{}), "write CORS failed: "+writes+"/add answers 418")
+		expect(t, examine(t, url, doctor.Options{}), "write CORS failed: "+writes+"/add answers 418")
 	}
 }
 
@@ -230,7 +232,7 @@ func TestAWrongKeyFails(t *testing.T) {
 	must.OK(t, err)
 	trusted, err := policy.ForKeys(other)
 	must.OK(t, err)
-	expect(t, examine(t, start(t, "writers: anyone", nil).LogURL("demo"), doctor.Log{Policy: trusted}), "signature failed: no signature by")
+	expect(t, examine(t, start(t, "writers: anyone", nil).LogURL("demo"), doctor.Options{Policy: trusted}), "signature failed: no signature by")
 }
 
 func TestAHaltedLogSaysWhy(t *testing.T) {
@@ -238,10 +240,10 @@ func TestAHaltedLogSaysWhy(t *testing.T) {
 	stack, _ := started(t)
 	stack.Stop()
 	changed := logtest.Start(t, logtest.Options{Config: config("writers: anyone, dedup: false"), Store: stack.Store})
-	expect(t, examine(t, behind(t, changed, "none", nil), doctor.Log{}), "state failed: dedup")
+	expect(t, examine(t, behind(t, changed, "none", nil), doctor.Options{}), "state failed: dedup")
 	changed.Stop()
 	renamed := logtest.Start(t, logtest.Options{Config: strings.Replace(config("writers: anyone"), "demo:", "other:", 1), Store: stack.Store})
-	expect(t, examine(t, renamed.LogURL("other"), doctor.Log{}), "log.json failed: is halted")
+	expect(t, examine(t, renamed.LogURL("other"), doctor.Options{}), "log.json failed: is halted")
 }
 
 func TestOldSignaturesFailWhereTheLogShouldRenewThem(t *testing.T) {
@@ -265,15 +267,15 @@ func TestOldSignaturesFailWhereTheLogShouldRenewThem(t *testing.T) {
 		{witnessed, 10 * time.Minute, ""},
 		{witnessed, time.Hour, "freshness failed: within 30m"},
 	} {
-		expect(t, examine(t, c.stack.LogURL("demo"), doctor.Log{Now: func() time.Time { return time.Now().Add(c.after) }}), c.want)
+		expect(t, examine(t, c.stack.LogURL("demo"), doctor.Options{Now: func() time.Time { return time.Now().Add(c.after) }}), c.want)
 	}
 }
 
 func TestTheRoundTripNeedsItsOwnEntryBack(t *testing.T) {
 	t.Parallel()
 	stack := start(t, fmt.Sprintf("writers: [{name: ci, token_sha256: %x}]", sha256.Sum256([]byte("secret"))), nil)
-	writer := doctor.Log{RoundTrip: true, Token: "secret"}
-	expect(t, examine(t, stack.LogURL("demo"), doctor.Log{RoundTrip: true}), "round trip failed: 401")
+	writer := doctor.Options{RoundTrip: true, Token: "secret"}
+	expect(t, examine(t, stack.LogURL("demo"), doctor.Options{RoundTrip: true}), "round trip failed: 401")
 	expect(t, examine(t, stack.LogURL("demo"), writer), "")
 	for answer, want := range map[string]string{"0": "another entry is there", "<html>": "not an index", "99": "can't be read back"} {
 		expect(t, examine(t, behind(t, stack, "POST .*", func(r *logtest.Answer) { r.Body = []byte(answer) }), writer), "round trip failed: "+want)

@@ -114,7 +114,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 			return Result{}, err
 		}
 	}
-	if _, missing := r.read(ctx, logstore.About); len(metadata) > 0 && missing != nil {
+	if _, missing := r.read(ctx, logstore.AboutFile); len(metadata) > 0 && missing != nil {
 		if err := r.write(metadata[0], true); err != nil {
 			return Result{}, err
 		}
@@ -130,7 +130,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 			return Result{}, err
 		}
 	}
-	if err := r.publish(client.NextCheckpointPath, logstore.Checkpoint); err != nil {
+	if err := r.publish(client.NextCheckpointPath, logstore.CheckpointFile); err != nil {
 		return Result{}, err
 	}
 	if err := r.keep(ctx, kind.File{Path: wholeFlag()}); err != nil {
@@ -160,7 +160,7 @@ func (r *run) inDoubt() bool { return r.trace != "" && r.Source.URL == "" }
 
 // checkHistory holds the source to all that the copy has seen of the log.
 func (r *run) checkHistory(ctx context.Context) (err error) {
-	if r.old, err = r.readCheckpoint(ctx, logstore.Checkpoint); err != nil {
+	if r.old, err = r.readCheckpoint(ctx, logstore.CheckpointFile); err != nil {
 		return err
 	}
 	if r.pending, err = r.readCheckpoint(ctx, client.NextCheckpointPath); err != nil {
@@ -210,14 +210,14 @@ func (r *run) readCheckpoint(ctx context.Context, path string) (client.Checkpoin
 
 // readMetadata returns the source's JSON files, log.json first. Nothing signs them.
 func (r *run) readMetadata(ctx context.Context) (files []kind.File, err error) {
-	for _, path := range append([]string{logstore.About}, r.Source.Kind.Metadata...) {
+	for _, path := range append([]string{logstore.AboutFile}, r.Source.Kind.Metadata...) {
 		switch data, err := r.Source.Fetch(ctx, path, nil); {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return nil, err
 		case json.Valid(data):
 			files = append(files, kind.File{Path: path, Data: data})
-		case path == logstore.About && r.Source.URL == "":
+		case path == logstore.AboutFile && r.Source.URL == "":
 			return nil, errors.New("the source's log.json is damaged, and it records the log's privacy; restore it")
 		default:
 			r.Warn(path + " isn't JSON, and is left out")

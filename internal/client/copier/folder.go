@@ -20,6 +20,7 @@ import (
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // A folder is a copy's files. Each appears whole or not at all. They become durable
@@ -49,7 +50,7 @@ func openFolder(root string, private bool) (*folder, error) {
 	}
 	found = slices.DeleteFunc(found, func(e fs.DirEntry) bool { return e.Name() == "lost+found" })
 	f := &folder{root: root, private: private}
-	if len(found) > 0 && !slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == logstore.Checkpoint || e.Name() == workDir() }) {
+	if len(found) > 0 && !slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == logstore.CheckpointFile || e.Name() == workDir() }) {
 		return nil, fmt.Errorf("%s holds other files, and no log; name a new folder, or that of an earlier copy", root)
 	}
 	if err := os.MkdirAll(f.path(workDir()), f.mode(0o777)); err != nil {
@@ -127,7 +128,7 @@ func (f *folder) write(file kind.File, durable bool) error {
 		err = os.Rename(f.path(temp), f.path(file.Path))
 	}
 	if err == nil && durable {
-		err = f.syncDir(path.Dir(file.Path))
+		err = store.SyncDir(f.path(path.Dir(file.Path)))
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("writing %s: %w", f.path(file.Path), err), f.remove(temp))
@@ -143,13 +144,5 @@ func (f *folder) publish(from, to string) error {
 	if err := os.Rename(f.path(from), f.path(to)); err != nil {
 		return err
 	}
-	return f.syncDir(path.Dir(to))
-}
-
-func (f *folder) syncDir(name string) error {
-	dir, err := vfs.Default.OpenDir(f.path(name))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return store.SyncDir(f.path(path.Dir(to)))
 }

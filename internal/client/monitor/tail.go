@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// Latest, as a [Tail]'s From, starts it at the last few entries.
+	// Latest is the From that starts a [Tail] at the last few entries.
 	Latest        = -1
 	latestEntries = 10
 	pollEvery     = 500 * time.Millisecond

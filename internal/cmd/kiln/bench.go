@@ -74,6 +74,9 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		if plan.URL == "" {
 			return usagef("a folder can only be read; give the log's URL")
 		}
+		if err := plan.CheckURL(ctx); err != nil {
+			return err
+		}
 		// A wrong URL or key should show before the load, not after it.
 		if _, err := log.Checkpoint(ctx, settings.trust, 0); err != nil {
 			return err

@@ -50,7 +50,7 @@ fails. A warning doesn't change it.`,
 		if err := trust.load(); err != nil {
 			return err
 		}
-		log := doctor.Log{Kinds: clients.All(), Policy: trust.keys.Policy, PolicyOptions: trust.from.Options, RoundTrip: *roundTrip, Now: time.Now}
+		log := doctor.Options{Kinds: clients.All(), Policy: trust.keys.Policy, PolicyOptions: trust.from.Options, RoundTrip: *roundTrip, Now: time.Now}
 		if *roundTrip {
 			if log.Token, err = token(); err != nil {
 				return err

@@ -60,7 +60,7 @@ func withHome(cmd *cobra.Command, at *home.Location, job func(*home.Home) error)
 }
 
 // withStoredLog runs a job on one of the config's logs, in its home. It opens no key.
-func withStoredLog(cmd *cobra.Command, at *home.Location, configPath, name string, job func(*home.Home, admin.Log) error) error {
+func withStoredLog(cmd *cobra.Command, at *home.Location, configPath, name string, job func(*home.Home, admin.StoredLog) error) error {
 	settings, err := loadLogOrDemo(cmd, configPath, name)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func warnings(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func printSightings(out io.Writer, seen []witness.Sighting) {
+func printSightings(out io.Writer, seen []witness.SeenSize) {
 	for _, w := range seen {
 		if w.Err != nil {
 			printField(out, "witness", w.Name+" didn't answer, and is excused")

@@ -164,14 +164,14 @@ Stop kiln serve first. On a stack, deploy the frozen config first.`,
 	configPath, at := configFlag(cmd), homeFlags(cmd, ".kiln")
 	yes := cmd.Flags().Bool("yes", false, "seal the log, and don't only check that it can be")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return withStoredLog(cmd, at, *configPath, args[0], func(h *home.Home, log admin.Log) error {
+		return withStoredLog(cmd, at, *configPath, args[0], func(h *home.Home, log admin.StoredLog) error {
 			return seal(cmd, h, log, *yes)
 		})
 	}
 	return cmd
 }
 
-func seal(cmd *cobra.Command, h *home.Home, log admin.Log, yes bool) error {
+func seal(cmd *cobra.Command, h *home.Home, log admin.StoredLog, yes bool) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	if err := h.Halt(); err != nil {
 		return err

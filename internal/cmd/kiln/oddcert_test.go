@@ -190,7 +190,7 @@ func TestWhatTheFirstReleaseQueuedIsReplayedAuditedAndRecovered(t *testing.T) {
 	o := s.Options
 	o.Store = memory.New()
 	o.Store.Objects = s.Store.Objects
-	plan, err := admin.Examine(ctx, admin.Log{Config: s.Log("a"), Store: o.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
+	plan, err := admin.Examine(ctx, admin.StoredLog{Config: s.Log("a"), Store: o.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
 	must.OK(t, err)
 	must.OK(t, plan.Apply(ctx))
 	kiln(t, "add", logtest.Start(t, o).LogURL("a"), file, "--key", key).printsExactly("2\n")

@@ -44,7 +44,7 @@ out of the data folder, and then recover each log.`,
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
-		return withStoredLog(cmd, at, *configPath, args[0], func(h *home.Home, log admin.Log) (err error) {
+		return withStoredLog(cmd, at, *configPath, args[0], func(h *home.Home, log admin.StoredLog) (err error) {
 			if log.Keys, err = h.Keys(ctx, log.Config); err != nil {
 				return err
 			}
@@ -63,7 +63,7 @@ out of the data folder, and then recover each log.`,
 	return cmd
 }
 
-func recoverLog(cmd *cobra.Command, h *home.Home, log admin.Log, apply bool) error {
+func recoverLog(cmd *cobra.Command, h *home.Home, log admin.StoredLog, apply bool) error {
 	ctx, out, halt := cmd.Context(), cmd.OutOrStdout(), h.Halt()
 	// Recovery reads few records, and can't repair a table by writing over it.
 	if err := h.Verify(ctx); err != nil {
@@ -116,7 +116,7 @@ func recoverLog(cmd *cobra.Command, h *home.Home, log admin.Log, apply bool) err
 	return err
 }
 
-func printParked(ctx context.Context, out io.Writer, log admin.Log) error {
+func printParked(ctx context.Context, out io.Writer, log admin.StoredLog) error {
 	parked, err := log.ListParked(ctx)
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func printParked(ctx context.Context, out io.Writer, log admin.Log) error {
 }
 
 // settleParked queues or drops the parked tickets that are named.
-func settleParked(ctx context.Context, out io.Writer, log admin.Log, names []string, requeue, apply bool) error {
+func settleParked(ctx context.Context, out io.Writer, log admin.StoredLog, names []string, requeue, apply bool) error {
 	var keys []store.QueueKey
 	for _, name := range names {
 		if key, err := store.ParseQueueKey(name); err == nil {

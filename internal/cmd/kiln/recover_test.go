@@ -37,7 +37,7 @@ func TestRecoverMendsAStackAndItsParkedTickets(t *testing.T) {
 	var keys []string
 	for i := range byte(2) {
 		key := store.NewQueueKey(i, time.Now(), [8]byte{})
-		must.OK(t, logstore.Log{Store: backend.Store, Name: "a"}.Enqueue(ctx, key, logstore.TicketID{i}, [][]byte{{'x', '0' + i}}))
+		must.OK(t, logstore.LogStore{Store: backend.Store, Name: "a"}.Enqueue(ctx, key, logstore.TicketID{i}, [][]byte{{'x', '0' + i}}))
 		keys = append(keys, key.In(store.Parked).String())
 	}
 	path := scratchFile(t, "logs.yaml", config)

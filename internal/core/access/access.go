@@ -21,8 +21,8 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// ErrUnknown means that a token is none of the members'.
-var ErrUnknown = errors.New("the token isn't one of this log's")
+// ErrUnknownToken means that a token is none of the members'.
+var ErrUnknownToken = errors.New("the token isn't one of this log's")
 
 // ErrIssuerDown means that an OIDC token may well be good.
 var ErrIssuerDown = errors.New("the token can't be checked, as its issuer's keys can't be fetched")
@@ -49,7 +49,7 @@ type Checker struct {
 }
 
 // Match returns the first member who holds a token. If there is none, the error wraps
-// [ErrUnknown], and if that can't be told, [ErrIssuerDown]. Both may be shown to anyone.
+// [ErrUnknownToken], and if that can't be told, [ErrIssuerDown]. Both may be shown to anyone.
 func (c *Checker) Match(ctx context.Context, members []config.Member, token string) (kind.Sender, error) {
 	sum, anyOIDC := sha256.Sum256([]byte(token)), false
 	for _, m := range members {
@@ -62,12 +62,12 @@ func (c *Checker) Match(ctx context.Context, members []config.Member, token stri
 	if threeParts := strings.Count(token, ".") == 2; threeParts && anyOIDC {
 		return c.matchOIDC(ctx, members, token)
 	}
-	return kind.Sender{}, fmt.Errorf("%w; send the token itself, not its SHA-256", ErrUnknown)
+	return kind.Sender{}, fmt.Errorf("%w; send the token itself, not its SHA-256", ErrUnknownToken)
 }
 
-// PassLife leaves a minute, of the five within which a removed reader must lose
+// PassLifetime leaves a minute, of the five within which a removed reader must lose
 // access, for the old config to go out of use and for clocks to disagree.
-const PassLife = 4 * time.Minute
+const PassLifetime = 4 * time.Minute
 
 // A PassKey signs passes. A pass is "<expiry>.<mac>": Unix seconds, and the hex
 // HMAC-SHA256 of "kiln-pass/v1 <log> <expiry>". The CDN's function in
@@ -75,7 +75,9 @@ const PassLife = 4 * time.Minute
 type PassKey []byte
 
 // Sign returns a pass to one log's files.
-func (k PassKey) Sign(log string, now time.Time) string { return k.pass(log, now.Add(PassLife).Unix()) }
+func (k PassKey) Sign(log string, now time.Time) string {
+	return k.pass(log, now.Add(PassLifetime).Unix())
+}
 
 func (k PassKey) pass(log string, expiry int64) string {
 	mac := hmac.New(sha256.New, k)

@@ -34,7 +34,7 @@ var algorithms = []jose.SignatureAlgorithm{
 // refused gives the reason why an OIDC token is no member's. Anyone can get one, so
 // it quotes neither the token, nor a library's error that may, nor a rule's values.
 func refused(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrUnknown, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s", ErrUnknownToken, fmt.Sprintf(format, args...))
 }
 
 func (c *Checker) matchOIDC(ctx context.Context, members []config.Member, token string) (kind.Sender, error) {
@@ -48,7 +48,7 @@ func (c *Checker) matchOIDC(ctx context.Context, members []config.Member, token 
 	// Until the signature is checked, these only choose among the config's issuers.
 	var claims map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(signed.UnsafePayloadWithoutVerification()))
-	if decoder.UseNumber(); decoder.Decode(&claims) != nil {
+	if decoder.SetNumberType(json.UnmarshalJSONNumber); decoder.Decode(&claims) != nil {
 		return kind.Sender{}, refused("its OIDC claims are malformed")
 	}
 	members = slices.DeleteFunc(slices.Clone(members), func(m config.Member) bool { return m.OIDC == nil || claims["iss"] != m.OIDC.Issuer })

@@ -148,7 +148,7 @@ func TestLookupNamesNoIndexBeyondTheCheckpoint(t *testing.T) {
 	inBubble(t, func(t *testing.T, s *site) {
 		s.Post("demo/add", "a").Gives("0")
 		s.Pause()
-		recovered := logstore.NewIndexRecord(tlog.RecordHash([]byte("b")), logstore.Position{Index: 1})
+		recovered := logstore.NewDedupRecord(tlog.RecordHash([]byte("b")), logstore.Position{Index: 1})
 		must.OK(t, s.Store.Records.Put(t.Context(), "demo", []store.Record{recovered}))
 		s.Get("demo/lookup/" + leafHash("b")).Is(404)
 		s.Get("demo/lookup/" + leafHash("b") + "?proof=1").Is(404)

@@ -63,7 +63,7 @@ type api struct {
 	log        *config.Log
 	routes     map[string]kind.Route
 	routeNames []string
-	stored     logstore.Log
+	stored     logstore.LogStore
 	memory     budget
 	health     healthCache
 	checker    *access.Checker
@@ -76,7 +76,7 @@ type api struct {
 	failing atomic.Pointer[failing]
 }
 
-func (a *api) metrics() metrics.Log { return metrics.Log{Sink: a.Metrics, Name: a.log.Name} }
+func (a *api) metrics() metrics.Recorder { return metrics.Recorder{Sink: a.Metrics, Name: a.log.Name} }
 
 // New returns a Frontend that has read nothing yet.
 func New(o Options) *Frontend {
@@ -88,7 +88,7 @@ func New(o Options) *Frontend {
 			log:     log,
 			checker: checker,
 			routes:  map[string]kind.Route{},
-			stored:  logstore.Of(o.Store, log),
+			stored:  logstore.New(o.Store, log),
 			memory:  budget{limit: maxHeldBytes / 2, parent: total},
 		}
 		for _, route := range log.Kind.Routes() {

@@ -24,7 +24,7 @@ func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) erro
 	if err != nil {
 		return err
 	}
-	found, damaged, err := a.stored.Positions(r.Context(), []tlog.Hash{tlog.Hash(hash)})
+	found, damaged, err := a.stored.LookUpDedupKeys(r.Context(), []tlog.Hash{tlog.Hash(hash)})
 	if len(damaged) > 0 {
 		err = fmt.Errorf("the dedup record is %w", logstore.ErrDamaged)
 	}
@@ -76,7 +76,7 @@ func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error 
 		return err
 	}
 	if receipt == nil {
-		where, stored, err := a.stored.Find(ctx, t.key)
+		where, stored, err := a.stored.FindItem(ctx, t.key)
 		if err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) 
 		return unauthorized(w, "this log is private, and its config lists no readers; its operator must put them back")
 	case len(a.PassKey) == 0:
 		return kind.Refuse(http.StatusServiceUnavailable, "%s", logstore.NoPrivateLogs)
-	case path == "" || path == logstore.Page:
+	case path == "" || path == logstore.ExplorerFile:
 		return allow(w, r, http.MethodGet, a.privatePage)
 	case isPost && route.Submit != nil, strings.HasPrefix(path, "tickets/"):
 		// These ask for a writer's token themselves.
@@ -83,7 +83,7 @@ func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) 
 		}
 	case isFile && a.ReadsAt == "" && a.PassKey.Admits(a.log.Name, r.URL.Query().Get("pass"), a.Now()):
 		// With no CDN, this is the read side, where a pass opens the files.
-	case path == logstore.About || ofKind:
+	case path == logstore.AboutFile || ofKind:
 		err = a.readerOrWriter(w, r)
 	default:
 		err = a.reader(w, r)
@@ -122,7 +122,7 @@ func (a *api) scrape(w http.ResponseWriter, r *http.Request) error {
 
 // privatePage is the same for every private log, and holds nothing of this one.
 func (a *api) privatePage(w http.ResponseWriter, r *http.Request) error {
-	if !strings.HasSuffix(r.URL.Path, "/") && !strings.HasSuffix(r.URL.Path, "/"+logstore.Page) {
+	if !strings.HasSuffix(r.URL.Path, "/") && !strings.HasSuffix(r.URL.Path, "/"+logstore.ExplorerFile) {
 		return redirect(w, "/logs/"+a.log.Name+"/")
 	}
 	if a.PrivatePage == nil {
@@ -136,7 +136,7 @@ func (a *api) privatePage(w http.ResponseWriter, r *http.Request) error {
 // pass exchanges a reader's token for a pass to the log's files.
 func (a *api) pass(w http.ResponseWriter, _ *http.Request) error {
 	return writeJSON(w, http.StatusOK, map[string]any{
-		"url": cmp.Or(a.privateFiles(), "/logs/"+a.log.Name), "pass": a.PassKey.Sign(a.log.Name, a.Now()), "expires_in": access.PassLife.Seconds(),
+		"url": cmp.Or(a.privateFiles(), "/logs/"+a.log.Name), "pass": a.PassKey.Sign(a.log.Name, a.Now()), "expires_in": access.PassLifetime.Seconds(),
 	})
 }
 
@@ -177,7 +177,7 @@ func (a *api) member(w http.ResponseWriter, r *http.Request, members []config.Me
 		return kind.Sender{}, unauthorized(w, rule+"; send Authorization: Bearer <token>")
 	}
 	who, err := a.checker.Match(r.Context(), members, token)
-	if errors.Is(err, access.ErrUnknown) {
+	if errors.Is(err, access.ErrUnknownToken) {
 		return kind.Sender{}, unauthorized(w, rule+", and "+err.Error())
 	}
 	if errors.Is(err, access.ErrIssuerDown) {

@@ -21,17 +21,17 @@ import (
 var gzipIfAccepted, _ = gzhttp.NewWrapper(gzhttp.MinSize(1), gzhttp.CompressionLevel(gzip.BestSpeed), gzhttp.EnableZstd(false))
 
 // read answers a path of the read side, as the CDN would, or sends it there.
-// The path is one that [logstore.Log.Headers] accepts, or empty for the explorer.
+// The path is one that [logstore.LogStore.Headers] accepts, or empty for the explorer.
 func (a *api) read(w http.ResponseWriter, r *http.Request, path string) error {
 	switch addSlash := path == "" && !strings.HasSuffix(r.URL.Path, "/"); {
-	case a.log.Private() && path == logstore.About:
+	case a.log.Private() && path == logstore.AboutFile:
 		// A writer may have this one file, and so no pass.
 	case a.log.Private() && a.ReadsAt != "":
 		return redirect(w, a.privateFiles()+"/"+path+"?pass="+a.PassKey.Sign(a.log.Name, a.Now()))
 	case a.ReadsAt != "" || addSlash:
 		return redirect(w, a.ReadsAt+"/logs/"+a.log.Name+"/"+path)
 	}
-	path = cmp.Or(path, logstore.Page)
+	path = cmp.Or(path, logstore.ExplorerFile)
 	if a.SendFile != nil && a.SendFile(w, r, a.log, path) {
 		return nil
 	}

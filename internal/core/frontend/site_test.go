@@ -87,7 +87,7 @@ func (s *site) damageQueue(log string) {
 
 // recordHalt puts a halt in the status, at the head's version or at another.
 func (s *site) recordHalt(log, reason string, current bool) {
-	stored, halt := logstore.Log{Store: s.Store, Name: log}, &logstore.Halt{Version: "0-earlier", Reason: reason}
+	stored, halt := logstore.LogStore{Store: s.Store, Name: log}, &logstore.Halt{Version: "0-earlier", Reason: reason}
 	if current {
 		halt.Version = must.Get(stored.HeadVersion(s.T.Context()))
 	}

@@ -99,7 +99,7 @@ func (a *api) status(w http.ResponseWriter, r *http.Request) error {
 	ctx := r.Context()
 	h, err := a.probe(ctx, true)
 	published, checkpointErr := a.stored.ReadCheckpoint(ctx)
-	parked, _, parkedErr := a.stored.Read(ctx, store.QueueKey{Shard: store.Parked}, maxCountParked)
+	parked, _, parkedErr := a.stored.ReadQueue(ctx, store.QueueKey{Shard: store.Parked}, maxCountParked)
 	if err := cmp.Or(err, checkpointErr, parkedErr); err != nil {
 		return err
 	}

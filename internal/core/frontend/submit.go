@@ -197,7 +197,7 @@ func idempotentID(entries [][]byte, labels ...string) logstore.TicketID {
 func (a *api) enqueue(ctx context.Context, t ticket, entries [][]byte) (unanswered bool, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxCall)
 	defer cancel()
-	err = a.stored.Offer(ctx, t.key, t.id, entries)
+	err = a.stored.EnqueueUnsynced(ctx, t.key, t.id, entries)
 	// An item that hasn't been synced doesn't yet show that storage works.
 	if err != nil || a.Store.Sync == nil {
 		a.recordWrite(t, err)

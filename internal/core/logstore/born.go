@@ -34,7 +34,7 @@ func encodeBorn(private bool) []byte {
 
 // bornCopies lists the copies. The bucket has one under the log's name. Each table has
 // that and one under the origin too, since losing the bucket loses the origin's claim.
-func (l Log) bornCopies(ctx context.Context, origin string) []bornCopy {
+func (l LogStore) bornCopies(ctx context.Context, origin string) []bornCopy {
 	value, object := encodeBorn(l.Private), store.BornKey(l.Name)
 	item, record := store.QueueKey{Shard: store.BornShard, ID: [16]byte{15: 1}}, store.RecordKey{Type: store.BornRecord}
 	// versioned tells an empty copy from an absent one by its version or ETag.
@@ -96,7 +96,7 @@ func bornAs(values [][]byte, private bool) bool {
 // FindBorn returns the name of a store whose born record shows that the log's name or an
 // origin has been used, or "" if none does. It returns a [Halt] if one gives the log
 // another privacy.
-func (l Log) FindBorn(ctx context.Context, origin string) (place string, err error) {
+func (l LogStore) FindBorn(ctx context.Context, origin string) (place string, err error) {
 	copies := l.bornCopies(ctx, origin)
 	values, err := readBorn(copies)
 	if bornAs(values, !l.Private) {
@@ -111,7 +111,7 @@ func (l Log) FindBorn(ctx context.Context, origin string) (place string, err err
 // RecordBorn writes each copy of the born record that is missing, unless one gives
 // the log another privacy. The log must have a head with that origin, or the claim of
 // an import.
-func (l Log) RecordBorn(ctx context.Context, origin string) error {
+func (l LogStore) RecordBorn(ctx context.Context, origin string) error {
 	copies := l.bornCopies(ctx, origin)
 	values, err := readBorn(copies)
 	if bornAs(values, !l.Private) {
@@ -135,7 +135,7 @@ const NoPrivateLogs = "this log is private, and the stack has no read side for s
 
 // ReadPrivacy reports whether storage says that the log is private, and whether it says
 // anything yet. It goes by the head, or by the born records if the head can't be read.
-func (l Log) ReadPrivacy(ctx context.Context, origin string) (private, known bool, err error) {
+func (l LogStore) ReadPrivacy(ctx context.Context, origin string) (private, known bool, err error) {
 	head, headErr := l.ReadHead(ctx)
 	if headErr == nil && head.Version != "" {
 		return head.Private, true, nil
@@ -162,7 +162,7 @@ func privacyChanged(wasPrivate bool) error {
 
 // CheckNoOtherPrivacy returns a [Halt] if a public log has files where private logs keep
 // theirs, or the other way round.
-func (l Log) CheckNoOtherPrivacy(ctx context.Context) error {
+func (l LogStore) CheckNoOtherPrivacy(ctx context.Context) error {
 	listed, err := l.Store.Objects.List(ctx, store.FileKey(l.Name, !l.Private, ""), "", 1)
 	if len(listed) > 0 {
 		return privacyChanged(!l.Private)

@@ -22,9 +22,9 @@ import (
 
 // The files that every log has, besides its tiles.
 const (
-	Checkpoint = "checkpoint"
-	About      = "log.json"
-	Page       = "index.html"
+	CheckpointFile = "checkpoint"
+	AboutFile      = "log.json"
+	ExplorerFile   = "index.html"
 )
 
 const (
@@ -37,7 +37,7 @@ var fileName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,127}$`)
 // Headers returns an object, with no data, that has the headers for a path
 // below the log's URL. ok is false if the log can have no such file. The
 // CDN and kiln serve both send these, so the read side is alike on both.
-func (l Log) Headers(path string) (object store.Object, ok bool) {
+func (l LogStore) Headers(path string) (object store.Object, ok bool) {
 	object, ok = ownHeaders(l.Layout, path)
 	for _, follower := range l.followers {
 		if !ok {
@@ -54,9 +54,9 @@ func (l Log) Headers(path string) (object store.Object, ok bool) {
 func ownHeaders(layout kind.Layout, path string) (object store.Object, ok bool) {
 	dir, name, nested := strings.Cut(path, "/")
 	switch {
-	case path == Checkpoint:
+	case path == CheckpointFile:
 		return store.Object{ContentType: "text/plain; charset=utf-8", CacheControl: "public, max-age=1"}, true
-	case path == Page:
+	case path == ExplorerFile:
 		return store.Object{ContentType: "text/html; charset=utf-8", CacheControl: briefly}, true
 	case !nested:
 		return store.Object{ContentType: "application/json", CacheControl: briefly}, strings.HasSuffix(path, ".json") && fileName.MatchString(path)
@@ -68,7 +68,7 @@ func ownHeaders(layout kind.Layout, path string) (object store.Object, ok bool) 
 }
 
 // File returns a public file and its ETag.
-func (l Log) File(ctx context.Context, path string) ([]byte, string, error) {
+func (l LogStore) File(ctx context.Context, path string) ([]byte, string, error) {
 	data, etag, err := l.Store.Objects.Get(ctx, l.FileKey(path))
 	if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, store.ErrNotFound) {
 		// Readers of tiles would take a missing credentials file for a missing tile.
@@ -79,7 +79,7 @@ func (l Log) File(ctx context.Context, path string) ([]byte, string, error) {
 
 // PutFile writes a public file with its headers, on the condition of
 // [store.Objects.Put].
-func (l Log) PutFile(ctx context.Context, file kind.File, etag string) (string, error) {
+func (l LogStore) PutFile(ctx context.Context, file kind.File, etag string) (string, error) {
 	object, ok := l.Headers(file.Path)
 	if !ok {
 		return "", fmt.Errorf("the log's kind names a public file outside its layout: %q", file.Path)
@@ -91,7 +91,7 @@ func (l Log) PutFile(ctx context.Context, file kind.File, etag string) (string, 
 
 // WriteOnce writes a file that never changes. It may be there already, from an
 // earlier try at the same round.
-func (l Log) WriteOnce(ctx context.Context, file kind.File) error {
+func (l LogStore) WriteOnce(ctx context.Context, file kind.File) error {
 	_, err := l.PutFile(ctx, file, "")
 	if !errors.Is(err, store.ErrConflict) {
 		return err
@@ -104,7 +104,7 @@ func (l Log) WriteOnce(ctx context.Context, file kind.File) error {
 }
 
 // Rewrite writes a file that may change, unless it is already as it should be.
-func (l Log) Rewrite(ctx context.Context, file kind.File) error {
+func (l LogStore) Rewrite(ctx context.Context, file kind.File) error {
 	stored, etag, err := l.File(ctx, file.Path)
 	differs := err == nil && !bytes.Equal(stored, file.Data)
 	if differs || errors.Is(err, store.ErrNotFound) {
@@ -125,8 +125,8 @@ type Published struct {
 
 // ReadCheckpoint returns the published checkpoint. It checks no signature. One
 // that is absent or damaged has size 0.
-func (l Log) ReadCheckpoint(ctx context.Context) (p Published, err error) {
-	p.Note, p.ETag, err = l.File(ctx, Checkpoint)
+func (l LogStore) ReadCheckpoint(ctx context.Context) (p Published, err error) {
+	p.Note, p.ETag, err = l.File(ctx, CheckpointFile)
 	if err == nil {
 		p.Checkpoint, p.Damage = checkpoint.Parse(p.Note)
 	}
@@ -134,13 +134,13 @@ func (l Log) ReadCheckpoint(ctx context.Context) (p Published, err error) {
 }
 
 // Path returns a tile's path below the log's URL.
-func (l Log) Path(t tiles.Tile) string { return t.Path(l.Layout.BundleDir) }
+func (l LogStore) Path(t tiles.Tile) string { return t.Path(l.Layout.BundleDir) }
 
 // FileKey returns the key of the object that holds one of the log's files.
-func (l Log) FileKey(path string) string { return store.FileKey(l.Name, l.Private, path) }
+func (l LogStore) FileKey(path string) string { return store.FileKey(l.Name, l.Private, path) }
 
 // Fetch returns a function that reads tiles.
-func (l Log) Fetch(ctx context.Context) tiles.Fetch {
+func (l LogStore) Fetch(ctx context.Context) tiles.Fetch {
 	return func(t tiles.Tile) ([]byte, error) {
 		data, _, err := l.File(ctx, l.Path(t))
 		return data, err
@@ -152,7 +152,7 @@ const ListPage = 1000
 
 // ListTiles returns a page of the tiles whose paths start with prefix and sort
 // after the path after. last is the path to go on from, or empty at the end.
-func (l Log) ListTiles(ctx context.Context, prefix, after string) (found []tiles.Tile, last string, err error) {
+func (l LogStore) ListTiles(ctx context.Context, prefix, after string) (found []tiles.Tile, last string, err error) {
 	root := l.FileKey("")
 	if after != "" {
 		after = root + after
@@ -174,22 +174,22 @@ func (l Log) ListTiles(ctx context.Context, prefix, after string) (found []tiles
 }
 
 // Widths returns the stored forms of a tile, narrowest first.
-func (l Log) Widths(ctx context.Context, t tiles.Tile) ([]tiles.Tile, error) {
+func (l LogStore) Widths(ctx context.Context, t tiles.Tile) ([]tiles.Tile, error) {
 	found, _, err := l.ListTiles(ctx, l.Path(t.Full()), "")
 	slices.SortFunc(found, func(a, b tiles.Tile) int { return cmp.Compare(a.Width, b.Width) })
 	return found, err
 }
 
 // ReadAbout returns the log's log.json and its ETag. One that is absent or damaged is empty.
-func (l Log) ReadAbout(ctx context.Context) (about kind.About, etag string, err error) {
-	text, etag, err := l.File(ctx, About)
+func (l LogStore) ReadAbout(ctx context.Context) (about kind.About, etag string, err error) {
+	text, etag, err := l.File(ctx, AboutFile)
 	return decodeAbout(text), etag, unless(err, store.ErrNotFound)
 }
 
-// RewriteAbout is [Log.Rewrite] for log.json. It leaves a seal in place, which a sequencer
+// RewriteAbout is [LogStore.Rewrite] for log.json. It leaves a seal in place, which a sequencer
 // that stalled before the seal would otherwise take out.
-func (l Log) RewriteAbout(ctx context.Context, about kind.About) error {
-	stored, etag, err := l.File(ctx, About)
+func (l LogStore) RewriteAbout(ctx context.Context, about kind.About) error {
+	stored, etag, err := l.File(ctx, AboutFile)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
@@ -214,12 +214,12 @@ func decodeAbout(text []byte) (about kind.About) {
 
 func aboutFile(about kind.About) kind.File {
 	text, _ := json.MarshalIndent(about, "", "  ") // Strings and numbers always encode.
-	return kind.File{Path: About, Data: append(text, '\n')}
+	return kind.File{Path: AboutFile, Data: append(text, '\n')}
 }
 
-// FetchOrCut is like [Log.Fetch], and cuts a width that clean-up has removed from a
+// FetchOrCut is like [LogStore.Fetch], and cuts a width that clean-up has removed from a
 // wider one. The caller must know that a checkpoint covers what it asks for.
-func (l Log) FetchOrCut(ctx context.Context, format kind.Format) tiles.Fetch {
+func (l LogStore) FetchOrCut(ctx context.Context, format kind.Format) tiles.Fetch {
 	fetch := l.Fetch(ctx)
 	return func(t tiles.Tile) ([]byte, error) {
 		data, form, err := tiles.Find(t, true, fetch)

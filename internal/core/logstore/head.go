@@ -93,7 +93,7 @@ var ErrMoved = errors.New("another sequencer moved the head")
 
 // ReadHead returns the log's head. Of one that can't be decoded, it still
 // returns the version.
-func (l Log) ReadHead(ctx context.Context) (Head, error) {
+func (l LogStore) ReadHead(ctx context.Context) (Head, error) {
 	data, version, err := l.Store.State.Get(ctx, l.Name, store.Head)
 	if err != nil || version == "" {
 		return Head{}, during("reading the head", err)
@@ -104,14 +104,14 @@ func (l Log) ReadHead(ctx context.Context) (Head, error) {
 }
 
 // HeadVersion returns the version of the log's head, whatever that holds.
-func (l Log) HeadVersion(ctx context.Context) (string, error) {
+func (l LogStore) HeadVersion(ctx context.Context) (string, error) {
 	_, version, err := l.Store.State.Get(ctx, l.Name, store.Head)
 	return version, during("reading the head", err)
 }
 
 // WriteHead writes a changed head in place of the one that it was made from, or
 // fails with [ErrMoved]. It returns the head under its new version.
-func (l Log) WriteHead(ctx context.Context, h Head) (Head, error) {
+func (l LogStore) WriteHead(ctx context.Context, h Head) (Head, error) {
 	old := h.Version
 	h.Counter++
 	// The random part keeps a head from a restored table from ever passing for

@@ -16,8 +16,8 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// A Log reads and writes one log's part of a store. It caches nothing.
-type Log struct {
+// A LogStore reads and writes one log's part of a store. It caches nothing.
+type LogStore struct {
 	Store  store.Store
 	Name   string
 	Layout kind.Layout
@@ -30,10 +30,10 @@ type Log struct {
 	followers map[string]config.Follower
 }
 
-// Of returns a log's part of a store.
-func Of(backend store.Store, log *config.Log) Log {
+// New returns a log's part of a store.
+func New(backend store.Store, log *config.Log) LogStore {
 	_, stamps := log.Kind.(kind.Stamper)
-	return Log{backend, log.Name, log.Kind.Layout(), log.Private(), stamps, log.Followers}
+	return LogStore{backend, log.Name, log.Kind.Layout(), log.Private(), stamps, log.Followers}
 }
 
 // A Halt is an error that a retry won't cure: storage or the config disagrees
@@ -69,13 +69,13 @@ func during(what string, err error) error {
 
 // ReadProgress returns what a follower of the log keeps in a slot of its own, and its
 // version. A record that is absent or damaged reads as empty.
-func ReadProgress[T any](ctx context.Context, l Log, slot store.Slot) (progress T, version string, err error) {
+func ReadProgress[T any](ctx context.Context, l LogStore, slot store.Slot) (progress T, version string, err error) {
 	return readSlot[T](ctx, l, slot, "progress of "+string(slot))
 }
 
 // WriteProgress writes a follower's record on the condition of [store.State.Swap],
 // and returns its new version.
-func (l Log) WriteProgress(ctx context.Context, slot store.Slot, old string, progress any) (string, error) {
+func (l LogStore) WriteProgress(ctx context.Context, slot store.Slot, old string, progress any) (string, error) {
 	version := rand.Text()
 	return version, during("writing the progress of "+string(slot), l.Store.State.Swap(ctx, l.Name, slot, old, version, jsonRecord(Format, progress)))
 }

@@ -58,7 +58,7 @@ func DecodeClaim(data []byte) (Claim, error) {
 
 // ReadClaim returns the claim on an origin, or a [Halt] if it is damaged or
 // another name holds it.
-func (l Log) ReadClaim(ctx context.Context, origin string) (Claim, error) {
+func (l LogStore) ReadClaim(ctx context.Context, origin string) (Claim, error) {
 	data, etag, err := l.Store.Objects.Get(ctx, originKey(origin))
 	if err != nil {
 		return Claim{}, during("reading the claim on the origin", unless(err, store.ErrNotFound))
@@ -76,7 +76,7 @@ func (l Log) ReadClaim(ctx context.Context, origin string) (Claim, error) {
 
 // WriteClaim writes the log's claim in place of the one with its ETag, or fails
 // with [store.ErrConflict].
-func (l Log) WriteClaim(ctx context.Context, origin string, c Claim) error {
+func (l LogStore) WriteClaim(ctx context.Context, origin string, c Claim) error {
 	c.Log = l.Name
 	return during("writing the claim on the origin", l.putPrivate(ctx, originKey(origin), c.Encode(), c.ETag))
 }
@@ -94,7 +94,7 @@ func (c Claim) Fence() error {
 }
 
 // ClaimOrigin claims an origin for the log's name, before a head is made for it.
-func (l Log) ClaimOrigin(ctx context.Context, origin string) error {
+func (l LogStore) ClaimOrigin(ctx context.Context, origin string) error {
 	err := l.WriteClaim(ctx, origin, Claim{})
 	if !errors.Is(err, store.ErrConflict) {
 		return err
@@ -108,13 +108,13 @@ func (l Log) ClaimOrigin(ctx context.Context, origin string) error {
 
 // CheckUnfenced returns a [Halt] if the claim on an origin says that the log must not
 // sign, whatever its head says.
-func (l Log) CheckUnfenced(ctx context.Context, origin string) error {
+func (l LogStore) CheckUnfenced(ctx context.Context, origin string) error {
 	claim, err := l.ReadClaim(ctx, origin)
 	return cmp.Or(err, claim.Fence())
 }
 
 // putPrivate writes an object that no reader sees, on the condition of [store.Objects.Put].
-func (l Log) putPrivate(ctx context.Context, key string, data []byte, etag string) error {
+func (l LogStore) putPrivate(ctx context.Context, key string, data []byte, etag string) error {
 	_, err := l.Store.Objects.Put(ctx, key, store.Object{Data: data, ContentType: "application/octet-stream"}, etag)
 	return err
 }

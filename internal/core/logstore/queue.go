@@ -14,27 +14,27 @@ import (
 )
 
 // Enqueue stores a copy of a ticket under a key of its own.
-func (l Log) Enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte) error {
+func (l LogStore) Enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte) error {
 	return l.enqueue(ctx, key, ticket, entries, false)
 }
 
-// Offer is like Enqueue, but may return before the item is durable. A power cut can lose
-// the item until a round commits it or [Log.Sync] returns, so its writer must be promised
+// EnqueueUnsynced is like Enqueue, but may return before the item is durable. A power cut can lose
+// the item until a round commits it or [LogStore.Sync] returns, so its writer must be promised
 // nothing before then.
-func (l Log) Offer(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte) error {
+func (l LogStore) EnqueueUnsynced(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte) error {
 	return l.enqueue(ctx, key, ticket, entries, l.Store.Sync != nil)
 }
 
 // Sync returns once an item that was offered is durable. With no such item, it does
 // the same for the receipts that were seen.
-func (l Log) Sync(ctx context.Context, key store.QueueKey) error {
+func (l LogStore) Sync(ctx context.Context, key store.QueueKey) error {
 	if l.Store.Sync == nil {
 		return nil
 	}
 	return during("syncing the queue", l.Store.Sync(ctx, l.Name, key))
 }
 
-func (l Log) enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte, tentative bool) error {
+func (l LogStore) enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, entries [][]byte, tentative bool) error {
 	item := NewItem(ticket, entries, l.Store.SpillOver)
 	item.needs = l.meets()
 	if item.Spilled {
@@ -48,7 +48,7 @@ func (l Log) enqueue(ctx context.Context, key store.QueueKey, ticket TicketID, e
 }
 
 // meets returns the needs that this log meets.
-func (l Log) meets() (n needs) {
+func (l LogStore) meets() (n needs) {
 	if l.Private {
 		n |= needsPrivate
 	}
@@ -59,7 +59,7 @@ func (l Log) meets() (n needs) {
 }
 
 // Items returns the stored value of each queue item, or nil if it is absent.
-func (l Log) Items(ctx context.Context, keys []store.QueueKey) ([][]byte, error) {
+func (l LogStore) Items(ctx context.Context, keys []store.QueueKey) ([][]byte, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -70,7 +70,7 @@ func (l Log) Items(ctx context.Context, keys []store.QueueKey) ([][]byte, error)
 // Entries returns an item's entries, given the key that it was enqueued under.
 // A spilled body that is missing counts as [ErrDamaged], and so does an item that
 // this log would misread or publish.
-func (l Log) Entries(ctx context.Context, key store.QueueKey, item Item) ([][]byte, error) {
+func (l LogStore) Entries(ctx context.Context, key store.QueueKey, item Item) ([][]byte, error) {
 	// An item that was meant for a public log does no harm in a private one.
 	if meets := l.meets(); item.needs != meets && item.needs|needsPrivate != meets {
 		return nil, fmt.Errorf("the item was queued under a config with another kind or privacy, so it counts as %w", ErrDamaged)
@@ -91,15 +91,15 @@ func (l Log) Entries(ctx context.Context, key store.QueueKey, item Item) ([][]by
 // pageBytes bounds the reads that only look at the queue.
 const pageBytes = 4 << 20
 
-// Read returns up to n items that follow a key in its shard, oldest first, and
+// ReadQueue returns up to n items that follow a key in its shard, oldest first, and
 // whether they reach its end. It returns none only there.
-func (l Log) Read(ctx context.Context, after store.QueueKey, n int) (items []store.Item, done bool, err error) {
-	return l.ReadUpTo(ctx, after, n, pageBytes, nil)
+func (l LogStore) ReadQueue(ctx context.Context, after store.QueueKey, n int) (items []store.Item, done bool, err error) {
+	return l.ReadQueueUpTo(ctx, after, n, pageBytes, nil)
 }
 
-// ReadUpTo is like Read, and also stops once it has maxBytes. Stale items are left out,
+// ReadQueueUpTo is like Read, and also stops once it has maxBytes. Stale items are left out,
 // and count towards neither limit.
-func (l Log) ReadUpTo(ctx context.Context, after store.QueueKey, n, maxBytes int, stale StaleItems) (items []store.Item, done bool, err error) {
+func (l LogStore) ReadQueueUpTo(ctx context.Context, after store.QueueKey, n, maxBytes int, stale StaleItems) (items []store.Item, done bool, err error) {
 	for size := 0; !done && len(items) < n && size < maxBytes; {
 		var page []store.Item
 		if page, after, done, err = l.Store.Queue.Scan(ctx, l.Name, after, n-len(items)+len(stale)); err != nil {
@@ -118,11 +118,11 @@ func (l Log) ReadUpTo(ctx context.Context, after store.QueueKey, n, maxBytes int
 	return items, done, nil
 }
 
-// Pages yields a whole shard, in pages that aren't empty.
-func (l Log) Pages(ctx context.Context, shard uint8) iter.Seq2[[]store.Item, error] {
+// QueuePages yields a whole shard, in pages that aren't empty.
+func (l LogStore) QueuePages(ctx context.Context, shard uint8) iter.Seq2[[]store.Item, error] {
 	return func(yield func([]store.Item, error) bool) {
 		for after := (store.QueueKey{Shard: shard}); ; {
-			items, done, err := l.Read(ctx, after, 1000)
+			items, done, err := l.ReadQueue(ctx, after, 1000)
 			if len(items) == 0 && err == nil {
 				return
 			}
@@ -134,19 +134,19 @@ func (l Log) Pages(ctx context.Context, shard uint8) iter.Seq2[[]store.Item, err
 	}
 }
 
-// Logged reports, for each item, whether its ticket has a receipt.
-func (l Log) Logged(ctx context.Context, items []store.Item) ([]bool, error) {
+// HasReceipts reports, for each item, whether its ticket has a receipt.
+func (l LogStore) HasReceipts(ctx context.Context, items []store.Item) ([]bool, error) {
 	keys := make([]store.RecordKey, len(items))
 	for i, stored := range items {
 		// An item that doesn't decode gets the zero ticket, which has no receipt.
 		item, _ := DecodeItem(stored.Value)
 		keys[i] = ReceiptKey(item.Ticket)
 	}
-	return l.Have(ctx, keys)
+	return l.HasRecords(ctx, keys)
 }
 
-// Remove deletes items, and then the bodies of those among them that spilled.
-func (l Log) Remove(ctx context.Context, keys, spilled []store.QueueKey) error {
+// RemoveItems deletes items, and then the bodies of those among them that spilled.
+func (l LogStore) RemoveItems(ctx context.Context, keys, spilled []store.QueueKey) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -160,15 +160,15 @@ func (l Log) Remove(ctx context.Context, keys, spilled []store.QueueKey) error {
 // whether the item's body spilled.
 type StaleItems map[store.QueueKey]bool
 
-// RemoveStale is [Log.Remove] for stale items.
-func (l Log) RemoveStale(ctx context.Context, stale StaleItems) error {
+// RemoveStale is [LogStore.RemoveItems] for stale items.
+func (l LogStore) RemoveStale(ctx context.Context, stale StaleItems) error {
 	keys := slices.SortedFunc(maps.Keys(stale), store.QueueKey.Compare)
 	spilled := slices.DeleteFunc(slices.Clone(keys), func(key store.QueueKey) bool { return !stale[key] })
-	return l.Remove(ctx, keys, spilled)
+	return l.RemoveItems(ctx, keys, spilled)
 }
 
 // RemoveSpills deletes the spilled bodies of some items.
-func (l Log) RemoveSpills(ctx context.Context, items []store.QueueKey) error {
+func (l LogStore) RemoveSpills(ctx context.Context, items []store.QueueKey) error {
 	if len(items) == 0 {
 		return nil
 	}
@@ -181,7 +181,7 @@ func (l Log) RemoveSpills(ctx context.Context, items []store.QueueKey) error {
 
 // Park moves items to the parked shard, and leaves their bodies where they are.
 // Doing it twice is harmless.
-func (l Log) Park(ctx context.Context, keys []store.QueueKey) error {
+func (l LogStore) Park(ctx context.Context, keys []store.QueueKey) error {
 	values, err := l.Items(ctx, keys)
 	if err != nil {
 		return err
@@ -195,23 +195,23 @@ func (l Log) Park(ctx context.Context, keys []store.QueueKey) error {
 	if err != nil {
 		return fmt.Errorf("parking queue items: %w", err)
 	}
-	return l.Remove(ctx, keys, nil)
+	return l.RemoveItems(ctx, keys, nil)
 }
 
-// A Place is where a queue item is.
-type Place int
+// A ItemState is where a queue item is.
+type ItemState int
 
 // The places.
 const (
-	Gone Place = iota
+	Gone ItemState = iota
 	Queued
 	Parked
 )
 
-// Find returns an item and its place. It looks in the order in which parking moves
+// FindItem returns an item and its place. It looks in the order in which parking moves
 // an item, so it can't miss one that is on its way.
-func (l Log) Find(ctx context.Context, key store.QueueKey) (_ Place, item []byte, _ error) {
-	for _, place := range []Place{Queued, Parked} {
+func (l LogStore) FindItem(ctx context.Context, key store.QueueKey) (_ ItemState, item []byte, _ error) {
+	for _, place := range []ItemState{Queued, Parked} {
 		values, err := l.Items(ctx, []store.QueueKey{key})
 		if err != nil {
 			return place, nil, err
@@ -234,7 +234,7 @@ type Backlog struct {
 
 // Backlog looks at the shards from first up to end. Telling a waiting ticket
 // from a stale one costs reads, so ages below ignore are reported as 0.
-func (l Log) Backlog(ctx context.Context, first, end int, now time.Time, ignore time.Duration) (Backlog, error) {
+func (l LogStore) Backlog(ctx context.Context, first, end int, now time.Time, ignore time.Duration) (Backlog, error) {
 	shards := make([]Backlog, max(end-first, 0))
 	err := wait.Each(ctx, shards, store.MaxShards, func(ctx context.Context, i int, _ Backlog) (err error) {
 		shards[i], err = l.shardBacklog(ctx, store.QueueKey{Shard: uint8(first + i)}, now, ignore)
@@ -250,12 +250,12 @@ func (l Log) Backlog(ctx context.Context, first, end int, now time.Time, ignore 
 // backlogDepth is how many items of a shard Backlog checks for receipts.
 const backlogDepth = 100
 
-func (l Log) shardBacklog(ctx context.Context, start store.QueueKey, now time.Time, ignore time.Duration) (Backlog, error) {
-	items, _, err := l.Read(ctx, start, 1)
+func (l LogStore) shardBacklog(ctx context.Context, start store.QueueKey, now time.Time, ignore time.Duration) (Backlog, error) {
+	items, _, err := l.ReadQueue(ctx, start, 1)
 	if len(items) == 0 || now.Sub(items[0].Key.Time()) < ignore {
 		return Backlog{Items: len(items) > 0}, err
 	}
-	items, done, err := l.Read(ctx, start, backlogDepth)
+	items, done, err := l.ReadQueue(ctx, start, backlogDepth)
 	if len(items) == 0 {
 		return Backlog{}, err
 	}
@@ -264,7 +264,7 @@ func (l Log) shardBacklog(ctx context.Context, start store.QueueKey, now time.Ti
 		_, err := DecodeItem(stored.Value)
 		return errors.Is(err, ErrNewer)
 	})
-	logged, err := l.Logged(ctx, items)
+	logged, err := l.HasReceipts(ctx, items)
 	if err != nil {
 		return Backlog{}, err
 	}

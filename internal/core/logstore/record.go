@@ -73,7 +73,7 @@ func openJSON[T any](newest byte, what string, data []byte) (T, error) {
 
 // readSlot returns the JSON record in one of a log's slots of the state table, and its
 // version. A record that is absent or damaged reads as empty.
-func readSlot[T any](ctx context.Context, l Log, slot store.Slot, what string) (record T, version string, err error) {
+func readSlot[T any](ctx context.Context, l LogStore, slot store.Slot, what string) (record T, version string, err error) {
 	data, version, err := l.Store.State.Get(ctx, l.Name, slot)
 	if err != nil {
 		return record, "", during("reading the "+what, err)

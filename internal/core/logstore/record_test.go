@@ -47,7 +47,7 @@ func samples() map[string]sample {
 		"head":         sampleOf(head.Encode(), head, logstore.DecodeHead),
 		"queue item":   sampleOf(item.Encode(), item, logstore.DecodeItem),
 		"receipt":      sampleOf(logstore.NewReceipt(item.Ticket, results, time.Now()).Value, results, logstore.DecodeReceipt),
-		"dedup record": sampleOf(logstore.NewIndexRecord(tlog.Hash{}, position).Value, position, logstore.DecodeIndexRecord),
+		"dedup record": sampleOf(logstore.NewDedupRecord(tlog.Hash{}, position).Value, position, logstore.DecodeDedupRecord),
 		"status":       sampleOf(status.Encode(), status, logstore.DecodeStatus),
 		"lock":         sampleOf(lock.Encode(), lock, logstore.DecodeLock),
 		"claim":        sampleOf(logstore.Claim{Log: "demo"}.Encode(), logstore.Claim{Log: "demo"}, logstore.DecodeClaim),
@@ -163,5 +163,5 @@ func FuzzReceipt(f *testing.F) {
 }
 
 func FuzzIndexRecord(f *testing.F) {
-	fuzz(f, "dedup record", logstore.DecodeIndexRecord, func(p logstore.Position) []byte { return logstore.NewIndexRecord(tlog.Hash{}, p).Value })
+	fuzz(f, "dedup record", logstore.DecodeDedupRecord, func(p logstore.Position) []byte { return logstore.NewDedupRecord(tlog.Hash{}, p).Value })
 }

@@ -112,19 +112,19 @@ func DecodeReceipt(data []byte) ([]kind.Result, error) {
 // A Position is where and when an entry was first logged.
 type Position struct{ Index, Timestamp int64 }
 
-// IndexKey returns the key of the dedup record for a dedup key.
-func IndexKey(key tlog.Hash) store.RecordKey {
-	return store.RecordKey{Type: store.IndexRecord, ID: key}
+// DedupRecordKey returns the key of the dedup record for a dedup key.
+func DedupRecordKey(key tlog.Hash) store.RecordKey {
+	return store.RecordKey{Type: store.DedupRecord, ID: key}
 }
 
-// NewIndexRecord returns the dedup record for a dedup key.
-func NewIndexRecord(key tlog.Hash, p Position) store.Record {
+// NewDedupRecord returns the dedup record for a dedup key.
+func NewDedupRecord(key tlog.Hash, p Position) store.Record {
 	b := appendNumber(appendNumber(begin(12), p.Index), p.Timestamp)
-	return store.Record{Key: IndexKey(key), Value: finish(b)}
+	return store.Record{Key: DedupRecordKey(key), Value: finish(b)}
 }
 
-// DecodeIndexRecord returns the position that an dedup record holds.
-func DecodeIndexRecord(data []byte) (Position, error) {
+// DecodeDedupRecord returns the position that an dedup record holds.
+func DecodeDedupRecord(data []byte) (Position, error) {
 	payload, err := openUpTo(Format, "dedup record", data)
 	if err != nil {
 		return Position{}, err
@@ -146,7 +146,7 @@ func NewMark(epoch string, size int64) store.Record {
 }
 
 // Records returns each record as it is stored, or nil if it is absent.
-func (l Log) Records(ctx context.Context, keys []store.RecordKey) ([][]byte, error) {
+func (l LogStore) Records(ctx context.Context, keys []store.RecordKey) ([][]byte, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -155,7 +155,7 @@ func (l Log) Records(ctx context.Context, keys []store.RecordKey) ([][]byte, err
 }
 
 // Receipt returns a ticket's receipt as it is stored, or nil if it has none.
-func (l Log) Receipt(ctx context.Context, ticket TicketID) ([]byte, error) {
+func (l LogStore) Receipt(ctx context.Context, ticket TicketID) ([]byte, error) {
 	values, err := l.Records(ctx, []store.RecordKey{ReceiptKey(ticket)})
 	if err != nil {
 		return nil, err
@@ -163,8 +163,8 @@ func (l Log) Receipt(ctx context.Context, ticket TicketID) ([]byte, error) {
 	return values[0], nil
 }
 
-// Have reports, for each key, whether its record exists.
-func (l Log) Have(ctx context.Context, keys []store.RecordKey) ([]bool, error) {
+// HasRecords reports, for each key, whether its record exists.
+func (l LogStore) HasRecords(ctx context.Context, keys []store.RecordKey) ([]bool, error) {
 	values, err := l.Records(ctx, keys)
 	have := make([]bool, len(values))
 	for i, value := range values {
@@ -173,25 +173,25 @@ func (l Log) Have(ctx context.Context, keys []store.RecordKey) ([]bool, error) {
 	return have, err
 }
 
-// Recorded reports whether the tree of some size has its mark, and which of some other
+// HasMark reports whether the tree of some size has its mark, and which of some other
 // records exist. Without the mark, a missing record proves nothing.
-func (l Log) Recorded(ctx context.Context, epoch string, size int64, others ...store.RecordKey) (all bool, have []bool, err error) {
+func (l LogStore) HasMark(ctx context.Context, epoch string, size int64, others ...store.RecordKey) (all bool, have []bool, err error) {
 	if size == 0 {
-		have, err = l.Have(ctx, others)
+		have, err = l.HasRecords(ctx, others)
 		return true, have, err
 	}
-	if have, err = l.Have(ctx, append(others, NewMark(epoch, size).Key)); err != nil {
+	if have, err = l.HasRecords(ctx, append(others, NewMark(epoch, size).Key)); err != nil {
 		return false, nil, err
 	}
 	return have[len(others)], have[:len(others)], nil
 }
 
-// Positions returns the dedup records that exist for some dedup keys, and the
+// LookUpDedupKeys returns the dedup records that exist for some dedup keys, and the
 // keys of any that are damaged.
-func (l Log) Positions(ctx context.Context, dedupKeys []tlog.Hash) (found map[tlog.Hash]Position, damaged []tlog.Hash, err error) {
+func (l LogStore) LookUpDedupKeys(ctx context.Context, dedupKeys []tlog.Hash) (found map[tlog.Hash]Position, damaged []tlog.Hash, err error) {
 	keys := make([]store.RecordKey, len(dedupKeys))
 	for i, key := range dedupKeys {
-		keys[i] = IndexKey(key)
+		keys[i] = DedupRecordKey(key)
 	}
 	values, err := l.Store.Records.Get(ctx, l.Name, keys)
 	if err != nil {
@@ -202,7 +202,7 @@ func (l Log) Positions(ctx context.Context, dedupKeys []tlog.Hash) (found map[tl
 		if value == nil {
 			continue
 		}
-		switch position, err := DecodeIndexRecord(value); {
+		switch position, err := DecodeDedupRecord(value); {
 		case errors.Is(err, ErrDamaged):
 			damaged = append(damaged, dedupKeys[i])
 		case err != nil:
@@ -216,6 +216,6 @@ func (l Log) Positions(ctx context.Context, dedupKeys []tlog.Hash) (found map[tl
 
 // PutRecords writes lists of records. No record is written before all those of the earlier
 // lists.
-func (l Log) PutRecords(ctx context.Context, stages ...[]store.Record) error {
+func (l LogStore) PutRecords(ctx context.Context, stages ...[]store.Record) error {
 	return during("writing records", l.Store.Records.Put(ctx, l.Name, stages...))
 }

@@ -18,7 +18,7 @@ func SealedReason(size int64) string {
 // FinishSeal does all that follows from a sealed head, which has been written. Each
 // step may already have been done, by anyone. It returns the status, and how many
 // tickets it had to park.
-func (l Log) FinishSeal(ctx context.Context, head Head) (status Status, parked int, err error) {
+func (l LogStore) FinishSeal(ctx context.Context, head Head) (status Status, parked int, err error) {
 	// The bucket goes first, so that a status which says sealed is one that no
 	// restored table can take back.
 	if err := retryConflicts(func() error { return l.recordSeal(ctx, head) }); err != nil {
@@ -42,7 +42,7 @@ func (l Log) FinishSeal(ctx context.Context, head Head) (status Status, parked i
 }
 
 // recordSeal puts the sealed head in the origin's claim.
-func (l Log) recordSeal(ctx context.Context, head Head) error {
+func (l LogStore) recordSeal(ctx context.Context, head Head) error {
 	claim, err := l.ReadClaim(ctx, head.Origin)
 	if err != nil || claim.Sealed != nil {
 		return err
@@ -52,7 +52,7 @@ func (l Log) recordSeal(ctx context.Context, head Head) error {
 
 // publishSeal puts the final size in log.json, where the log's next home looks for it.
 // If that file is lost, damaged or out of date, it is written again from what the head knows.
-func (l Log) publishSeal(ctx context.Context, head Head) error {
+func (l LogStore) publishSeal(ctx context.Context, head Head) error {
 	l.Private = head.Private // A sealed log's config is not checked against its head.
 	about, etag, err := l.ReadAbout(ctx)
 	if err != nil {
@@ -71,13 +71,13 @@ func (l Log) publishSeal(ctx context.Context, head Head) error {
 // ClearSealedQueue deletes the queue items that have receipts, and parks the rest:
 // a frontend accepted those before it knew of the seal. No round follows a sealed
 // head, so none can need them.
-func (l Log) ClearSealedQueue(ctx context.Context, head Head) (parked int, err error) {
+func (l LogStore) ClearSealedQueue(ctx context.Context, head Head) (parked int, err error) {
 	for shard := range head.Shards {
-		for items, err := range l.Pages(ctx, uint8(shard)) {
+		for items, err := range l.QueuePages(ctx, uint8(shard)) {
 			if err != nil {
 				return parked, err
 			}
-			logged, err := l.Logged(ctx, items)
+			logged, err := l.HasReceipts(ctx, items)
 			if err != nil {
 				return parked, err
 			}

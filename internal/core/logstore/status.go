@@ -30,19 +30,19 @@ type Status struct {
 	HeartbeatFailed bool `json:"heartbeat_failed,omitempty"`
 	// MissingWitnesses is set while they keep a checkpoint from its quorum.
 	MissingWitnesses []string `json:"missing_witnesses,omitempty"`
-	// WitnessRests says when each witness may next be asked. It outlives an Operation,
+	// WitnessBackoffs says when each witness may next be asked. It outlives an Operation,
 	// so that a retry asks none too soon.
-	WitnessRests witness.Rests `json:"witness_rests,omitempty"`
-	// Loaded is the digest of the config that the log last loaded with.
-	Loaded string `json:"loaded,omitempty"`
+	WitnessBackoffs witness.Backoffs `json:"witness_rests,omitempty"`
+	// ConfigDigest is the digest of the config that the log last loaded with.
+	ConfigDigest string `json:"loaded,omitempty"`
 	// Checked is when a load last checked log.json and the log's other descriptive files.
 	Checked int64 `json:"checked,omitempty"`
 
 	Partials Partials `json:"tidy,omitzero"`
-	// Every orphaned spill that was a day old at SpillsAt has been deleted.
+	// Every orphaned spill that was a day old at SpillsCleanedAt has been deleted.
 	// SpillsTo is the key from which the listing of the next ones resumes.
-	SpillsAt int64  `json:"swept_at,omitempty"`
-	SpillsTo string `json:"swept_to,omitempty"`
+	SpillsCleanedAt int64  `json:"swept_at,omitempty"`
+	SpillsCursor    string `json:"swept_to,omitempty"`
 
 	CleanUpFailed Failures `json:"clean_up_failed,omitzero"`
 }
@@ -75,14 +75,14 @@ func DecodeStatus(data []byte) (Status, error) { return openJSON[Status](Format,
 
 // ReadStatus returns the log's status. One that is absent or damaged reads as
 // empty, since the next load writes it again.
-func (l Log) ReadStatus(ctx context.Context) (Status, error) {
+func (l LogStore) ReadStatus(ctx context.Context) (Status, error) {
 	status, _, err := readSlot[Status](ctx, l, store.Status, "status")
 	return status, err
 }
 
 // UpdateStatus changes the log's status, writes it if that makes a difference,
 // and returns it.
-func (l Log) UpdateStatus(ctx context.Context, change func(*Status)) (status Status, err error) {
+func (l LogStore) UpdateStatus(ctx context.Context, change func(*Status)) (status Status, err error) {
 	err = retryConflicts(func() (err error) {
 		var version string
 		if status, version, err = readSlot[Status](ctx, l, store.Status, "status"); err != nil {
@@ -134,7 +134,7 @@ func DecodeWake(data []byte) (Wake, error) { return openJSON[Wake](Format, "wake
 // writer has then been answered since, as each one either leaves a wake or relies on a
 // lock holder's promise. With no wake at all it reports false, as a backend may keep wakes
 // in memory.
-func (l Log) QuietSince(ctx context.Context, milliseconds int64) (bool, error) {
+func (l LogStore) QuietSince(ctx context.Context, milliseconds int64) (bool, error) {
 	var wakeData, lockData []byte
 	var g errgroup.Group
 	for slot, into := range map[store.Slot]*[]byte{store.Wake: &wakeData, store.Lock: &lockData} {
@@ -174,14 +174,14 @@ func (u Usage) On(now time.Time) int64 {
 }
 
 // ReadUsage returns the log's usage. One that is absent or damaged reads as none.
-func (l Log) ReadUsage(ctx context.Context) (Usage, error) {
+func (l LogStore) ReadUsage(ctx context.Context) (Usage, error) {
 	usage, _, err := readSlot[Usage](ctx, l, store.Usage, "day's count")
 	return usage, err
 }
 
 // CountRound adds the entries of a head's round to the day's, once however often it is replayed.
 // The day is the clock's: a round's timestamp stays ahead after a clock that jumped.
-func (l Log) CountRound(ctx context.Context, h Head, entries int64, now func() time.Time) error {
+func (l LogStore) CountRound(ctx context.Context, h Head, entries int64, now func() time.Time) error {
 	return retryConflicts(func() error {
 		usage, version, err := readSlot[Usage](ctx, l, store.Usage, "day's count")
 		if err != nil {

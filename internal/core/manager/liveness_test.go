@@ -92,7 +92,7 @@ func TestTheScheduleAloneFindsARoundThatWasCutShort(t *testing.T) {
 		stored := s.Stored()
 		head, err := stored.ReadHead(s.Context())
 		s.check(err)
-		s.check(stored.Remove(s.Context(), []store.QueueKey(head.Manifest), nil))
+		s.check(stored.RemoveItems(s.Context(), []store.QueueKey(head.Manifest), nil))
 		m, _ = s.function()
 		s.check(m.RunScheduled(s.Context()))
 		if status, err := stored.ReadStatus(s.Context()); err != nil || !status.Halted(head.Version) {

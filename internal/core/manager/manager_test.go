@@ -124,7 +124,7 @@ func TestTheFirstEntryGoesAtOnceAndTheSequencerExitsWhenIdle(t *testing.T) {
 				s.Errorf("with warm %t, loaded is %t", warm, loaded)
 			}
 		}
-		items, _, err := s.Stored().Read(s.Context(), store.QueueKey{}, 10)
+		items, _, err := s.Stored().ReadQueue(s.Context(), store.QueueKey{}, 10)
 		if s.check(err); len(items) != 0 {
 			s.Errorf("%d items were left unsettled", len(items))
 		}

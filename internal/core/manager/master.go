@@ -35,7 +35,7 @@ type master struct {
 	log       *config.Log
 	env       sequencer.Env
 	followers []Follower
-	metrics   metrics.Log
+	metrics   metrics.Recorder
 	logger    *slog.Logger
 	// nudge cuts the log's idle wait short, and stepped cuts its followers' wait short.
 	// Other goroutines touch only these three fields.
@@ -57,7 +57,7 @@ type master struct {
 
 func (m *master) load(ctx context.Context) (err error) {
 	m.usedAt = time.Now()
-	m.op, err = sequencer.LoadAndMend(ctx, m.log, m.env)
+	m.op, err = sequencer.LoadAndRepair(ctx, m.log, m.env)
 	return err
 }
 

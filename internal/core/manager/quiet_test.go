@@ -48,7 +48,7 @@ func TestTheScheduleReadsOneShardOfAQuietLogAndStillFindsEachTicket(t *testing.T
 			for logged := []bool{false}; !logged[0] && runs < 20; runs++ {
 				tick()
 				var err error
-				logged, err = s.Stored().Have(s.Context(), []store.RecordKey{logstore.ReceiptKey(q.ID)})
+				logged, err = s.Stored().HasRecords(s.Context(), []store.RecordKey{logstore.ReceiptKey(q.ID)})
 				s.check(err)
 			}
 			if runs != c.runs {

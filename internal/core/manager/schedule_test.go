@@ -56,9 +56,9 @@ func TestAnIdleLogHaltsAtAStrangeCheckpointAndNeverMendsIt(t *testing.T) {
 		// late means that it comes just as a lost checkpoint is being put back.
 		late bool
 	}{
-		"ahead":                 {size: 2},
-		"of another history":    {size: 1},
-		"ahead, during mending": {size: 2, late: true},
+		"ahead":                {size: 2},
+		"of another history":   {size: 1},
+		"ahead, during repair": {size: 2, late: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFaults(t, "", func(f *faulty) {

@@ -60,7 +60,7 @@ func (m *Manager) Successor(c *config.Config, env sequencer.Env, unchanged func(
 			log:       log,
 			env:       env,
 			followers: followers,
-			metrics:   metrics.Log{Sink: env.Metrics, Name: log.Name},
+			metrics:   metrics.Recorder{Sink: env.Metrics, Name: log.Name},
 			logger:    env.Logger.With("log", log.Name),
 			nudge:     make(chan struct{}, 1),
 			stepped:   make(chan struct{}, 1),

@@ -109,7 +109,7 @@ func TestAReadThatFailsForWantOfAFileIsNoMiss(t *testing.T) {
 		t.Errorf("the load gave %v", err)
 	}
 	r.spy.Take()
-	stored := logstore.Of(r.env.Store, r.log)
+	stored := logstore.New(r.env.Store, r.log)
 	_, err := tiles.Read(tiles.Tile{Width: 1}, stored.Fetch(t.Context()))
 	if must.Fail(t, err, "credentials"); len(r.spy.Take()) != 1 {
 		t.Error("a reader took the tile for a missing one, and went on to the full one")

@@ -70,7 +70,7 @@ func (op *Operation) checkCheckpoint(ctx context.Context) error {
 // only once the head has taken that up, as they may need a key that it adds.
 func (op *Operation) wellSigned() bool {
 	keys, trust := op.keys.active(op.head).verifierKeys(), new(policy.Policy)
-	if op.log.Witnesses != nil && op.status.Loaded == configDigest(op.log, op.env) {
+	if op.log.Witnesses != nil && op.status.ConfigDigest == configDigest(op.log, op.env) {
 		trust = op.log.Witnesses
 	}
 	// Readers may still hold a key that the config has dropped, and its line must pass too.
@@ -161,7 +161,7 @@ func (op *Operation) checkRecords(ctx context.Context) error {
 		if err != nil || len(leaves) != t.Width {
 			return logstore.Haltf("%s is damaged; %s", op.stored.Path(t), restoreObject)
 		}
-		keys = append(keys, logstore.IndexKey(leaves[t.Width-1].Key))
+		keys = append(keys, logstore.DedupRecordKey(leaves[t.Width-1].Key))
 	}
 	have, err := op.requireMark(ctx, size, keys...)
 	if slices.Contains(have, false) {
@@ -173,7 +173,7 @@ func (op *Operation) checkRecords(ctx context.Context) error {
 // requireMark halts unless a tree has its mark, and reports which of some other
 // records exist.
 func (op *Operation) requireMark(ctx context.Context, size int64, others ...store.RecordKey) ([]bool, error) {
-	recorded, have, err := op.stored.Recorded(ctx, op.head.Epoch, size, others...)
+	recorded, have, err := op.stored.HasMark(ctx, op.head.Epoch, size, others...)
 	if err == nil && !recorded {
 		return nil, recordsLost(size)
 	}

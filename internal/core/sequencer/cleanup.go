@@ -91,7 +91,7 @@ const (
 
 // spillWindow returns the first window that is left to do, and its end.
 func (op *Operation) spillWindow() (window int64, end time.Time) {
-	now, from := op.env.Now(), time.UnixMilli(op.status.SpillsAt).Add(-orphanLife)
+	now, from := op.env.Now(), time.UnixMilli(op.status.SpillsCleanedAt).Add(-orphanLife)
 	if from.After(now) || now.Sub(from) > maxCatchUp {
 		from = now.Add(-maxCatchUp)
 	}
@@ -108,16 +108,16 @@ func (op *Operation) spillsDue() bool {
 func (op *Operation) listSpills(ctx context.Context) (chore, error) {
 	window, end := op.spillWindow()
 	prefix := store.SpillPrefix(op.log.Name)
-	listed, err := op.env.Store.Objects.List(ctx, fmt.Sprintf("%s%0*x", prefix, windowDigits, window), op.status.SpillsTo, logstore.ListPage)
+	listed, err := op.env.Store.Objects.List(ctx, fmt.Sprintf("%s%0*x", prefix, windowDigits, window), op.status.SpillsCursor, logstore.ListPage)
 	if err != nil {
 		return nil, fmt.Errorf("listing spilled bodies: %w", err)
 	}
 	record := op.progress(func(s *logstore.Status) {
 		if len(listed) == logstore.ListPage {
-			s.SpillsTo = listed[logstore.ListPage-1].Key
+			s.SpillsCursor = listed[logstore.ListPage-1].Key
 		} else {
 			// Rounding down to a millisecond would fall back into the window.
-			s.SpillsTo, s.SpillsAt = "", end.Add(orphanLife).UnixMilli()+1
+			s.SpillsCursor, s.SpillsCleanedAt = "", end.Add(orphanLife).UnixMilli()+1
 		}
 	})
 	var old []store.QueueKey

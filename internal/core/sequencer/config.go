@@ -13,10 +13,10 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// Vet returns what in a log's config would keep it from loading: a key that won't
+// CheckConfig returns what in a log's config would keep it from loading: a key that won't
 // open, or a change to what is permanent. It writes nothing, so it may run beside
 // a sequencer that has another config.
-func Vet(ctx context.Context, log *config.Log, env Env) (err error) {
+func CheckConfig(ctx context.Context, log *config.Log, env Env) (err error) {
 	op := newOperation(log, env)
 	if op.head, err = op.stored.ReadHead(ctx); op.head.Sealed {
 		return op.head.CheckIdentity(log)
@@ -51,7 +51,7 @@ func (op *Operation) checkConfig(unopened error) error {
 // has published a checkpoint, and repair that the descriptive files must be checked.
 func (op *Operation) adoptConfig(ctx context.Context, fresh, repair bool) error {
 	digest := configDigest(op.log, op.env)
-	changed := op.status.Loaded != digest
+	changed := op.status.ConfigDigest != digest
 	next := op.keys.rotate(op.head)
 	next.Shards = max(next.Shards, op.log.Shards)
 	rotated := !slices.Equal(next.Keys, op.head.Keys)
@@ -78,7 +78,7 @@ func (op *Operation) adoptConfig(ctx context.Context, fresh, repair bool) error 
 		}
 	}
 	return op.updateStatus(ctx, func(s *logstore.Status) {
-		s.Halt, s.Shards, s.Loaded = nil, op.head.Shards, digest
+		s.Halt, s.Shards, s.ConfigDigest = nil, op.head.Shards, digest
 		if !op.log.Frozen {
 			s.FrozenSince = 0
 		} else if s.FrozenSince == 0 {
@@ -88,11 +88,11 @@ func (op *Operation) adoptConfig(ctx context.Context, fresh, repair bool) error 
 			s.Checked = op.env.Now().UnixMilli()
 		}
 		if op.witnesses == nil {
-			s.MissingWitnesses, s.WitnessRests = nil, nil
+			s.MissingWitnesses, s.WitnessBackoffs = nil, nil
 		}
 		// An older log that has lost its status starts as far back as it may.
-		if isNew := op.head.After.Size == 0; isNew && s.SpillsAt == 0 {
-			s.SpillsAt = op.env.Now().UnixMilli()
+		if isNew := op.head.After.Size == 0; isNew && s.SpillsCleanedAt == 0 {
+			s.SpillsCleanedAt = op.env.Now().UnixMilli()
 		}
 	})
 }
@@ -134,7 +134,7 @@ func (op *Operation) describe(ctx context.Context) error {
 	}
 	var files []kind.File
 	if op.env.Page != nil && !about.Private {
-		files = append(files, kind.File{Path: logstore.Page, Data: op.env.Page(about)})
+		files = append(files, kind.File{Path: logstore.ExplorerFile, Data: op.env.Page(about)})
 	}
 	if publisher, ok := op.log.Kind.(kind.Publisher); ok {
 		own, err := publisher.Files(about, op.keys.mainKey(op.head))

@@ -47,7 +47,7 @@ func Due(ctx context.Context, log *config.Log, env Env) (bool, error) {
 		return backlog.Items || !op.sealShown(), nil
 	}
 	troubled := op.halted() || op.status.Problem != ""
-	needsLoad := op.head.Version == "" || op.checkDue() || op.status.Loaded != configDigest(log, env)
+	needsLoad := op.head.Version == "" || op.checkDue() || op.status.ConfigDigest != configDigest(log, env)
 	needsRound := backlog.Items || !op.head.Settled() || op.heartbeatDue()
 	return troubled || needsLoad || needsRound || op.nextChore() != nil, nil
 }
@@ -84,7 +84,7 @@ func (op *Operation) resume(ctx context.Context) (b *batch, err error) {
 	})
 	now := newOperation(op.log, op.env)
 	err = now.readState(ctx)
-	unchanged := now.head.Version == op.head.Version && now.status.Loaded == op.status.Loaded
+	unchanged := now.head.Version == op.head.Version && now.status.ConfigDigest == op.status.ConfigDigest
 	op.status = now.status
 	current := err == nil && unchanged && !now.halted() && !now.checkDue()
 	if current && !op.head.Sealed {

@@ -167,7 +167,7 @@ func TestAHaltedLogSignsNothingKeepsItsQueueAndResumesOnceCured(t *testing.T) {
 
 			cure := c.cause(s)
 			waiting := s.Enqueue("waiting")
-			must.OK(s, logstore.Log{Store: s.Store, Name: "other"}.Enqueue(t.Context(), waiting.Key, waiting.ID, [][]byte{nil}))
+			must.OK(s, logstore.LogStore{Store: s.Store, Name: "other"}.Enqueue(t.Context(), waiting.Key, waiting.ID, [][]byte{nil}))
 			api := s.deploy()
 			status := func(log string) client.Status { return logtest.Decode[client.Status](api.Get(log + "/status")) }
 			if st := status(s.name); st.State != "halted" || !strings.Contains(st.Reason, c.reason) {

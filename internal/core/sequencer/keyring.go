@@ -137,21 +137,21 @@ func (ring keyring) rotate(h logstore.Head) logstore.Head {
 	return h
 }
 
-// Inherited is what an imported log's head says of its keys.
-type Inherited struct {
+// ImportedKeys is what an imported log's head says of its keys.
+type ImportedKeys struct {
 	Keys, RetiredKeys []string
 	// Added are the config's keys that start to sign here, and Dropped the old home's
 	// that the config lacks.
 	Added, Dropped []string
 }
 
-// Inherit works out an imported log's keys, or returns the [logstore.Halt] that its
+// ImportKeys works out an imported log's keys, or returns the [logstore.Halt] that its
 // config would meet. signed tells which keys signed its last checkpoint, and about is
 // the old home's log.json, if it has one.
-func Inherit(ctx context.Context, log *config.Log, source KeySource, signed func(key string) bool, about kind.About) (Inherited, error) {
+func ImportKeys(ctx context.Context, log *config.Log, source KeySource, signed func(key string) bool, about kind.About) (ImportedKeys, error) {
 	ring, _, err := openKeys(ctx, log, source)
 	if err != nil {
-		return Inherited{}, err
+		return ImportedKeys{}, err
 	}
 	old := logstore.Head{RetiredKeys: about.RetiredKeys}
 	for _, key := range slices.Concat(ring.verifierKeys(), about.Keys) {
@@ -161,13 +161,13 @@ func Inherit(ctx context.Context, log *config.Log, source KeySource, signed func
 	}
 	if own := ring.active(old).where(func(k ringKey) bool { return k.main }); len(own) == 0 {
 		given := ring.where(func(k ringKey) bool { return k.main && !k.retired })[0].verifierKey
-		return Inherited{}, logstore.Haltf("the config's key, %s, is not one that the log signs with; name the old home's key under `keys`, and check the origin", checkpoint.ShortKey(given))
+		return ImportedKeys{}, logstore.Haltf("the config's key, %s, is not one that the log signs with; name the old home's key under `keys`, and check the origin", checkpoint.ShortKey(given))
 	}
 	if err := ring.check(old); err != nil {
-		return Inherited{}, err
+		return ImportedKeys{}, err
 	}
 	next := ring.rotate(old)
-	in := Inherited{Keys: ring.active(old).verifierKeys(), RetiredKeys: next.RetiredKeys}
+	in := ImportedKeys{Keys: ring.active(old).verifierKeys(), RetiredKeys: next.RetiredKeys}
 	for _, key := range next.Keys {
 		if !slices.Contains(old.Keys, key) {
 			in.Added = append(in.Added, key)

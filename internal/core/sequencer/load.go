@@ -18,9 +18,9 @@ func Load(ctx context.Context, log *config.Log, env Env) (*Operation, error) {
 	return newOperation(log, env).loaded(ctx, false)
 }
 
-// LoadAndMend is [Load], and also repairs log.json and the log's other descriptive files,
+// LoadAndRepair is [Load], and also repairs log.json and the log's other descriptive files,
 // even if they were checked a moment ago.
-func LoadAndMend(ctx context.Context, log *config.Log, env Env) (*Operation, error) {
+func LoadAndRepair(ctx context.Context, log *config.Log, env Env) (*Operation, error) {
 	return newOperation(log, env).loaded(ctx, true)
 }
 
@@ -110,7 +110,7 @@ func (op *Operation) checkAndReplay(ctx context.Context) error {
 		return err
 	}
 	if op.log.Witnesses != nil {
-		pace := witness.Pace{Interval: op.interval(), Rests: op.status.WitnessRests, Now: op.env.Now}
+		pace := witness.Pace{Interval: op.interval(), Backoffs: op.status.WitnessBackoffs, Now: op.env.Now}
 		op.witnesses = witness.New(op.log.Witnesses, op.env.HTTP, op.published.Tree.N, pace)
 	}
 	op.unsigned = (op.status.HeartbeatFailed && len(op.status.MissingWitnesses) == 0) || !op.wellSigned()

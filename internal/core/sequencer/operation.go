@@ -66,8 +66,8 @@ type Operation struct {
 	// These are fixed when the Operation is built.
 	log       *config.Log
 	env       Env
-	stored    logstore.Log
-	metrics   metrics.Log
+	stored    logstore.LogStore
+	metrics   metrics.Recorder
 	logger    *slog.Logger
 	keys      keyring
 	witnesses *witness.Group
@@ -100,8 +100,8 @@ func newOperation(log *config.Log, env Env) *Operation {
 	return &Operation{
 		log:      log,
 		env:      env,
-		stored:   logstore.Of(env.Store, log),
-		metrics:  metrics.Log{Sink: env.Metrics, Name: log.Name},
+		stored:   logstore.New(env.Store, log),
+		metrics:  metrics.Recorder{Sink: env.Metrics, Name: log.Name},
 		logger:   env.Logger.With("log", log.Name),
 		stale:    logstore.StaleItems{},
 		attached: map[string]bool{},

@@ -47,7 +47,7 @@ func newPartial(t tiles.Tile, size int64) partial {
 func (p partial) end() int64 { return p.Index*tiles.Width + int64(p.Width) }
 
 // removeSuperseded deletes those of some partials that a finished tree supersedes.
-func removeSuperseded(ctx context.Context, stored logstore.Log, partials []partial, finished int64) error {
+func removeSuperseded(ctx context.Context, stored logstore.LogStore, partials []partial, finished int64) error {
 	var keys []string
 	for _, p := range partials {
 		if p.SupersededAt(finished) {
@@ -102,7 +102,7 @@ func (op *Operation) listPartials(ctx context.Context) (chore, error) {
 
 // findPartials returns one page of partials, from a tile up to the index end, and
 // the index to go on from.
-func findPartials(ctx context.Context, stored logstore.Log, from tiles.Tile, end int64) (partials []partial, next int64, err error) {
+func findPartials(ctx context.Context, stored logstore.LogStore, from tiles.Tile, end int64) (partials []partial, next int64, err error) {
 	// Paths sort by index only within one folder, which holds 1,000 tiles.
 	end = min(end, (from.Index/1000+1)*1000)
 	root := stored.FileKey("")
@@ -132,7 +132,7 @@ func findPartials(ctx context.Context, stored logstore.Log, from tiles.Tile, end
 
 // rowPartials returns a row's partials in a tree of some size, oldest first, from the
 // tile with an index on.
-func rowPartials(ctx context.Context, stored logstore.Log, level int, index, size int64) (partials []partial, err error) {
+func rowPartials(ctx context.Context, stored logstore.LogStore, level int, index, size int64) (partials []partial, err error) {
 	for end := tiles.Last(level, size).Index + 1; index < end && err == nil; {
 		var page []partial
 		page, index, err = findPartials(ctx, stored, tiles.Tile{Level: level, Index: index, Width: tiles.Width}, end)
@@ -210,10 +210,10 @@ func (op *Operation) findHeldPartials(ctx context.Context, low bool) error {
 	return nil
 }
 
-// MakeRoom deletes the superseded partial tiles of every log in a store. It goes by
+// RemoveSupersededTiles deletes the superseded partial tiles of every log in a store. It goes by
 // the files alone, since a database may be unable to open on a full disk, and is safe
 // beside running sequencers.
-func MakeRoom(ctx context.Context, objects store.Objects) (err error) {
+func RemoveSupersededTiles(ctx context.Context, objects store.Objects) (err error) {
 	for _, private := range []bool{false, true} {
 		root := path.Clean(store.FileKey("", private, "")) + "/"
 		for after := ""; ; {
@@ -221,7 +221,7 @@ func MakeRoom(ctx context.Context, objects store.Objects) (err error) {
 			if err = errors.Join(err, listErr); name == "" {
 				break
 			}
-			err = errors.Join(err, makeRoomIn(ctx, logstore.Log{Store: store.Store{Objects: objects}, Name: name, Private: private}))
+			err = errors.Join(err, makeRoomIn(ctx, logstore.LogStore{Store: store.Store{Objects: objects}, Name: name, Private: private}))
 			after = name + "0" // This sorts just after every key that starts with name and a slash.
 		}
 	}
@@ -238,7 +238,7 @@ func nextFolder(ctx context.Context, objects store.Objects, prefix, after string
 	return name, err
 }
 
-func makeRoomIn(ctx context.Context, stored logstore.Log) error {
+func makeRoomIn(ctx context.Context, stored logstore.LogStore) error {
 	// Each kind names its own row of bundles. The others are numbers, which sort before ":".
 	bundleDir, err := nextFolder(ctx, stored.Store.Objects, stored.FileKey("tile/"), ":")
 	if bundleDir == "" {

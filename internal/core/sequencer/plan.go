@@ -147,7 +147,7 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64
 			hashes = append(hashes, leaf)
 			if dedup {
 				added[key] = index
-				p.dedup = append(p.dedup, logstore.NewIndexRecord(key, logstore.Position{Index: index, Timestamp: timestamp}))
+				p.dedup = append(p.dedup, logstore.NewDedupRecord(key, logstore.Position{Index: index, Timestamp: timestamp}))
 			}
 			if (index+1)%tiles.Width == 0 {
 				p.tiles = append(p.tiles, tiles.Content{Tile: tiles.At(tiles.Bundles, index/tiles.Width, index+1), Data: bundles[open:]})

@@ -83,21 +83,23 @@ func (op *Operation) publish(ctx context.Context, p plan) error {
 	}
 	note = slices.Concat(note, kindLines, cosignatures)
 	// The condition keeps a sequencer that stalled here from taking the log back.
-	etag, err := op.stored.PutFile(ctx, kind.File{Path: logstore.Checkpoint, Data: note}, op.published.ETag)
+	etag, err := op.stored.PutFile(ctx, kind.File{Path: logstore.CheckpointFile, Data: note}, op.published.ETag)
 	if err != nil {
 		if op.witnesses != nil {
 			// The retry asks the witnesses again, through no fault of theirs.
-			err = errors.Join(err, op.updateStatus(ctx, func(s *logstore.Status) { s.WitnessRests = op.witnesses.RestsBeforeRetry() }))
+			err = errors.Join(err, op.updateStatus(ctx, func(s *logstore.Status) { s.WitnessBackoffs = op.witnesses.BackoffsBeforeRetry() }))
 		}
 		return fmt.Errorf("publishing the checkpoint of round %d: %w", op.head.Counter, err)
 	}
 	op.published, op.unsigned = logstore.Published{Checkpoint: c, Note: note, ETag: etag}, false
-	var rests witness.Rests
+	var backoffs witness.Backoffs
 	if op.witnesses != nil {
-		rests = op.witnesses.Rests()
+		backoffs = op.witnesses.Backoffs()
 	}
-	if len(op.status.MissingWitnesses) > 0 || op.status.HeartbeatFailed || !maps.Equal(rests, op.status.WitnessRests) {
-		return op.updateStatus(ctx, func(s *logstore.Status) { s.MissingWitnesses, s.HeartbeatFailed, s.WitnessRests = nil, false, rests })
+	if len(op.status.MissingWitnesses) > 0 || op.status.HeartbeatFailed || !maps.Equal(backoffs, op.status.WitnessBackoffs) {
+		return op.updateStatus(ctx, func(s *logstore.Status) {
+			s.MissingWitnesses, s.HeartbeatFailed, s.WitnessBackoffs = nil, false, backoffs
+		})
 	}
 	return nil
 }
@@ -190,7 +192,7 @@ func (op *Operation) cosign(ctx context.Context, note []byte, p plan) ([]byte, e
 	return nil, errors.Join(
 		logstore.WithProblem(fmt.Errorf("too few witnesses cosigned round %d (%s)", op.head.Counter, strings.Join(causes, "; ")), noQuorum),
 		op.updateStatus(ctx, func(s *logstore.Status) {
-			s.Halt, s.MissingWitnesses, s.WitnessRests = nil, result.Missing, op.witnesses.RestsBeforeRetry()
+			s.Halt, s.MissingWitnesses, s.WitnessBackoffs = nil, result.Missing, op.witnesses.BackoffsBeforeRetry()
 		}),
 		// The witnesses may not know the log's key yet, and learn it from log.json.
 		op.describe(ctx),

@@ -26,7 +26,7 @@ func (op *Operation) replay(ctx context.Context) error {
 	p, err := op.replan(ctx, b, func(ctx context.Context, keys []tlog.Hash) (map[tlog.Hash]logstore.Position, error) {
 		// A damaged record may be the round's own, which is written again below. If
 		// it is an earlier round's, the tree comes out different.
-		found, _, err := op.stored.Positions(ctx, keys)
+		found, _, err := op.stored.LookUpDedupKeys(ctx, keys)
 		return found, err
 	})
 	if err == nil {
@@ -42,7 +42,7 @@ func (op *Operation) replay(ctx context.Context) error {
 // the same when it is planned again. It writes nothing. A [logstore.Halt] is about
 // the tree before that round.
 func Replayable(ctx context.Context, log *config.Log, backend store.Store, head logstore.Head, lookUp LookUp) (bool, error) {
-	op := &Operation{log: log, stored: logstore.Of(backend, log), head: head, large: true}
+	op := &Operation{log: log, stored: logstore.New(backend, log), head: head, large: true}
 	b, err := op.readManifest(ctx, largeRound)
 	if err == nil && len(b.tickets) > 0 {
 		if err := op.readTree(ctx); err != nil {

@@ -78,8 +78,8 @@ func (r *rig) size() int64 {
 	return must.Get(checkpoint.Parse(r.Object(store.PublicKey("demo", "checkpoint")))).Tree.N
 }
 
-func (r *rig) place(q logtest.Ticket) logstore.Place {
-	place, _, err := r.Stored().Find(r.Context(), q.Key)
+func (r *rig) place(q logtest.Ticket) logstore.ItemState {
+	place, _, err := r.Stored().FindItem(r.Context(), q.Key)
 	must.OK(r, err)
 	return place
 }

@@ -84,7 +84,7 @@ func (op *Operation) scan(ctx context.Context, room int) (*batch, error) {
 		return b, err
 	}
 	var damaged []tlog.Hash
-	if b.logged, damaged, err = op.stored.Positions(ctx, b.dedupKeys()); len(damaged) > 0 {
+	if b.logged, damaged, err = op.stored.LookUpDedupKeys(ctx, b.dedupKeys()); len(damaged) > 0 {
 		err = logstore.Haltf("the dedup record for the key %x is damaged; run `kiln recover`", damaged[0][:])
 	}
 	return b, err
@@ -96,7 +96,7 @@ func (op *Operation) readShards(ctx context.Context, bytes int) (items []store.I
 	shards := op.head.Shards
 	pages, done := make([][]store.Item, shards), make([]bool, shards)
 	err = wait.Each(ctx, pages, shards, func(ctx context.Context, shard int, _ []store.Item) (err error) {
-		pages[shard], done[shard], err = op.stored.ReadUpTo(ctx, store.QueueKey{Shard: uint8(shard)}, maxRoundTickets/shards, bytes/shards, op.stale)
+		pages[shard], done[shard], err = op.stored.ReadQueueUpTo(ctx, store.QueueKey{Shard: uint8(shard)}, maxRoundTickets/shards, bytes/shards, op.stale)
 		return err
 	})
 	if err != nil {

@@ -33,7 +33,7 @@ const (
 const (
 	// entryOverhead is an entry's length in its bundle, and its hashes.
 	entryOverhead = 2 + 33
-	// recordBytes is the billed size of an index record.
+	// recordBytes is the billed size of a dedup record.
 	recordBytes = 160
 )
 

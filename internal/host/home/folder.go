@@ -30,7 +30,7 @@ import (
 const renewEvery = time.Minute
 
 // folderHooks are what a data folder must be told of the bytes that it holds.
-var folderHooks = local.Hooks{Measure: logstore.MeasureItem, MakeRoom: sequencer.MakeRoom, Rebuildable: func(key string) bool {
+var folderHooks = local.Hooks{Measure: logstore.MeasureItem, MakeRoom: sequencer.RemoveSupersededTiles, Rebuildable: func(key string) bool {
 	// The search index's statement doesn't count: old segments go only once it has changed.
 	at := strings.LastIndex(key, "/"+search.Root)
 	return at >= 0 && search.IsSegmentFile(key[at+1:])
@@ -120,8 +120,8 @@ func (g *Guard) KeepRenewing(logger *slog.Logger) (stop func()) {
 func ReserveForCopy(dir string, private bool) (lock io.Closer, err error) {
 	data, key, err := local.Locate(dir)
 	// A link or a mount can hide the data folder. Only a log's own files have its explorer.
-	if data == "" && has(dir, logstore.Page) && has(dir, logstore.About) && !has(dir, ".kiln-copy") {
-		return nil, fmt.Errorf("%s has a log's explorer, so it may be a running server's own folder; name another, or if it is only a copy, delete its %s", dir, logstore.Page)
+	if data == "" && has(dir, logstore.ExplorerFile) && has(dir, logstore.AboutFile) && !has(dir, ".kiln-copy") {
+		return nil, fmt.Errorf("%s has a log's explorer, so it may be a running server's own folder; name another, or if it is only a copy, delete its %s", dir, logstore.ExplorerFile)
 	} else if data == "" {
 		return nil, err
 	}
@@ -135,9 +135,9 @@ func ReserveForCopy(dir string, private bool) (lock io.Closer, err error) {
 		return nil, refuse("where anyone may read it, and the source is private or has lost its log.json")
 	case key != own && key != other:
 		return nil, refuse("and isn't the folder of one of its logs")
-	case key == other, has(data, other+logstore.Checkpoint):
+	case key == other, has(data, other+logstore.CheckpointFile):
 		return nil, refuse("where a log of that name would differ from the source in privacy")
-	case !has(data, store.BornKey(name), own+logstore.Checkpoint):
+	case !has(data, store.BornKey(name), own+logstore.CheckpointFile):
 		return nil, refuse("which has never run a log of that name (`kiln import` brings one in)")
 	}
 	if lock, err = local.Lock(data); err != nil {

@@ -110,8 +110,8 @@ func (h *Home) Halt() error {
 }
 
 // Log returns one of the home's logs, for an operator's job. It opens no key.
-func (h *Home) Log(settings *config.Log) admin.Log {
-	log := admin.Log{Config: settings, Store: h.Store, Now: time.Now, HTTP: &http.Client{}}
+func (h *Home) Log(settings *config.Log) admin.StoredLog {
+	log := admin.StoredLog{Config: settings, Store: h.Store, Now: time.Now, HTTP: &http.Client{}}
 	if h.Stack != nil {
 		log.Quiet = sequencerLife
 	}

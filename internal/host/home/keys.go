@@ -104,7 +104,7 @@ func (h *Home) published(ctx context.Context, log *config.Log) ([]string, error)
 		about, err := h.aboutInFolder(ctx, log.Name)
 		return about.Keys, err
 	}
-	about, _, err := logstore.Of(h.Store, log).ReadAbout(ctx)
+	about, _, err := logstore.New(h.Store, log).ReadAbout(ctx)
 	if err == nil && len(about.Keys) == 0 {
 		err = fmt.Errorf("log %q has published no keys in that stack; check both names", log.Name)
 	}

@@ -71,7 +71,7 @@ func emitted(t *testing.T, stack string) (series []string) {
   witnessed: {origin: example.com/witnessed, writers: anyone, witnesses: policy}`})
 
 	earlier := time.Now().Add(-time.Minute)
-	must.OK(t, logstore.Log{Store: env.Store, Name: "busy"}.Enqueue(ctx, store.NewQueueKey(0, earlier, [8]byte{1}), logstore.TicketID{1}, [][]byte{{1}}))
+	must.OK(t, logstore.LogStore{Store: env.Store, Name: "busy"}.Enqueue(ctx, store.NewQueueKey(0, earlier, [8]byte{1}), logstore.TicketID{1}, [][]byte{{1}}))
 	must.OK(t, env.Store.Queue.Put(ctx, "busy", store.Item{Key: store.NewQueueKey(0, earlier, [8]byte{2}), Value: []byte{0}}))
 	_, err := env.Store.Objects.Put(ctx, store.PublicKey("headless", "checkpoint"), store.Object{Data: []byte("checkpoint")}, "")
 	must.OK(t, err)

@@ -64,7 +64,7 @@ func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Lo
 		}
 		content = io.NewSectionReader(f, 0, size)
 	}
-	headers, _ := logstore.Of(store.Store{}, log).Headers(path)
+	headers, _ := logstore.New(store.Store{}, log).Headers(path)
 	w.Header().Set("Content-Type", headers.ContentType)
 	w.Header().Set("Cache-Control", headers.CacheControl)
 	http.ServeContent(w, r, "", time.Time{}, content)
@@ -74,7 +74,7 @@ func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Lo
 // covered reports whether the checkpoint has all of a bundle. No other is cut from a
 // wider one, as the answer is cached for good.
 func (b bundleFiles) covered(log *config.Log, t tiles.Tile) bool {
-	note, _ := os.ReadFile(b.path(log, logstore.Checkpoint))
+	note, _ := os.ReadFile(b.path(log, logstore.CheckpointFile))
 	c, err := checkpoint.Parse(note)
 	return err == nil && logstore.Published{Checkpoint: c}.Covers(t)
 }

@@ -54,7 +54,7 @@ func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
 		puts.Lock()
 		defer puts.Unlock()
 		queued := fmt.Errorf("log %q has queued tickets, so it can't be removed; keep it with `frozen: true` until they are logged", log.Name)
-		err := admin.ScanQueue(ctx, logstore.Of(g.storage, log), func(_ store.Item, logged bool) error {
+		err := admin.ScanQueue(ctx, logstore.New(g.storage, log), func(_ store.Item, logged bool) error {
 			if !logged {
 				return queued
 			}

@@ -67,14 +67,14 @@ func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Metho
 func withoutPage(api *frontend.Frontend, data string, r *http.Request) *config.Log {
 	rest, ok := strings.CutPrefix(r.URL.Path, "/logs/")
 	name, path, slash := strings.Cut(rest, "/")
-	if !isRead(r) || !ok || !slash || path != "" && path != logstore.Page {
+	if !isRead(r) || !ok || !slash || path != "" && path != logstore.ExplorerFile {
 		return nil
 	}
 	log, err := api.Config.Log(name)
 	if err != nil {
 		return nil
 	}
-	if _, err := os.Stat(filepath.Join(data, store.PublicKey(log.Name, logstore.Page))); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(data, store.PublicKey(log.Name, logstore.ExplorerFile))); !errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if public, _ := api.PublicLogs(r.Context()); !slices.Contains(public, name) {

@@ -44,7 +44,7 @@ type running struct {
 	handler http.Handler
 	// witness is nil if the config has none.
 	witness *cosigner.Cosigner
-	// faults holds what [sequencer.Vet] said of each log, if anything.
+	// faults holds what [sequencer.CheckConfig] said of each log, if anything.
 	faults map[string]string
 }
 
@@ -53,7 +53,7 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 	r := &running{config: c, env: s.env, faults: map[string]string{}}
 	r.env.Keys = keys
 	for _, log := range c.Logs {
-		if err := sequencer.Vet(ctx, log, r.env); err != nil {
+		if err := sequencer.CheckConfig(ctx, log, r.env); err != nil {
 			r.faults[log.Name] = err.Error()
 		}
 	}

@@ -68,7 +68,7 @@ func TestRootsLoadAsPeopleSaveThem(t *testing.T) {
 		if got := rootsIn(t, must.Get(s.route("ct/v1/get-roots").Get()).Body); !slices.EqualFunc(got, slices.Concat(a.Path(), b.Path()), bytes.Equal) {
 			t.Errorf("%s: got %d roots, want a and b", name, len(got))
 		}
-		s.Kind.(kind.Reporter).Report(metrics.Log{Sink: s.recorded})
+		s.Kind.(kind.Reporter).Report(metrics.Recorder{Sink: s.recorded})
 		if s.recorded["ct_roots/"] != 2 {
 			t.Errorf("%s: reported %v", name, s.recorded)
 		}

@@ -100,7 +100,7 @@ func (l *log) Traits() kind.Traits {
 	return traits
 }
 
-func (l *log) Report(m metrics.Log) {
+func (l *log) Report(m metrics.Recorder) {
 	// A roots file that can't be read accepts nothing, and so counts as 0.
 	set, _ := l.roots()
 	m.Record(rootsMetric, float64(len(set.byFingerprint)))

@@ -81,7 +81,7 @@ func (s *shard) route(path string) kind.Route {
 }
 
 func (s *shard) post(path string, body []byte) (kind.Submission, error) {
-	return s.route(path).Submit(kind.Request{Body: body, Now: epoch, Metrics: metrics.Log{Sink: s.recorded}})
+	return s.route(path).Submit(kind.Request{Body: body, Now: epoch, Metrics: metrics.Recorder{Sink: s.recorded}})
 }
 
 // sequence gives a submission an index, and returns its leaf and the answer.

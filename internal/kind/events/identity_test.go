@@ -67,7 +67,7 @@ func TestATicketForAnotherSortOfLogIsParkedForGood(t *testing.T) {
 				s.Post("log/add", "first").Gives("0")
 				synctest.Wait()
 
-				log := admin.Log{Config: s.Log("log"), Store: st, Now: time.Now}
+				log := admin.StoredLog{Config: s.Log("log"), Store: st, Now: time.Now}
 				parked := must.Get(log.ListParked(t.Context()))
 				if len(parked) != 2 {
 					t.Fatalf("the parked tickets are %+v", parked)
@@ -85,7 +85,7 @@ func TestOnlyAPlainPublicLogsItemsHaveTheFirstFormat(t *testing.T) {
 	for settings, want := range map[string]byte{asBytes: 1, asEvents: 2, asPrivate: 2} {
 		s := configured(t, memory.New(), settings)
 		s.Post("log/add", "body", async).Is(202)
-		items, _, err := logstore.Of(s.Store, s.Log("log")).Read(t.Context(), store.QueueKey{}, 1)
+		items, _, err := logstore.New(s.Store, s.Log("log")).ReadQueue(t.Context(), store.QueueKey{}, 1)
 		if must.OK(t, err); items[0].Value[0] != want {
 			t.Errorf("with %s, an item has format %d", settings, items[0].Value[0])
 		}
@@ -102,7 +102,7 @@ func TestRecoveryKeepsTheKindThatWasSigned(t *testing.T) {
 			s.Store.State = memory.New().State
 			examine := func(settings string) error {
 				c := configured(t, s.Store, settings)
-				_, err := admin.Examine(t.Context(), admin.Log{Config: c.Log("log"), Store: c.Store, Keys: c.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
+				_, err := admin.Examine(t.Context(), admin.StoredLog{Config: c.Log("log"), Store: c.Store, Keys: c.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}})
 				return err
 			}
 			must.Fail(t, examine(m[1]), "nothing was changed", "signed that its kind is events")

@@ -63,7 +63,7 @@ func TestTimesGoOnAfterARecoveryWhateverItsClock(t *testing.T) {
 		wiped := memory.New()
 		wiped.Objects = s.Store.Objects
 		c.set(operators)
-		plan := must.Get(admin.Examine(t.Context(), admin.Log{Config: s.Log("log"), Store: wiped, Keys: s.Env.Keys, Now: c.now, Progress: func(int64, int64) {}}))
+		plan := must.Get(admin.Examine(t.Context(), admin.StoredLog{Config: s.Log("log"), Store: wiped, Keys: s.Env.Keys, Now: c.now, Progress: func(int64, int64) {}}))
 		must.OK(t, plan.Apply(t.Context()))
 		c.set(0)
 		s.Options.Store = wiped
@@ -95,9 +95,9 @@ func TestAnIdleLogSignsOnlyToMendItsKindLine(t *testing.T) {
 	stripped, kindLine := strings.Join(lines[:len(lines)-2], ""), lines[len(lines)-2]
 	for _, bad := range []string{stripped, stripped + kindLine[:60] + "AAAAAAAA" + kindLine[68:]} {
 		must.Get(s.Store.Objects.Put(t.Context(), key, store.Object{Data: []byte(bad)}, etag))
-		var mended []byte
-		if mended, etag = load(); !bytes.Equal(mended, good) {
-			t.Errorf("the checkpoint is %q, want %q", mended, good)
+		var repaired []byte
+		if repaired, etag = load(); !bytes.Equal(repaired, good) {
+			t.Errorf("the checkpoint is %q, want %q", repaired, good)
 		}
 	}
 }

@@ -33,7 +33,7 @@ func TestValuesAreCombinedAndOnlyBilledOnesAreSeries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out bytes.Buffer
 		sink := emf.New(&out, "prod")
-		log := metrics.Log{Sink: sink, Name: "demo"}
+		log := metrics.Recorder{Sink: sink, Name: "demo"}
 		for _, v := range []float64{3, 1, math.NaN()} {
 			log.Record(entries, v)
 			log.Record(metrics.Metric{Name: "halted", Type: metrics.Gauge, Billed: true}, v)

@@ -85,8 +85,8 @@ func (ix *Indexer) Successor(env sequencer.Env) *Indexer {
 // goes to the operator, and never into the log's status: writers are none the worse.
 func (ix *Indexer) Follow(ctx context.Context, log *config.Log, busy func() bool) (more bool) {
 	r := &run{
-		Indexer: ix, log: log, rules: settings.Rules(log), stored: logstore.Of(ix.env.Store, log), busy: busy,
-		metrics: metrics.Log{Sink: ix.env.Metrics, Name: log.Name}, logger: ix.env.Logger.With("log", log.Name),
+		Indexer: ix, log: log, rules: settings.Rules(log), stored: logstore.New(ix.env.Store, log), busy: busy,
+		metrics: metrics.Recorder{Sink: ix.env.Metrics, Name: log.Name}, logger: ix.env.Logger.With("log", log.Name),
 	}
 	more, err := r.follow(ctx)
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {

@@ -74,7 +74,7 @@ func TestASealedLogKeepsItsSegmentsWhileItsStatementIsLostOrDamaged(t *testing.T
 				r.add(10)
 				r.deploy(byUser + "    frozen: true\n")
 				r.tick(time.Minute)
-				seal := must.Get(admin.ExamineSeal(r.Context(), admin.Log{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
+				seal := must.Get(admin.ExamineSeal(r.Context(), admin.StoredLog{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
 				_, _, err := seal.Apply(r.Context())
 				must.OK(r, err)
 				good := r.Object(statement)

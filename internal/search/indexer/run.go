@@ -44,8 +44,8 @@ type run struct {
 	log *config.Log
 	// rules is nil if the log has search turned off.
 	rules   *search.Rules
-	stored  logstore.Log
-	metrics metrics.Log
+	stored  logstore.LogStore
+	metrics metrics.Recorder
 	logger  *slog.Logger
 	busy    func() bool
 	lease   *lock.Lease

@@ -198,7 +198,7 @@ func TestAHaltedOrSealedLogSignsNoStatement(t *testing.T) {
 		r.add(10)
 		r.deploy(byUser + "    frozen: true\n")
 		restore := r.Store.State.(*memory.State).Backup()
-		seal := must.Get(admin.ExamineSeal(r.Context(), admin.Log{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
+		seal := must.Get(admin.ExamineSeal(r.Context(), admin.StoredLog{Config: r.stack.Log("demo"), Store: r.Store, Now: time.Now}))
 		_, _, err := seal.Apply(r.Context())
 		must.OK(r, err)
 		r.tick(10 * time.Minute)

@@ -100,7 +100,7 @@ func TestBatchesFinishThroughFaults(t *testing.T) {
 	var records []store.Record
 	var keys []store.RecordKey
 	for i := range 250 {
-		key := store.RecordKey{Type: store.IndexRecord, ID: [32]byte{byte(i)}}
+		key := store.RecordKey{Type: store.DedupRecord, ID: [32]byte{byte(i)}}
 		records, keys = append(records, store.Record{Key: key, Value: []byte{byte(i)}}), append(keys, key)
 	}
 	must.OK(t, b.Store.Records.Put(t.Context(), "demo", records))

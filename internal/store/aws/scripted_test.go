@@ -135,11 +135,11 @@ func TestOnlyReceiptsExpire(t *testing.T) {
 	})
 	must.OK(t, s.Records.Put(t.Context(), "demo", []store.Record{
 		{Key: store.RecordKey{Type: store.Receipt}, Value: []byte{1}, Expires: time.Unix(1e9, 5)},
-		{Key: store.RecordKey{Type: store.IndexRecord}, Value: []byte{1}, Expires: time.Unix(1e9, 5)},
+		{Key: store.RecordKey{Type: store.DedupRecord}, Value: []byte{1}, Expires: time.Unix(1e9, 5)},
 	}))
 	puts := sent.RequestItems["records"]
 	if receipt, index := puts[0].PutRequest.Item["t"].N, puts[1].PutRequest.Item["t"].N; receipt != "1000000001" || index != "" {
-		t.Errorf("the receipt expires at %q, and the index record at %q", receipt, index)
+		t.Errorf("the receipt expires at %q, and the dedup record at %q", receipt, index)
 	}
 }
 

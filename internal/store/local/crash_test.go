@@ -100,7 +100,7 @@ func TestAPowerCutLosesNothingThatWasAcknowledged(t *testing.T) {
 					t.Fatalf("life %d: writes failed with the power on: %v", life, ledger.Verify(t.Context(), url, true))
 				}
 				stop()
-				// No replay has mended anything yet.
+				// No replay has repaired anything yet.
 				if m = <-next; ledger.Indexed > 0 {
 					must.OK(t, ledger.VerifyFiles(t.Context(), m.serveFiles(t), false))
 				}

@@ -177,7 +177,7 @@ func roomFor(entries, bytes int) room {
 // It reads the disk unless the last reading is younger than maxAge. It needs d.mu.
 func (d *disk) check(reserves int64, more room, maxAge time.Duration) error {
 	if time.Since(d.readAt) >= maxAge {
-		usage, _ := d.FS.GetDiskUsage(d.dir)
+		usage, _ := d.GetDiskUsage(d.dir)
 		d.total.bytes, d.free.bytes, d.readAt = int64(usage.TotalBytes), int64(usage.AvailBytes), time.Now()
 		if v, ok := d.FS.(volume); ok {
 			d.total.inodes, d.free.inodes = v.inodes(d.dir)

@@ -19,7 +19,7 @@ import (
 
 func indexRecords(from, to int) (records []store.Record, keys []store.RecordKey) {
 	for n := from; n < to; n++ {
-		key := store.RecordKey{Type: store.IndexRecord, ID: sha256.Sum256(fmt.Append(nil, n))}
+		key := store.RecordKey{Type: store.DedupRecord, ID: sha256.Sum256(fmt.Append(nil, n))}
 		records, keys = append(records, store.Record{Key: key, Value: []byte("x")}), append(keys, key)
 	}
 	return records, keys

@@ -46,14 +46,15 @@ const (
 	format     = 1
 	formatFile = "kiln-format"
 
-	// SeedPath is where a data folder keeps its seed, and MarkerPath the file that
-	// shows whether it is a copy. Neither is an object.
-	SeedPath   = "private/seed"
+	// SeedPath is where a data folder keeps its seed. It is not an object.
+	SeedPath = "private/seed"
+	// MarkerPath is the file that shows whether the folder is a copy. It is not an object.
 	MarkerPath = "private/home"
-	// DatabasesPath holds both databases, and QueuePath is the first that a folder gets.
+	// DatabasesPath holds both databases.
 	DatabasesPath = "private/db"
-	QueuePath     = DatabasesPath + "/queue"
-	recordsPath   = DatabasesPath + "/records"
+	// QueuePath is the first database that a folder gets.
+	QueuePath   = DatabasesPath + "/queue"
+	recordsPath = DatabasesPath + "/records"
 	// TempPath is a folder that each start empties.
 	TempPath = DatabasesPath + "/tmp"
 

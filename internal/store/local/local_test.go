@@ -23,7 +23,7 @@ import (
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
 var hooks = Hooks{
-	Measure: logstore.MeasureItem, MakeRoom: sequencer.MakeRoom,
+	Measure: logstore.MeasureItem, MakeRoom: sequencer.RemoveSupersededTiles,
 	Rebuildable: func(key string) bool { return strings.Contains(key, "/search/v") },
 }
 

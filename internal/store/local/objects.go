@@ -199,7 +199,7 @@ func (o *objects) List(ctx context.Context, prefix, after string, limit int) (li
 		asFolder := strings.HasSuffix(key, "/")
 		if len(listed) >= limit || ctx.Err() != nil {
 			break
-		} else if key <= after && !(asFolder && strings.HasPrefix(after, key)) {
+		} else if key <= after && (!asFolder || !strings.HasPrefix(after, key)) {
 			continue
 		}
 		switch info, err := o.fs.Stat(o.path(key)); {

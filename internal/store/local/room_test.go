@@ -41,7 +41,7 @@ func (s site) stop() {
 	must.OK(s.T, s.db.Close())
 }
 
-func (s site) stored(log string) logstore.Log { return logstore.Of(s.Store, s.Log(log)) }
+func (s site) stored(log string) logstore.LogStore { return logstore.New(s.Store, s.Log(log)) }
 
 func (s site) size(log string) int64 {
 	return must.Get(s.stored(log).ReadCheckpoint(s.T.Context())).Tree.N

@@ -3,7 +3,7 @@
 // answers alike. It has only tests.
 //
 // Each folder of testdata was written by the code of an earlier day, and it
-// never changes. If a test fails here, mend the code. When a stored format or
+// never changes. If a test fails here, repair the code. When a stored format or
 // the API gains something, add a folder beside the others:
 //
 //	go test ./internal/test/compat -run TestGenerate -generate v3

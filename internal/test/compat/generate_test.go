@@ -185,7 +185,7 @@ func (s *stack) fillLog(log *config.Log, indexed func(log string)) (p promises) 
 	s.index(log.Name)
 	indexed(log.Name)
 	// A data folder removes a superseded bundle so, once they take much room.
-	stored := logstore.Of(s.Store, log)
+	stored := logstore.New(s.Store, log)
 	first := stored.Path(tiles.Last(tiles.Bundles, 1))
 	p.Trimmed = map[string]content{first: contentOf(s.get(url + first))}
 	must.OK(t, s.Store.Objects.Delete(ctx, []string{store.FileKey(log.Name, log.Private(), first)}))

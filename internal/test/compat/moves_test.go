@@ -43,8 +43,8 @@ func (s *stack) firstHome(name string, st store.Store) *stack {
 	return old
 }
 
-func (s *stack) operator(name string) admin.Log {
-	return admin.Log{Config: s.Log(name), Store: s.Store, Keys: s.Env.Keys, Now: s.Env.Now, Progress: func(_, _ int64) {}}
+func (s *stack) operator(name string) admin.StoredLog {
+	return admin.StoredLog{Config: s.Log(name), Store: s.Store, Keys: s.Env.Keys, Now: s.Env.Now, Progress: func(_, _ int64) {}}
 }
 
 // importFrom plans the import of a log from another stack's files.
@@ -53,7 +53,7 @@ func (s *stack) importFrom(old *stack, name string) *admin.Import {
 		// The log that arrives has a first home that nothing seals.
 		Size: int64(len(moved())), OldHomeLost: name == "arriving",
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
-			data, _, err := logstore.Of(old.Store, old.Log(name)).File(ctx, path)
+			data, _, err := logstore.New(old.Store, old.Log(name)).File(ctx, path)
 			return slices.Clone(data), err
 		},
 		Status: func(context.Context, kind.About) (*client.Status, error) { return nil, nil },
@@ -88,7 +88,7 @@ func TestAStoredSealHoldsAndItsLogCanMove(t *testing.T) {
 	eachStore(t, "moves.yaml", func(t *testing.T, dir, _ string, st store.Store) {
 		ctx, moves := t.Context(), newStackOf(t, dir, "moves.yaml", st, opened)
 		thawed := moves.home("sealed", "", st)
-		stored := logstore.Of(st, thawed.Log("sealed"))
+		stored := logstore.New(st, thawed.Log("sealed"))
 		head, claim := must.Get(stored.ReadHead(ctx)), must.Get(stored.ReadClaim(ctx, "example.com/sealed"))
 		if !head.Sealed || claim.Sealed == nil || claim.Sealed.After != head.After || !must.Get(stored.ReadStatus(ctx)).Sealed {
 			t.Fatalf("the seal is missing from the head %+v, the claim %+v or the status", head, claim)

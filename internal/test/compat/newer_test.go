@@ -27,7 +27,7 @@ import (
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-// inFormat returns a record with another format version, and its checksum mended.
+// inFormat returns a record with another format version, and its checksum repaired.
 func inFormat(format byte, stored []byte) []byte {
 	b := slices.Concat([]byte{format}, stored[1:len(stored)-crc32.Size])
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
@@ -67,7 +67,7 @@ func TestNewerRecordIsRefusedAndNothingIsLost(t *testing.T) {
 			setRecord(s, logstore.ReceiptKey(old), format)
 		}},
 		"dedup record": {asks: fmt.Sprintf("%slookup/%x", url, oldHash[:]), set: func(s *stack, _ logstore.TicketID, _ store.Item, format byte) {
-			setRecord(s, logstore.IndexKey(oldHash), format)
+			setRecord(s, logstore.DedupRecordKey(oldHash), format)
 		}},
 	} {
 		t.Run(what, func(t *testing.T) {

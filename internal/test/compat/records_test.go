@@ -22,12 +22,12 @@ import (
 // fillTroubled stores the fields that no healthy log has, under a name of their own.
 func fillTroubled(t *testing.T, st store.Store) {
 	now := written.UnixMilli()
-	must.Get(logstore.Log{Store: st, Name: "troubled"}.UpdateStatus(t.Context(), func(s *logstore.Status) {
+	must.Get(logstore.LogStore{Store: st, Name: "troubled"}.UpdateStatus(t.Context(), func(s *logstore.Status) {
 		*s = logstore.Status{
 			Shards: 4, Halt: &logstore.Halt{Version: "1-A", Reason: "a reason", Since: now}, Sealed: true, FrozenSince: now,
 			Problem: "a problem", HeartbeatFailed: true, MissingWitnesses: []string{"example.com/witness"},
-			WitnessRests: witness.Rests{"digest": {Since: now, Length: 1000, Size: 3, Missing: true}}, Loaded: "digest", Checked: now,
-			Partials: logstore.Partials{Size: 300, At: now, Next: []int64{1, 1}}, SpillsAt: now, SpillsTo: "key",
+			WitnessBackoffs: witness.Backoffs{"digest": {Since: now, Length: 1000, Size: 3, Missing: true}}, ConfigDigest: "digest", Checked: now,
+			Partials: logstore.Partials{Size: 300, At: now, Next: []int64{1, 1}}, SpillsCleanedAt: now, SpillsCursor: "key",
 			CleanUpFailed: logstore.Failures{At: now, Count: 2},
 		}
 	}))

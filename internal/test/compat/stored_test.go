@@ -101,7 +101,7 @@ func (s *stack) checkAsStored(name string, p promises) {
 	for path, want := range p.Trimmed {
 		s.read("/logs/" + name + "/" + path).Gives(string(want.data()))
 	}
-	if usage, err := logstore.Of(s.Store, s.Log(name)).ReadUsage(s.T.Context()); err != nil || usage.On(opened) != p.Counted {
+	if usage, err := logstore.New(s.Store, s.Log(name)).ReadUsage(s.T.Context()); err != nil || usage.On(opened) != p.Counted {
 		s.T.Errorf("%s: the day's count is %+v, %v, want %d", name, usage, err, p.Counted)
 	}
 	if s.Log(name).Private() {
@@ -135,7 +135,7 @@ func (s *stack) checkIndexGrows(name string, p promises) {
 		return statement.Tree.N
 	}
 	progress := func() any {
-		record, _, err := logstore.ReadProgress[any](s.T.Context(), logstore.Of(s.Store, s.Log(name)), "search")
+		record, _, err := logstore.ReadProgress[any](s.T.Context(), logstore.New(s.Store, s.Log(name)), "search")
 		must.OK(s.T, err)
 		return record
 	}

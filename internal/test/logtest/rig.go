@@ -32,7 +32,7 @@ func (r Rig) Spied(spy *Spy, text string) (*config.Config, sequencer.Env) {
 }
 
 // Stored returns the log's typed storage.
-func (r Rig) Stored() logstore.Log { return logstore.Log{Store: r.Store, Name: r.LogName} }
+func (r Rig) Stored() logstore.LogStore { return logstore.LogStore{Store: r.Store, Name: r.LogName} }
 
 // A Ticket is one that a rig has queued.
 type Ticket struct {

@@ -54,7 +54,7 @@ func (d drill) measure(ctx context.Context, clock func() time.Duration) (sample,
 	if err := manager.RunScheduled(ctx); err != nil {
 		return sample{}, err
 	}
-	q := logstore.Log{Store: newStore(&machine{cloud: s.cloud, share: 1}), Name: name}
+	q := logstore.LogStore{Store: newStore(&machine{cloud: s.cloud, share: 1}), Name: name}
 	m.done, s.cloud.cpuClock = work{}, clock
 	var cpu time.Duration
 	for wake := range d.wakes {

@@ -90,7 +90,7 @@ func (p platform) idle(ctx context.Context, r rest) (out rested, err error) {
 	s.cloud.meter.take()
 
 	// A checkpoint is at its oldest as it is replaced, or as the span ends.
-	key := store.FileKey(log.Name, log.Private(), logstore.Checkpoint)
+	key := store.FileKey(log.Name, log.Private(), logstore.CheckpointFile)
 	noteAge := func(written string) {
 		if dated := signers[0].Timestamp; written == key && log.Kind.Traits().Timestamped {
 			signed := dated(checkpoint.SignatureBy(signers[0].VerifierKey(), s.cloud.bucket.objects[key].data))

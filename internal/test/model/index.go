@@ -99,7 +99,7 @@ func (l *ledger) watchIndex(ctx context.Context, end time.Time) (longest time.Du
 	}
 	var waiting []seen
 	for ; time.Now().Before(end); time.Sleep(time.Second) {
-		text, _ := l.fetch(ctx, logstore.Checkpoint, nil)
+		text, _ := l.fetch(ctx, logstore.CheckpointFile, nil)
 		c, err := checkpoint.Parse(text)
 		if err != nil {
 			return 0, err

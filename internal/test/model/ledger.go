@@ -56,7 +56,7 @@ func (l *ledger) fetch(_ context.Context, path string, buf []byte) ([]byte, erro
 
 // note takes a 200. The checkpoint that is published now must cover it.
 func (l *ledger) note(ctx context.Context, indexes []int64, sums []uint32) error {
-	text, err := l.fetch(ctx, logstore.Checkpoint, nil)
+	text, err := l.fetch(ctx, logstore.CheckpointFile, nil)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (l *ledger) audit(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	text, err := l.fetch(ctx, logstore.Checkpoint, nil)
+	text, err := l.fetch(ctx, logstore.CheckpointFile, nil)
 	if err != nil {
 		return 0, err
 	}

@@ -155,7 +155,7 @@ func TestOneAddIsBilledExactly(t *testing.T) {
 			gatewayRequests:        1,
 			lambdaRequests:         2, // add-entry and the sequencer
 			tableWrites("queue"):   4, // a put and a delete, each just over 1 KB
-			tableWrites("records"): 3, // an index record, a receipt and a mark
+			tableWrites("records"): 3, // a dedup record, a receipt and a mark
 			bucketWrites:           4, // a listing of the right edge, a bundle, a tile and the checkpoint
 			addEntrySeconds:        math.Ceil((o.wait(1)-gatewayDelay).Seconds()*1000) / 1000 * p.addEntry.megabytes / 1024,
 		} {

@@ -75,7 +75,7 @@ func (w *world) checkBorn() {
 }
 
 // damageIdleFiles spoils one of an idle log's own files. The schedule alone must
-// mend it within ten minutes.
+// repair it within ten minutes.
 func (w *world) damageIdleFiles() {
 	ctx := context.Background()
 	fault := pick(w.r, "checkpoint deleted", "old checkpoint", "damaged signature", "log.json deleted")

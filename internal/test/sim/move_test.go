@@ -77,12 +77,12 @@ func (w *world) runMove() {
 
 func (w *world) backUpState() { w.move.restore = w.raw.State.(*memory.State).Backup() }
 
-func (w *world) operatorsLog(deploys int, st store.Store) admin.Log {
-	return admin.Log{Config: w.plan.config(deploys).Logs[0], Store: st, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {}}
+func (w *world) operatorsLog(deploys int, st store.Store) admin.StoredLog {
+	return admin.StoredLog{Config: w.plan.config(deploys).Logs[0], Store: st, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {}}
 }
 
 // operate runs one of the operator's commands, as a process that meets faults.
-func (w *world) operate(r *rand.Rand, deploys int, command func(context.Context, admin.Log) error) error {
+func (w *world) operate(r *rand.Rand, deploys int, command func(context.Context, admin.StoredLog) error) error {
 	w.mu.Lock()
 	p, ctx := w.newProcess(fmt.Sprintf("%s%x", operator, r.Uint32()), r)
 	w.mu.Unlock()
@@ -109,7 +109,7 @@ func (w *world) sealOldHome() (last logstore.Tree, ok bool) {
 		sealing.Go(func() {
 			time.Sleep(between(r, 0, pick[time.Duration](r, 100, 1000, 5000)*time.Millisecond))
 			w.locked(w.noteWaiting)
-			err = w.operate(r, frozen, func(ctx context.Context, log admin.Log) error {
+			err = w.operate(r, frozen, func(ctx context.Context, log admin.StoredLog) error {
 				log.Quiet = pick(r, 0, 0, time.Minute)
 				plan, err := admin.ExamineSeal(ctx, log)
 				if err == nil {
@@ -154,8 +154,8 @@ func (w *world) dropParked() {
 
 // importToNewHome imports the log while both homes' sequencers are at work.
 func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
-	var old logstore.Log
-	w.locked(func() { old = logstore.Of(w.move.other.raw, w.plan.config(frozen).Logs[0]) })
+	var old logstore.LogStore
+	w.locked(func() { old = logstore.New(w.move.other.raw, w.plan.config(frozen).Logs[0]) })
 	source := admin.Source{
 		Size: last.Size, Kind: clients.All()[w.plan.config(imported).Logs[0].KindName],
 		Status: func(context.Context, kind.About) (*client.Status, error) { return nil, nil },
@@ -170,7 +170,7 @@ func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
 		for range 2 {
 			w.startSequencer(w.fork(), between(w.r, 0, 2*time.Second), w.r.IntN(2) == 0)
 		}
-		err := w.operate(w.fork(), imported, func(ctx context.Context, log admin.Log) error {
+		err := w.operate(w.fork(), imported, func(ctx context.Context, log admin.StoredLog) error {
 			log.HTTP = &http.Client{Transport: log.Store.Objects.(objects).process}
 			plan, err := admin.ExamineImport(ctx, log, source)
 			if err != nil {

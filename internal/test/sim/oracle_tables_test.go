@@ -92,7 +92,7 @@ func (w *world) sawRecords(by string, records []store.Record) {
 				w.violate("5: a ticket got two different receipts")
 			}
 			w.receipts[r.Key.ID] = r.Value
-		case store.IndexRecord:
+		case store.DedupRecord:
 			if index, _ := binary.Uvarint(r.Value[1:]); int64(index) >= w.published.N {
 				w.violate("4: index %d was recorded before a checkpoint covered it", index)
 			}

@@ -340,7 +340,7 @@ func (w *world) recover() {
 	w.startSequencer(w.fork(), 0, false)
 	w.stopAll()
 	w.faulty = true
-	plan, err := admin.Examine(ctx, admin.Log{
+	plan, err := admin.Examine(ctx, admin.StoredLog{
 		Config: w.plan.config(0).Logs[0], Store: w.raw, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {},
 		HTTP: &http.Client{Transport: witnessesUp{w}},
 	})

@@ -41,7 +41,7 @@ func getRecords(t *testing.T, s store.Store, log string, keys ...store.RecordKey
 
 // DynamoDB reads 100 keys a call and writes 25, and refuses a repeated key.
 func manyRecordsComeBackInOrder(t *testing.T, s store.Store) {
-	index, receipts := records(store.IndexRecord, 260), records(store.Receipt, 30)
+	index, receipts := records(store.DedupRecord, 260), records(store.Receipt, 30)
 	must.OK(t, s.Records.Put(t.Context(), log))
 	must.OK(t, s.Records.Put(t.Context(), log, nil, index, nil, receipts))
 	// A replay writes its records again.
@@ -49,7 +49,7 @@ func manyRecordsComeBackInOrder(t *testing.T, s store.Store) {
 	var keys []store.RecordKey
 	var values [][]byte
 	for i, r := range append(receipts, index...) {
-		keys = append(keys, r.Key, record(store.IndexRecord, 1000+i).Key, index[0].Key)
+		keys = append(keys, r.Key, record(store.DedupRecord, 1000+i).Key, index[0].Key)
 		values = append(values, r.Value, nil, index[0].Value)
 	}
 	wantValues(t, getRecords(t, s, log, keys...), values...)
@@ -69,7 +69,7 @@ func largeRecordsComeBackUnchanged(t *testing.T, s store.Store) {
 }
 
 func recordsAreApart(t *testing.T, s store.Store) {
-	index, receipt, mark := record(store.IndexRecord, 1), record(store.Receipt, 1), record(store.Mark, 1)
+	index, receipt, mark := record(store.DedupRecord, 1), record(store.Receipt, 1), record(store.Mark, 1)
 	must.OK(t, s.Records.Put(t.Context(), log, []store.Record{index, mark}))
 	must.OK(t, s.Records.Put(t.Context(), sibling, []store.Record{receipt}))
 	wantValues(t, getRecords(t, s, log, index.Key, receipt.Key, mark.Key), index.Value, nil, mark.Value)
@@ -77,7 +77,7 @@ func recordsAreApart(t *testing.T, s store.Store) {
 }
 
 func stagesAreSeenInOrder(t *testing.T, s store.Store) {
-	index, receipt := records(store.IndexRecord, 200), record(store.Receipt, 0)
+	index, receipt := records(store.DedupRecord, 200), record(store.Receipt, 0)
 	var keys []store.RecordKey
 	var values, got [][]byte
 	for _, r := range index {
@@ -135,7 +135,7 @@ func awaitEndsWithItsContext(t *testing.T, s store.Store) {
 		time.Sleep(5 * time.Millisecond)
 		err := errors.Join(
 			s.Records.Put(patient, sibling, []store.Record{receipt}),
-			s.Records.Put(patient, log, []store.Record{record(store.IndexRecord, 1)}))
+			s.Records.Put(patient, log, []store.Record{record(store.DedupRecord, 1)}))
 		hasty, cancel := context.WithTimeout(patient, 50*time.Millisecond)
 		defer cancel()
 		if got, ended := s.Records.Await(hasty, log, receipt.Key); !errors.Is(ended, context.DeadlineExceeded) {

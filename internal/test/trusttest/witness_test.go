@@ -110,7 +110,7 @@ func TestOneBadWitnessOfThreeDoesNotStopTheLog(t *testing.T) {
 			} else if s.metric("witness_ahead") > 0 {
 				t.Error("a false rollback alarm")
 			}
-			// Once mended, it counts again.
+			// Once repaired, it counts again.
 			p.faults.Delete("c")
 			p.set("a", down)
 			p.wantQuorum(s.add("last"))

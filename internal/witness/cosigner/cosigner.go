@@ -129,7 +129,7 @@ func (c *Cosigner) listed(origin string) (policy.ListedLog, error) {
 	return log, nil
 }
 
-func (c *Cosigner) count(m metrics.Metric) { metrics.Log{Sink: c.Metrics}.Record(m, 1) }
+func (c *Cosigner) count(m metrics.Metric) { metrics.Recorder{Sink: c.Metrics}.Record(m, 1) }
 
 // raise reports what the witness's operator must look into.
 func (c *Cosigner) raise(m metrics.Metric) {

@@ -191,10 +191,10 @@ func TestAPassIsRenewedBeforeItExpiresAndWhenItIsRefused(t *testing.T) {
 		s.stack.Post("releases/add", entry).Is(http.StatusOK)
 		b.see("#entries", entry)
 	}
-	pass(access.PassLife * 5 / 8)
+	pass(access.PassLifetime * 5 / 8)
 	must.Eventually(t, "a second pass", func() bool { return s.passes.Load() == 2 })
 	grow("while the first pass lasts")
-	pass(access.PassLife * 3 / 8)
+	pass(access.PassLifetime * 3 / 8)
 	grow("after it")
 	if passes, refusals := s.passes.Load(), s.refusals.Load(); passes != 2 || refusals != 0 {
 		t.Errorf("the page took %d passes and had %d files refused, want 2 and 0", passes, refusals)
@@ -211,7 +211,7 @@ func TestARemovedReadersPageIsCleared(t *testing.T) {
 	b.paste("#text", "top secret")
 	without, _ := logtest.Setup(t, logtest.Options{Config: privateConfig(open, "successor")})
 	s.deploy(func(o *frontend.Options) { o.Config = without })
-	b.skipAhead(access.PassLife / 2)
+	b.skipAhead(access.PassLifetime / 2)
 	b.awaitGate("no longer accepts your token")
 	b.offer("successor-token")
 	b.see("#entry", "top secret", "Inclusion verified")

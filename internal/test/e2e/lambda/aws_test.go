@@ -74,7 +74,7 @@ func scratch(file string) string {
 
 // put writes a file with a checkpoint's headers, and returns its ETag.
 func (d deployment) put(t *testing.T, path, text, etag string) string {
-	object, _ := logstore.Log{}.Headers(logstore.Checkpoint)
+	object, _ := logstore.LogStore{}.Headers(logstore.CheckpointFile)
 	object.Data = []byte(text)
 	etag, err := d.objects.Put(t.Context(), "public"+path, object, etag)
 	must.OK(t, err)
@@ -152,7 +152,7 @@ func (d deployment) checkErrorCaching(t *testing.T) {
 	}
 }
 
-// API Gateway takes some types for text, and mends their bytes into UTF-8.
+// API Gateway takes some types for text, and repairs their bytes into UTF-8.
 func (d deployment) checkBodies(t *testing.T) {
 	c := client{logtest.At(t, d.writeURL)}
 	a := c.about(plainLog)

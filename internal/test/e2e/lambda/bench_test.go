@@ -54,7 +54,7 @@ func BenchmarkFunctions(b *testing.B) {
 			}
 			var id logstore.TicketID
 			binary.BigEndian.PutUint64(id[:], uint64(n))
-			return logstore.Log{Store: s.Store, Name: dedupLog}.Enqueue(b.Context(), store.NewQueueKey(uint8(n%shards), time.Now(), [8]byte(id[:8])), id, batch)
+			return logstore.LogStore{Store: s.Store, Name: dedupLog}.Enqueue(b.Context(), store.NewQueueKey(uint8(n%shards), time.Now(), [8]byte(id[:8])), id, batch)
 		})
 	}
 	must.OK(b, group.Wait())

@@ -126,7 +126,7 @@ func TestALogMovesFromAFolderToAStackAndBack(t *testing.T) {
 		from.kiln("seal", "--yes").says(1, "isn't frozen")
 		s, stop = from.configure(settings + ", frozen: true").serve()
 		to.refusesImport("run `kiln seal`", "--from", s.LogURL("a"), "--size", size)
-		must.Get(logstore.Log{Store: s.Store, Name: "a"}.UpdateStatus(t.Context(), func(s *logstore.Status) { s.FrozenSince -= 60_000 }))
+		must.Get(logstore.LogStore{Store: s.Store, Name: "a"}.UpdateStatus(t.Context(), func(s *logstore.Status) { s.FrozenSince -= 60_000 }))
 		stop()
 		from.kiln("seal").prints("at size "+size, "Nothing was changed")
 		from.kiln("seal", "--yes").prints("Sealed at size " + size)
