@@ -73,7 +73,7 @@ func (g *Group) post(ctx context.Context, e *endpoint, body []byte) (status int,
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable {
 		now := g.pace.Now()
-		e.backoff = newRest(now, retryAfter(response.Header, now))
+		e.backoff = newBackoff(now, retryAfter(response.Header, now))
 		e.backoff.Size, e.backoff.Missing = e.size, true
 	}
 	reply, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
