@@ -13,6 +13,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/explorer"
 	"github.com/kiln-log/kiln/internal/host/lambda"
 	"github.com/kiln-log/kiln/internal/host/timer"
@@ -45,7 +46,7 @@ func main() {
 	}
 	m := timer.Wrap(manager.New(env.Config, shared, indexer.New(shared, indexer.OnSchedule())), env.AWS, timerURL)
 	runtime.Start(func(ctx context.Context, event lambda.Event) error {
-		stop := env.Metrics.FlushEvery(time.Minute)
+		stop := wait.Every(time.Minute, env.Metrics.Flush)
 		defer stop()
 		err := event.Run(ctx, m)
 		if err != nil {

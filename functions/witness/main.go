@@ -50,9 +50,9 @@ func newHandler(env lambda.Env, logger *slog.Logger) (http.Handler, error) {
 		Keys:    keys,
 		Store:   env.Store,
 		ReadsAt: env.ReadURL,
-		Health:  &cosigner.Health{Alarm: env.RaiseProblemAlarm},
+		Health:  &cosigner.Health{Alarm: env.Alarm(logstore.ProblemMetric)},
 		Metrics: env.Metrics,
-		Alarm:   env.RaiseWitnessAlarm,
+		Alarm:   env.Alarm(lambda.WitnessAheadMetric),
 		Logger:  logger,
 		Now:     time.Now,
 	})

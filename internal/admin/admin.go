@@ -24,7 +24,6 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
-	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/witness"
@@ -122,21 +121,4 @@ func withOwnSignatures(signed []byte, origin string) []byte {
 		}
 	}
 	return note
-}
-
-// verifyWith checks that a key signed a checkpoint.
-func verifyWith(note []byte, key string) (policy.Verified, error) {
-	trust, err := policy.ForKeys(key)
-	if err != nil {
-		return policy.Verified{}, err
-	}
-	return trust.Verify(note, policy.Options{})
-}
-
-// signedBy returns a function that reports whether a key signed a checkpoint.
-func signedBy(note []byte) func(key string) bool {
-	return func(key string) bool {
-		_, err := verifyWith(note, key)
-		return err == nil
-	}
 }

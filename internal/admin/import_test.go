@@ -13,7 +13,6 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/admin"
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -34,7 +33,7 @@ type move struct {
 	source admin.Source
 	// excused are the witnesses that needn't answer.
 	excused []string
-	status  *client.Status
+	status  *kind.Status
 }
 
 func newMove(t *testing.T, oldSettings string) *move {
@@ -46,7 +45,7 @@ func newMove(t *testing.T, oldSettings string) *move {
 			data, _, err := old.File(ctx, path)
 			return slices.Clone(data), err
 		},
-		Status: func(context.Context, kind.About) (*client.Status, error) { return m.status, nil },
+		Status: func(context.Context, kind.About) (*kind.Status, error) { return m.status, nil },
 	}
 	return m
 }
@@ -185,9 +184,9 @@ func TestWhatCouldForkAnImportedLogIsRefused(t *testing.T) {
 		"lacks `imported: true`":          func(m *move) { m.settings = "" },
 		"so it is stale":                  func(m *move) { m.source.Size = 301 },
 		"--size says only 299":            func(m *move) { m.source.Size = 299 },
-		"status says active":              func(m *move) { m.status = &client.Status{State: "active", Size: 300} },
-		"status says frozen":              func(m *move) { m.status = &client.Status{State: "frozen", Size: 300} },
-		"old home has size 301":           func(m *move) { m.status = &client.Status{State: "frozen", Sealed: true, Size: 301} },
+		"status says active":              func(m *move) { m.status = &kind.Status{State: "active", Size: 300} },
+		"status says frozen":              func(m *move) { m.status = &kind.Status{State: "frozen", Size: 300} },
+		"old home has size 301":           func(m *move) { m.status = &kind.Status{State: "frozen", Sealed: true, Size: 301} },
 		"tile/entries/001 lies beyond":    func(m *move) { m.old.cutShort("checkpoint") },
 		"not one that the log signs with": func(m *move) { m.settings += "    keys: [{derived: 2}]\n" },
 		"bad entry 255":                   func(m *move) { m.old.Flip(store.PublicKey("demo", "tile/entries/000"), 1) },
@@ -285,6 +284,6 @@ func TestEveryWitnessIsAskedHowFarItHasSeenTheLog(t *testing.T) {
 	must.Fail(t, examine(), "another tree")
 	m.excused = []string{"w9"}
 	must.Fail(t, examine(), "no witness named")
-	m.source.Status = func(context.Context, kind.About) (*client.Status, error) { return nil, errors.New("it gave 500") }
+	m.source.Status = func(context.Context, kind.About) (*kind.Status, error) { return nil, errors.New("it gave 500") }
 	must.Fail(t, examine(), "status can't be read")
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -79,8 +78,8 @@ func (l StoredLog) checkHead(ctx context.Context, h logstore.Head, stored *store
 		return false, nil
 	}
 	keep, err = sequencer.Replayable(ctx, l.Config, l.Store, h, l.lookUpIn(h.Before.Merkle()))
-	if halt, ok := errors.AsType[*logstore.Halt](err); ok {
-		return false, refuse("%s", halt.Reason)
+	if logstore.IsHalt(err) {
+		return false, refuse("%w", reason(err))
 	}
 	if err == nil && !keep && h.After.Size > tree.Size {
 		err = refuse("the head's round reaches size %d and may have been signed, but neither its bundles nor its queue items are all there as they were; restore either", h.After.Size)

@@ -25,19 +25,12 @@ func ScanQueue(ctx context.Context, log logstore.LogStore, visit func(item store
 }
 
 func scanShard(ctx context.Context, log logstore.LogStore, shard uint8, visit func(item store.Item, logged bool) error) error {
-	for items, err := range log.QueuePages(ctx, shard) {
-		if err != nil {
-			return err
-		}
-		logged, err := log.HasReceipts(ctx, items)
+	return log.ScanShard(ctx, shard, func(items []store.Item, logged []bool) (err error) {
 		for i := 0; i < len(items) && err == nil; i++ {
 			err = visit(items[i], logged[i])
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return err
+	})
 }
 
 // A Parked describes a parked queue item.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/witness"
@@ -163,16 +164,16 @@ func (l StoredLog) readHead(ctx context.Context) (*logstore.Head, string, error)
 // checkCheckpoint returns the published tree, which one of the config's own keys
 // must have signed, and the keys that did.
 func (l StoredLog) checkCheckpoint(ctx context.Context, note []byte, headLost bool) (tlog.Tree, []string, error) {
-	signers, err := sequencer.Signers(ctx, l.Config, l.Keys)
+	configured, err := sequencer.VerifierKeys(ctx, l.Config, l.Keys)
 	if err != nil {
 		return tlog.Tree{}, nil, err
 	}
 	var tree tlog.Tree
 	var keys []string
 	var signedKind string
-	for _, signer := range signers {
-		if verified, err := verifyWith(note, signer.VerifierKey()); err == nil {
-			tree, keys = verified.Tree, append(keys, signer.VerifierKey())
+	for _, key := range configured {
+		if verified, err := policy.VerifyWith(note, key); err == nil {
+			tree, keys = verified.Tree, append(keys, key)
 			signedKind = cmp.Or(signedKind, verified.Kind)
 		}
 	}

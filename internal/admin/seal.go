@@ -9,6 +9,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -139,7 +140,7 @@ func (s *Seal) checkFiles(ctx context.Context) error {
 		return err
 	case beyond != "" || published.Tree.N > head.After.Size:
 		return cannotSeal("its files go further than its head of size %d; if it has just logged more, try again, and otherwise run `kiln recover` first", head.After.Size)
-	case published.Tree != head.After.Merkle() || !slices.ContainsFunc(head.Keys, signedBy(published.Note)):
+	case published.Tree != head.After.Merkle() || !slices.ContainsFunc(head.Keys, policy.SignedBy(published.Note)):
 		return cannotSeal("its tree of size %d has no signed checkpoint yet; %s", head.After.Size, letItRun)
 	}
 	about, _, err := stored.ReadAbout(ctx)

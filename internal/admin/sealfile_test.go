@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/admin"
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -107,7 +106,7 @@ func TestASequencerThatStalledLeavesTheSealInLogJSON(t *testing.T) {
 
 func TestOnlyASealAtTheSourcesSizeLetsAKilnLogIn(t *testing.T) {
 	status := func(state string, size int64) func(*move) {
-		return func(m *move) { m.status = &client.Status{State: state, Sealed: state == "frozen", Size: size} }
+		return func(m *move) { m.status = &kind.Status{State: state, Sealed: state == "frozen", Size: size} }
 	}
 	const noSeal = "no seal at size 300"
 	// Each case has the refusal by default, and then when the old home is said to be lost.

@@ -5,23 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
-)
-
-// The limits on a site's list of logs, and on its witness's keys.
-const (
-	siteTimeout  = 30 * time.Second
-	maxSiteBytes = 1 << 20
 )
 
 // IsSiteURL reports whether a URL is an http or https host, and nothing more.
@@ -34,28 +25,24 @@ func IsSiteURL(base string) bool {
 	return isWeb && strings.EqualFold(strings.TrimSuffix(base, "/"), u.Scheme+"://"+u.Host)
 }
 
-// getJSON decodes the answer at a URL into a value. It fails, naming what it wanted,
+// getJSON decodes a file below a URL into a value. It fails, naming what it wanted,
 // unless complete then holds.
-func getJSON(ctx context.Context, url string, value any, complete func() bool, wanted string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func getJSON(ctx context.Context, base, path string, value any, complete func() bool, wanted string) error {
+	source, err := client.Open(base, nil)
 	if err != nil {
 		return err
 	}
-	response, err := (&http.Client{Timeout: siteTimeout}).Do(request)
-	if err != nil {
-		return err
+	text, err := source.Fetch(ctx, path, nil)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (json.Unmarshal(text, value) != nil || !complete()) {
+		return fmt.Errorf("%s/%s gives no %s", source.URL, path, wanted)
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(response.Body, maxSiteBytes)).Decode(value) != nil || !complete() {
-		return fmt.Errorf("%s answered %d, with no %s", request.URL.Redacted(), response.StatusCode, wanted)
-	}
-	return nil
+	return err
 }
 
 // LogURLs returns the URL of each public log that a site serves.
 func LogURLs(ctx context.Context, site string) ([]string, error) {
 	var list struct{ Logs []string }
-	if err := getJSON(ctx, site+"/logs", &list, func() bool { return list.Logs != nil }, "list of logs"); err != nil {
+	if err := getJSON(ctx, site, "logs", &list, func() bool { return list.Logs != nil }, "list of logs"); err != nil {
 		return nil, err
 	}
 	for i, name := range list.Logs {
@@ -71,7 +58,7 @@ func WitnessAt(ctx context.Context, url string) (about cosigner.About, err error
 		url += cosigner.Path
 	}
 	const wanted = "keys; give the URL that logs send to, such as <WriteURL>/witness"
-	if err := getJSON(ctx, url+"/"+cosigner.AboutFile, &about, func() bool { return len(about.Keys) > 0 }, wanted); err != nil {
+	if err := getJSON(ctx, url, cosigner.AboutFile, &about, func() bool { return len(about.Keys) > 0 }, wanted); err != nil {
 		return about, err
 	}
 	for i, key := range about.Keys {
@@ -89,7 +76,7 @@ func WitnessAt(ctx context.Context, url string) (about cosigner.About, err error
 // A StatusReport is all that a log says of itself.
 type StatusReport struct {
 	kind.About
-	*client.Status
+	*kind.Status
 	Size int64  `json:"size"`
 	Root string `json:"root,omitempty"`
 }

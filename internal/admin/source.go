@@ -34,7 +34,7 @@ type Source struct {
 	// will never run again.
 	OldHomeLost bool
 	// Status asks the old home how the log is, and returns nil if no Kiln answers.
-	Status func(context.Context, kind.About) (*client.Status, error)
+	Status func(context.Context, kind.About) (*kind.Status, error)
 	// Kind is what a client knows of the config's kind.
 	Kind kind.Client
 }
@@ -122,19 +122,15 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 			return fmt.Errorf("the source's log.json lists %.100q as retired, which is no key of this log; copy it again", key)
 		}
 	}
-	if p.ImportedKeys, err = sequencer.ImportKeys(ctx, c, p.log.Keys, signedBy(p.last.Note), p.about); err != nil {
+	if p.ImportedKeys, err = sequencer.ImportKeys(ctx, c, p.log.Keys, policy.SignedBy(p.last.Note), p.about); err != nil {
 		return err
 	}
-	trust, err := policy.ForKeys(p.Keys...)
-	if err != nil {
-		return err
-	}
-	if p.last, err = client.TrustPolicy(trust, policy.Options{})(p.last.Note); err != nil {
+	if p.last.Verified, err = policy.VerifyWith(p.last.Note, p.Keys...); err != nil {
 		return fmt.Errorf("the source's checkpoint is bad: %w", err)
 	}
 	for _, key := range p.Keys {
 		if k := p.source.Kind; k.Keys.SignedAt != nil && k.Keys.Owns(key) {
-			p.timestamp = max(p.timestamp, k.Keys.SignedAt(checkpoint.SignatureBy(key, p.last.Note)).UnixMilli())
+			p.timestamp = max(p.timestamp, k.Keys.SignedAt(checkpoint.SignatureBy(key, p.last.Note)))
 		}
 	}
 	if trace := p.traceOfKiln(); trace != "" && p.source.Folder && !c.Private() {

@@ -24,7 +24,7 @@ import (
 // fromCopyOf makes the source a copy whose log.json has a submission URL.
 func (m *move) fromCopyOf(url string) {
 	folder := must.Get(client.Open(m.TempDir(), nil))
-	m.source.Status = func(ctx context.Context, about kind.About) (*client.Status, error) {
+	m.source.Status = func(ctx context.Context, about kind.About) (*kind.Status, error) {
 		about.SubmissionURL = url
 		return folder.HomeStatus(ctx, about)
 	}
@@ -71,7 +71,7 @@ func TestACopyOfALogThatAnswersAndGivesNoStatusIsRefused(t *testing.T) {
 func TestASealAtASmallerSizeVouchesForNothing(t *testing.T) {
 	m := newMove(t, "")
 	for size, vouches := range map[int64]bool{299: false, 300: true} {
-		m.status = &client.Status{State: "frozen", Sealed: true, Size: size}
+		m.status = &kind.Status{State: "frozen", Sealed: true, Size: size}
 		if plan := must.Get(m.plan(m.log())); plan.Sealed != vouches {
 			t.Errorf("with a seal at %d, the plan has %+v", size, plan.Assurances)
 		}

@@ -15,7 +15,6 @@ import (
 	"mime"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -297,16 +296,9 @@ func explain(response *http.Response, body []byte, secret string) string {
 	return fmt.Sprintf("%.500s", strings.Join(strings.Fields(redact(text, secret)), " "))
 }
 
-// retryAfter reads a Retry-After header, in either of its forms.
+// retryAfter is bounded, so that adding to it can't overflow.
 func retryAfter(header http.Header) time.Duration {
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return min(max(time.Until(at), 0), 24*time.Hour)
-	}
-	return 0
+	return min(wait.RetryAfter(header, time.Now()), 365*24*time.Hour)
 }
 
 // RetryAfter returns the pause that the log, or the server that gives its passes, asked

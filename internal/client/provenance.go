@@ -65,7 +65,7 @@ func (s *Source) AskedForToken() bool { return s.passURL.Load() != nil }
 // HomeStatus returns what the place that runs a log says of it, or nil if no Kiln
 // does. For a copy, that is where its log.json points: a place that may be long
 // gone, and that is sent no token. A home that is there and won't say is an error.
-func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, error) {
+func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*kind.Status, error) {
 	if status, err := s.StatusIfKiln(ctx, about); err != nil {
 		return nil, fmt.Errorf("%w; if its write side is gone for good, import from a copy", err)
 	} else if status != nil {
@@ -84,9 +84,8 @@ func (s *Source) HomeStatus(ctx context.Context, about kind.About) (*Status, err
 	// Another log may be at that address by now.
 	served := err == nil && there.Origin == about.Origin
 	if served {
-		w := Writer{source: home, url: home.URL}
-		var status Status
-		if status, err = w.Status(limited); err == nil {
+		var status kind.Status
+		if status, err = home.Status(limited, kind.About{}); err == nil {
 			return &status, nil
 		}
 	}

@@ -113,7 +113,7 @@ func (s *Snapshot) Checker(n int64) func(index int64, leaf *kind.Leaf) ([]kind.F
 	return func(index int64, leaf *kind.Leaf) (_ []kind.File, err error) {
 		taken, total, unread = nil, 0, nil
 		if leaf.Remarks, err = s.log.Format.Check(*leaf, index, fetch); err != nil {
-			return nil, cmp.Or[error](unread, s.Fault(index, err.Error()))
+			return nil, cmp.Or[error](unread, &Fault{s.bundlePath(n), index, err.Error()})
 		}
 		return taken, nil
 	}
@@ -121,11 +121,6 @@ func (s *Snapshot) Checker(n int64) func(index int64, leaf *kind.Leaf) ([]kind.F
 
 func (s *Snapshot) bundlePath(n int64) string {
 	return s.log.path(tiles.At(tiles.Bundles, n, s.tree.N))
-}
-
-// Fault returns the error for an entry that has a problem.
-func (s *Snapshot) Fault(index int64, problem string) *Fault {
-	return &Fault{s.bundlePath(index / tiles.Width), index, problem}
 }
 
 // Prove returns the inclusion proof of an index.

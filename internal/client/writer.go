@@ -51,25 +51,13 @@ func site(location string) string {
 	return u.Scheme + "://" + u.Host
 }
 
-// Status is the answer of a log's status route.
-type Status struct {
-	State            string   `json:"state"`
-	Size             int64    `json:"size"`
-	Reason           string   `json:"reason"`
-	BehindSeconds    float64  `json:"behind_seconds"`
-	MissingWitnesses []string `json:"missing_witnesses"`
-	Parked           int64    `json:"parked"`
-	Problem          string   `json:"problem"`
-	Sealed           bool     `json:"sealed,omitempty"`
-}
-
-// StatusIfKiln is [Writer.Status] for any source. It returns nil for a folder, and for a
+// StatusIfKiln is [Source.Status] for any source. It returns nil for a folder, and for a
 // log that has no such route.
-func (s *Source) StatusIfKiln(ctx context.Context, about kind.About) (*Status, error) {
+func (s *Source) StatusIfKiln(ctx context.Context, about kind.About) (*kind.Status, error) {
 	if s.URL == "" {
 		return nil, nil
 	}
-	status, err := (&Writer{source: s, url: s.writeSide(about)}).Status(ctx)
+	status, err := s.Status(ctx, about)
 	switch {
 	case err == nil:
 		return &status, nil
@@ -79,17 +67,14 @@ func (s *Source) StatusIfKiln(ctx context.Context, about kind.About) (*Status, e
 	return nil, err
 }
 
-// Status asks the log how it is. The answer is not signed.
-func (w *Writer) Status(ctx context.Context) (Status, error) {
-	r, err := w.source.asReader(ctx, call{url: w.url + "/status", limit: maxFileBytes, patience: readPatience})
-	if err != nil {
-		return Status{}, err
+// Status asks the log's write side how it is. The answer is not signed.
+func (s *Source) Status(ctx context.Context, about kind.About) (status kind.Status, err error) {
+	route := s.writeSide(about) + "/status"
+	r, err := s.asReader(ctx, call{url: route, limit: maxFileBytes, patience: readPatience})
+	if err == nil && (json.Unmarshal(r.body, &status) != nil || status.State == "") {
+		err = fmt.Errorf("%s did not answer as a Kiln log does; check the URL", route)
 	}
-	var status Status
-	if json.Unmarshal(r.body, &status) != nil || status.State == "" {
-		return Status{}, fmt.Errorf("%s/status did not answer as a Kiln log does; check the URL", w.url)
-	}
-	return status, nil
+	return status, err
 }
 
 // post returns the call for a POST. Every attempt at it makes the same ticket.

@@ -93,8 +93,9 @@ func TestEachEntryIsLoggedOnceThroughLostAnswersAndTickets(t *testing.T) {
 	})
 
 	const n = 5500
-	w := writer(t, flaky+"/logs/demo", "")
-	must.Get(w.Status(t.Context()))
+	source, _ := open(t, flaky+"/logs/demo")
+	must.Get(source.Status(t.Context(), kind.About{}))
+	w := must.Get(source.Writer(kind.About{}, nil))
 	indexes, err := add(t.Context(), w, numbered(n, nil), 4)
 	if err != nil || len(indexes) != n {
 		t.Fatalf("got %d indexes: %v", len(indexes), err)

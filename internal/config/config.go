@@ -46,6 +46,14 @@ func (c *Config) Log(name string) (*Log, error) {
 	return nil, fmt.Errorf("%w: %.64q is not in the config file", ErrUnknownLog, name)
 }
 
+// Names returns the logs' names, in the file's order.
+func (c *Config) Names() (names []string) {
+	for _, log := range c.Logs {
+		names = append(names, log.Name)
+	}
+	return names
+}
+
 // A Log is one log's settings, with defaults filled in.
 type Log struct {
 	Name     string

@@ -3,7 +3,6 @@ package kind
 import (
 	"context"
 	"crypto"
-	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -67,8 +66,9 @@ type ProgramWrites struct {
 type KeyForms struct {
 	// Owns reports whether only this kind signs with such a verifier key.
 	Owns func(verifierKey string) bool
-	// SignedAt returns the time in a checkpoint's signature by such a key, if any.
-	SignedAt func(signature []byte) time.Time
+	// SignedAt returns the time in a checkpoint's signature by such a key, in milliseconds
+	// since 1970.
+	SignedAt func(signature []byte) int64
 	// Published reads the JSON in which such logs publish their keys. It returns
 	// none for any other JSON.
 	Published func(text []byte) ([]PublishedKey, error)

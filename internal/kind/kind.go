@@ -177,6 +177,18 @@ type About struct {
 	WitnessNames []string `json:"-"`
 }
 
+// Status is the answer of a log's status route.
+type Status struct {
+	State            string   `json:"state"`
+	Size             int64    `json:"size"`
+	Reason           string   `json:"reason"`
+	BehindSeconds    float64  `json:"behind_seconds"`
+	MissingWitnesses []string `json:"missing_witnesses"`
+	Parked           int64    `json:"parked"`
+	Problem          string   `json:"problem"`
+	Sealed           bool     `json:"sealed,omitempty"`
+}
+
 // SealedAt reports whether the log is sealed, and at that size.
 func (a About) SealedAt(size int64) bool { return a.SealedSize != nil && *a.SealedSize == size }
 

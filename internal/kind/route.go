@@ -1,6 +1,7 @@
 package kind
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -101,8 +102,11 @@ type Response struct {
 
 // JSON returns a response that holds a value, and a final newline.
 func JSON(value any) (Response, error) {
-	body, err := json.Marshal(value)
-	return Response{"application/json", append(body, '\n')}, err
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return Response{"application/json", body.Bytes()}, err
 }
 
 // IndexesFor returns the function that answers a batch with {"indexes": […]}, and with

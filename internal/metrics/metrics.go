@@ -39,11 +39,11 @@ type Recorder struct {
 }
 
 // Record reports a value.
-func (l Recorder) Record(m Metric, value float64) { l.RecordFor(m, "", value) }
+func (r Recorder) Record(m Metric, value float64) { r.RecordFor(m, "", value) }
 
 // RecordFor reports a value of a metric that has a label.
-func (l Recorder) RecordFor(m Metric, label string, value float64) {
-	if l.Sink != nil {
-		l.Sink.Record(m, l.Name, label, value)
+func (r Recorder) RecordFor(m Metric, label string, value float64) {
+	if r.Sink != nil {
+		r.Sink.Record(m, r.Name, label, value)
 	}
 }

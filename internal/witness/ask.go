@@ -8,7 +8,8 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"sync"
+
+	"github.com/kiln-log/kiln/internal/core/wait"
 )
 
 // An aheadError is a witness's report that it holds a larger tree than the log's.
@@ -73,7 +74,7 @@ func (g *Group) post(ctx context.Context, e *endpoint, body []byte) (status int,
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable {
 		now := g.pace.Now()
-		e.backoff = newBackoff(now, retryAfter(response.Header, now))
+		e.backoff = newBackoff(now, min(wait.RetryAfter(response.Header, now), maxBackoff))
 		e.backoff.Size, e.backoff.Missing = e.size, true
 	}
 	reply, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
@@ -117,31 +118,28 @@ func (g *Group) Seen(ctx context.Context, signed []byte, size int64) []SeenSize 
 	defer cancel()
 	request := fmt.Appendf(nil, "old %d\n\n%s", size, signed)
 	all := make([]SeenSize, len(g.policy.Witnesses))
-	var wg sync.WaitGroup
-	for _, e := range g.endpoints {
-		wg.Go(func() {
-			status, reply, err := g.post(ctx, e, request)
-			held, notSize := strconv.ParseUint(string(bytes.TrimSpace(reply)), 10, 63)
-			for i, w := range g.policy.Witnesses {
-				if g.byName[w.Name] != e {
-					continue
-				}
-				all[i] = SeenSize{Name: w.Name, Size: size, Err: err}
-				switch {
-				case err != nil:
-				case status == http.StatusOK:
-					_, all[i].Err = w.Cosignature(noteText(signed), reply)
-				case status == http.StatusConflict && notSize == nil && int64(held) != size:
-					all[i].Size = int64(held)
-				case status == http.StatusUnprocessableEntity, status == http.StatusConflict:
-					// Earlier editions of the specification give 409 for another root.
-					all[i].Err = ErrOtherTree
-				default:
-					all[i].Err = refusal(status, reply)
-				}
+	_ = wait.Each(ctx, g.endpoints, len(g.endpoints), func(ctx context.Context, _ int, e *endpoint) error {
+		status, reply, err := g.post(ctx, e, request)
+		held, notSize := strconv.ParseUint(string(bytes.TrimSpace(reply)), 10, 63)
+		for i, w := range g.policy.Witnesses {
+			if g.byName[w.Name] != e {
+				continue
 			}
-		})
-	}
-	wg.Wait()
+			all[i] = SeenSize{Name: w.Name, Size: size, Err: err}
+			switch {
+			case err != nil:
+			case status == http.StatusOK:
+				_, all[i].Err = w.Cosignature(noteText(signed), reply)
+			case status == http.StatusConflict && notSize == nil && int64(held) != size:
+				all[i].Size = int64(held)
+			case status == http.StatusUnprocessableEntity, status == http.StatusConflict:
+				// Earlier editions of the specification give 409 for another root.
+				all[i].Err = ErrOtherTree
+			default:
+				all[i].Err = refusal(status, reply)
+			}
+		}
+		return nil
+	})
 	return all
 }

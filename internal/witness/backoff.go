@@ -2,11 +2,8 @@ package witness
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -100,19 +97,6 @@ func (e *endpoint) paced(interval time.Duration) Backoff {
 	backoff := newBackoff(e.askedAt, time.Duration(e.requests)*interval)
 	backoff.Size, backoff.Missing = e.size, e.missed > 0
 	return backoff
-}
-
-// retryAfter reads a Retry-After header, which is seconds or a date. It returns 0
-// if there is none.
-func retryAfter(header http.Header, now time.Time) time.Duration {
-	value := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, maxBackoff)
-	}
-	if date, err := http.ParseTime(value); err == nil {
-		return min(max(date.Sub(now), 0), maxBackoff)
-	}
-	return 0
 }
 
 // endpointID is the same for two spellings of a URL. It is a digest because a URL

@@ -183,7 +183,7 @@ func (e *endpoint) grace() time.Duration {
 
 // gather returns the answer of each witness at an endpoint, by name.
 func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int64, prove Prover) map[string]answer {
-	reply, err := g.askWhenRested(ctx, e, signed, size, prove)
+	reply, err := g.askAfterBackoff(ctx, e, signed, size, prove)
 	answers := map[string]answer{}
 	e.missed++
 	for _, w := range e.witnesses {
@@ -206,7 +206,7 @@ func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int
 // noteText returns a signed note without its signatures.
 func noteText(signed []byte) []byte { return signed[:bytes.LastIndex(signed, []byte("\n\n"))+1] }
 
-func (g *Group) askWhenRested(ctx context.Context, e *endpoint, signed []byte, size int64, prove Prover) ([]byte, error) {
+func (g *Group) askAfterBackoff(ctx context.Context, e *endpoint, signed []byte, size int64, prove Prover) ([]byte, error) {
 	if left := e.backoff.left(g.pace.Now()); left > maxWait || left > 0 && wait.For(ctx, left) != nil {
 		return nil, e.backoff.problem()
 	}

@@ -60,7 +60,7 @@ func failed(fix, format string, args ...any) Finding {
 	return Finding{Result: Failed, Detail: fmt.Sprintf(format, args...), Fix: fix}
 }
 
-// A Options is a log to examine.
+// Options names a log to examine, and says how.
 type Options struct {
 	// Source must be a URL.
 	Source *client.Source
@@ -84,7 +84,7 @@ type exam struct {
 	// checkpoint is nil unless its signature is good, and status unless the
 	// write side gave one.
 	checkpoint *policy.Verified
-	status     *client.Status
+	status     *kind.Status
 	// note is the checkpoint that was fetched last.
 	note []byte
 	// unanswered is the error of the present check's first failed probe.

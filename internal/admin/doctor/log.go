@@ -36,7 +36,7 @@ func (e *exam) checkAbout(ctx context.Context) Finding {
 	}
 	if e.about.Origin == "" || len(e.about.Keys) == 0 {
 		// A log that halts as it is created publishes nothing.
-		if status, err := e.askStatus(ctx); err == nil && status.State == "halted" {
+		if status, err := e.Source.Status(ctx, e.about); err == nil && status.State == "halted" {
 			return failed(fixHalt, "the log has published nothing, and is halted: %s", status.Reason)
 		}
 		return failed(fix, "%s has no log.json with an origin and keys", e.Source.URL)
@@ -146,16 +146,8 @@ const (
 	maxClockSkew      = 2 * time.Minute
 )
 
-func (e *exam) askStatus(ctx context.Context) (client.Status, error) {
-	writer, err := e.Source.Writer(e.about, nil)
-	if err != nil {
-		return client.Status{}, err
-	}
-	return writer.Status(ctx)
-}
-
 func (e *exam) checkState(ctx context.Context) Finding {
-	status, err := e.askStatus(ctx)
+	status, err := e.Source.Status(ctx, e.about)
 	if err != nil {
 		return failed("give the URL of the write side, and check that its server or add-entry function runs", "%v", err)
 	}
@@ -214,7 +206,7 @@ func (e *exam) checkFreshness(ctx context.Context) Finding {
 func (e *exam) signedAt(v policy.Verified) (at time.Time, limit time.Duration) {
 	for _, key := range v.Signers {
 		if e.kind.Keys.SignedAt != nil && e.kind.Keys.Owns(key) {
-			return e.kind.Keys.SignedAt(checkpoint.SignatureBy(key, e.note)), maxTimestampAge
+			return time.UnixMilli(e.kind.Keys.SignedAt(checkpoint.SignatureBy(key, e.note))), maxTimestampAge
 		}
 	}
 	for _, c := range v.Cosigners {

@@ -5,13 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -119,21 +119,18 @@ func (c cell) exercise() error {
 		return err
 	}
 
-	var group errgroup.Group
 	var winners atomic.Int32
-	for range racers {
-		group.Go(func() error {
-			err := c.swap(version, rand.Text())
-			if err == nil {
-				winners.Add(1)
-			} else if errors.Is(err, store.ErrConflict) {
-				return nil
-			}
-			return err
-		})
+	race := func() error {
+		err := c.swap(version, rand.Text())
+		if err == nil {
+			winners.Add(1)
+		} else if errors.Is(err, store.ErrConflict) {
+			return nil
+		}
+		return err
 	}
 	// No winner is no fault: a retried write can lose to itself.
-	err = group.Wait()
+	err = wait.All(slices.Repeat([]func() error{race}, racers)...)
 	if winners.Load() > 1 {
 		return fmt.Errorf("%w: %d writes replaced the same version", errIgnored, winners.Load())
 	}

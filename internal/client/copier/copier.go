@@ -28,7 +28,7 @@ type Job struct {
 	// Keys are the log's verifier keys, for its index.
 	Keys []string
 	Dir  string
-	// Reserve, if set, may refuse Dir before anything is written there. A lock that it
+	// Reserve may refuse Dir before anything is written there. A lock that it
 	// returns means that a log is being restored, and is held until the run ends.
 	Reserve func(dir string, private bool) (io.Closer, error)
 	// Progress is told how many new entries have been checked, and of how many.
@@ -78,14 +78,12 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 		return Result{}, err
 	}
 	private := r.mayBePrivate(ctx)
-	restoring := false
-	if r.Reserve != nil {
-		if lock, err := r.Reserve(r.Dir, private); err != nil {
-			return Result{}, err
-		} else if lock != nil {
-			restoring = true
-			defer lock.Close()
-		}
+	lock, err := r.Reserve(r.Dir, private)
+	restoring := lock != nil
+	if err != nil {
+		return Result{}, err
+	} else if restoring {
+		defer lock.Close()
 	}
 	if r.folder, err = openFolder(r.Dir, private); err != nil {
 		return Result{}, err
@@ -136,7 +134,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	if err := r.keep(ctx, kind.File{Path: wholeFlag()}); err != nil {
 		return Result{}, err
 	}
-	if x.file != nil {
+	if x.File != nil {
 		indexErr = r.copyIndex(ctx, x)
 	}
 	if indexErr != nil {

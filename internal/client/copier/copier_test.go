@@ -17,6 +17,7 @@ import (
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/copier"
 	"github.com/kiln-log/kiln/internal/format/policy"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -50,7 +51,7 @@ func newMirror(t *testing.T, size int64) *mirror {
 func (m *mirror) copyFrom(ctx context.Context, location string) error {
 	source := must.Get(must.Get(client.Open(location, func(error) {})).Identify(ctx, clients.All(), nil))
 	trust := client.TrustPolicy(must.Get(policy.ForKeys(m.log.Key)), policy.Options{})
-	_, err := copier.Run(ctx, copier.Job{Source: source, Trust: trust, Dir: m.dir, Progress: func(int64, int64) {}, Warn: func(text string) { m.Error(text) }})
+	_, err := copier.Run(ctx, copier.Job{Source: source, Trust: trust, Dir: m.dir, Reserve: home.ReserveForCopy, Progress: func(int64, int64) {}, Warn: func(text string) { m.Error(text) }})
 	return err
 }
 

@@ -3,6 +3,7 @@ package copier
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -11,9 +12,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"sync"
-	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -31,10 +29,6 @@ type folder struct {
 	lock  io.Closer
 	// private keeps the files from the machine's other users, a web server among them.
 	private bool
-
-	temps atomic.Uint64
-	// made holds the folders that are known to exist.
-	made sync.Map
 }
 
 // workDir holds the lock, the next checkpoint, and the files that are being written.
@@ -53,7 +47,7 @@ func openFolder(root string, private bool) (*folder, error) {
 	if len(found) > 0 && !slices.ContainsFunc(found, func(e fs.DirEntry) bool { return e.Name() == logstore.CheckpointFile || e.Name() == workDir() }) {
 		return nil, fmt.Errorf("%s holds other files, and no log; name a new folder, or that of an earlier copy", root)
 	}
-	if err := os.MkdirAll(f.path(workDir()), f.mode(0o777)); err != nil {
+	if err := f.mkdir(workDir()); err != nil {
 		return nil, err
 	}
 	if f.files, err = client.Open(root, nil); err != nil {
@@ -91,29 +85,20 @@ func (f *folder) remove(name string) error { return os.RemoveAll(f.path(name)) }
 func (f *folder) keep(ctx context.Context, file kind.File) error {
 	held, err := f.read(ctx, file.Path)
 	if err == nil && bytes.Equal(held, file.Data) {
-		return f.mkdir(path.Dir(file.Path))
+		return nil
 	}
 	// The checkpoint that is out may rest on a file that is replaced.
 	return f.write(file, err == nil)
 }
 
-func (f *folder) mkdir(name string) error {
-	if _, ok := f.made.Load(name); ok {
-		return nil
-	}
-	err := os.MkdirAll(f.path(name), f.mode(0o777))
-	for ; err == nil && name != "."; name = path.Dir(name) {
-		f.made.Store(name, true)
-	}
-	return err
-}
+func (f *folder) mkdir(name string) error { return os.MkdirAll(f.path(name), f.mode(0o777)) }
 
 // write puts a file in place. With durable set, it doesn't wait for publish to be so.
 func (f *folder) write(file kind.File, durable bool) error {
 	if !fs.ValidPath(file.Path) {
 		return fmt.Errorf("%q is not a path inside a log", file.Path)
 	}
-	temp := workDir() + "/tmp/" + strconv.FormatUint(f.temps.Add(1), 10)
+	temp := workDir() + "/tmp/" + rand.Text()
 	if err := errors.Join(f.mkdir(path.Dir(temp)), f.mkdir(path.Dir(file.Path))); err != nil {
 		return err
 	}

@@ -6,12 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/client/query"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -22,30 +21,25 @@ const parallel = 16
 // errIndexMoved means that the source's index has gone on since its statement was read.
 var errIndexMoved = errors.New("the source's index and its checkpoint don't go together")
 
-// An index is the source's statement. file is nil if there is none to copy.
-type index struct {
-	search.Statement
-	file []byte
-}
-
-// readIndex comes before the checkpoint is read, which is then the later of the two.
-func (r *run) readIndex(ctx context.Context) (x index, err error) {
-	if x.file, err = r.Source.IndexStatement(ctx); x.file != nil {
-		x.Statement, err = search.Open(x.file, r.Keys...)
+// readIndex comes before the checkpoint is read, which is then the later of the two. File
+// is nil if there is no index to copy.
+func (r *run) readIndex(ctx context.Context) (x query.Index, err error) {
+	if x.File, err = r.Source.IndexStatement(ctx); x.File != nil {
+		x.Statement, err = search.Open(x.File, r.Keys...)
 	}
 	switch {
 	case errors.Is(err, search.ErrNoKey), errors.Is(err, search.ErrNewer):
 		r.Warn("the search index is left out: " + err.Error())
-		return index{}, nil
+		return query.Index{}, nil
 	case err != nil:
-		return index{}, err
+		return query.Index{}, err
 	}
 	return x, nil
 }
 
 // copyIndex copies the files that a statement names, and then the statement. The copy
 // must have its checkpoint by now, as a statement is checked against that.
-func (r *run) copyIndex(ctx context.Context, x index) error {
+func (r *run) copyIndex(ctx context.Context, x query.Index) error {
 	if x.Tree.N > r.last.Tree.N {
 		return errIndexMoved
 	}
@@ -69,11 +63,11 @@ func (r *run) copyIndex(ctx context.Context, x index) error {
 			return err
 		}
 	}
-	next := kind.File{Path: workDir() + "/statement", Data: x.file}
+	next := kind.File{Path: workDir() + "/statement", Data: x.File}
 	if err := r.write(next, false); err != nil {
 		return err
 	}
-	if err := errors.Join(r.mkdir(filepath.Clean(search.Root)), r.publish(next.Path, search.StatementPath)); err != nil {
+	if err := errors.Join(r.mkdir(search.Root), r.publish(next.Path, search.StatementPath)); err != nil {
 		return err
 	}
 	// The last statement's files stay for one more run, for readers who have that one.
@@ -90,24 +84,21 @@ func (r *run) copySegment(ctx context.Context, segment search.Segment) error {
 	if err != nil {
 		return err
 	}
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(parallel)
 	for _, node := range nodes {
-		g.Go(func() error { return r.keep(ctx, node) })
+		if err := r.keep(ctx, node); err != nil {
+			return err
+		}
 	}
-	for _, page := range pages {
-		g.Go(func() error {
-			data, err := page.Read(func(path string) ([]byte, error) { return r.read(ctx, path) })
-			if err != nil {
-				data, err = page.Read(func(path string) ([]byte, error) { return r.Source.Fetch(ctx, path, nil) })
-			}
-			if err != nil {
-				return err
-			}
-			return r.keep(ctx, kind.File{Path: page.Path(), Data: data})
-		})
-	}
-	return g.Wait()
+	return wait.Each(ctx, pages, parallel, func(ctx context.Context, _ int, page search.File) error {
+		data, err := page.Read(func(path string) ([]byte, error) { return r.read(ctx, path) })
+		if err != nil {
+			data, err = page.Read(func(path string) ([]byte, error) { return r.Source.Fetch(ctx, path, nil) })
+		}
+		if err != nil {
+			return err
+		}
+		return r.keep(ctx, kind.File{Path: page.Path(), Data: data})
+	})
 }
 
 // removeSegments removes the folder of each segment but some.

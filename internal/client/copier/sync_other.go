@@ -2,18 +2,23 @@
 
 package copier
 
-import "github.com/kiln-log/kiln/internal/store"
+import (
+	"io/fs"
+	"os"
+
+	"github.com/kiln-log/kiln/internal/store"
+)
 
 // Each file is synced as it is written, which leaves the folders.
 const syncsAtOnce = false
 
 func (f *folder) syncAll() error {
-	err := store.SyncDir(f.root)
-	f.made.Range(func(name, _ any) bool {
-		if err == nil {
-			err = store.SyncDir(f.path(name.(string)))
+	return fs.WalkDir(os.DirFS(f.root), ".", func(name string, e fs.DirEntry, err error) error {
+		if name == "lost+found" {
+			return fs.SkipDir
+		} else if err != nil || !e.IsDir() {
+			return err
 		}
-		return err == nil
+		return store.SyncDir(f.path(name))
 	})
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/copier"
 	"github.com/kiln-log/kiln/internal/format/policy"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -48,9 +49,10 @@ func TestACopyOfACopyThatWasCutShortSaysThatItIsStale(t *testing.T) {
 
 	var warned string
 	must.Get(copier.Run(t.Context(), copier.Job{
-		Source: must.Get(must.Get(client.Open(m.dir, nil)).Identify(t.Context(), clients.All(), nil)),
-		Trust:  client.TrustPolicy(must.Get(policy.ForKeys(m.log.Key)), policy.Options{}),
-		Dir:    t.TempDir(), Progress: func(int64, int64) {}, Warn: func(text string) { warned += text },
+		Reserve: home.ReserveForCopy,
+		Source:  must.Get(must.Get(client.Open(m.dir, nil)).Identify(t.Context(), clients.All(), nil)),
+		Trust:   client.TrustPolicy(must.Get(policy.ForKeys(m.log.Key)), policy.Options{}),
+		Dir:     t.TempDir(), Progress: func(int64, int64) {}, Warn: func(text string) { warned += text },
 	}))
 	if !strings.Contains(warned, "size 600") {
 		t.Errorf("it warned %q", warned)

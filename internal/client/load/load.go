@@ -86,22 +86,11 @@ type run struct {
 	result Result
 }
 
-// CheckURL fails if the load, or its token, can't be sent to its URL.
-func (l Load) CheckURL(ctx context.Context) error {
-	target, err := url.Parse(l.URL)
-	if err != nil || (target.Scheme != "http" && target.Scheme != "https") {
-		return errors.New("a load needs a log's http or https URL")
-	} else if l.Token == "" {
-		return nil
-	}
-	return client.CheckTokenURL(ctx, target)
-}
-
 // Run sends the load. It fails if the log refuses a request as wrong, since it
 // would refuse them all. Other failures are counted.
 func Run(ctx context.Context, load Load) (*Result, error) {
 	target, err := url.Parse(load.URL + "/" + load.Workload.Route)
-	if err := cmp.Or(load.CheckURL(ctx), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancelCause(ctx)

@@ -81,7 +81,7 @@ func TestFiguresLeaveOutTheWarmup(t *testing.T) {
 	for n := range time.Duration(12) {
 		r.answers = append(r.answers, answer{at: (n + 1) * time.Second, latency: n + 1})
 	}
-	if got := fmt.Sprint(r.Rate(), r.RateBetween(20, 60), r.RateBetween(20, 130), r.Latency(0), r.Latency(0.5), r.Latency(0.99)); got != "10 10 0 3ns 7ns 12ns" {
+	if got := fmt.Sprint(r.Rate(), r.AnsweredAt(5), r.Latency(0), r.Latency(0.5), r.Latency(0.99)); got != "10 6s 3ns 7ns 12ns" {
 		t.Errorf("got %s", got)
 	}
 }

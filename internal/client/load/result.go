@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -29,16 +29,8 @@ func (r *Result) Rate() float64 {
 	return float64(count) / max(r.end-r.load.Warmup, 1).Seconds()
 }
 
-// RateBetween returns the rate from the answer for the run's from'th entry to
-// that for its to'th, or 0 if the run didn't get that far.
-func (r *Result) RateBetween(from, to int) float64 {
-	each := r.load.Workload.Entries
-	first, last := max(from/each, 1), to/each
-	if last > len(r.answers) || last <= first {
-		return 0
-	}
-	return float64((last-first)*each) / max(r.answers[last-1].at-r.answers[first-1].at, 1).Seconds()
-}
+// AnsweredAt returns when the nth answer came, from the start of the warm-up.
+func (r *Result) AnsweredAt(n int) time.Duration { return r.answers[n].at }
 
 // Latency returns a quantile, from 0 to 1, of the time to a 200 after the
 // warm-up. Answers that came after the end count too: they are the slow ones.
@@ -114,22 +106,16 @@ type slot struct {
 func slotOf(index int64, hash tlog.Hash) slot { return slot{index, [16]byte(hash[:])} }
 
 func (r *Result) slots(ctx context.Context) ([]slot, error) {
-	each, workers := r.load.Workload.Entries, runtime.GOMAXPROCS(0)
+	each := r.load.Workload.Entries
 	slots := make([]slot, len(r.answers)*each)
-	g, ctx := errgroup.WithContext(ctx)
-	for worker := range workers {
-		g.Go(func() error {
-			for i := worker; i < len(r.answers) && ctx.Err() == nil; i += workers {
-				made, err := r.load.Workload.Assignments(r.answers[i].request, r.answers[i].body)
-				if err != nil {
-					return err
-				}
-				for j, a := range made {
-					slots[i*each+j] = slotOf(a.Index, a.LeafHash)
-				}
-			}
-			return ctx.Err()
-		})
-	}
-	return slots, g.Wait()
+	return slots, wait.Each(ctx, r.answers, runtime.GOMAXPROCS(0), func(ctx context.Context, i int, a answer) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		made, err := r.load.Workload.Assignments(a.request, a.body)
+		for j, assigned := range made {
+			slots[i*each+j] = slotOf(assigned.Index, assigned.LeafHash)
+		}
+		return err
+	})
 }

@@ -74,7 +74,7 @@ func (l *Searcher) export(ctx context.Context, q Question, withUnread bool, w li
 				}
 			}
 			if name == "entry" {
-				l.progress(entries[len(entries)-1].index+1, r)
+				l.options.Progress(entries[len(entries)-1].index+1-r.Start, r.Len())
 			}
 			return w.Flush()
 		})

@@ -85,7 +85,7 @@ func trusting(key string) client.Trust {
 func (l *testLog) open() *query.Searcher {
 	ctx, keys := l.t.Context(), []string{l.Key}
 	target := must.Get(must.Get(client.Open(l.Dir, nil)).Identify(ctx, clients.All(), keys))
-	return must.Get(query.Open(ctx, target, query.Options{Trust: trusting(l.Key), Keys: keys}))
+	return must.Get(query.Open(ctx, target, query.Options{Trust: trusting(l.Key), Keys: keys, Progress: func(int64, int64) {}}))
 }
 
 func (l *testLog) search(q query.Question) *result {

@@ -186,9 +186,3 @@ func (l *Searcher) read(ctx context.Context, c choice, work func(*entry) error, 
 		return entries, err
 	}, finish)
 }
-
-func (l *Searcher) progress(next int64, r search.Range) {
-	if l.options.Progress != nil {
-		l.options.Progress(next-r.Start, r.Len())
-	}
-}

@@ -2,6 +2,7 @@ package query
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -92,9 +93,7 @@ func (r *lineReader) advance() {
 
 // failf records what is wrong with the line that was last taken.
 func (r *lineReader) failf(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf("line %d: %w", r.number-1, fmt.Errorf(format, args...))
-	}
+	r.err = cmp.Or(r.err, fmt.Errorf("line %d: %w", r.number-1, fmt.Errorf(format, args...)))
 }
 
 // accept takes the next line if it starts with some words.

@@ -38,7 +38,7 @@ func (l *Searcher) Search(ctx context.Context, q Question, from int64, undecided
 		}
 		left.Start = c.End
 		return l.read(ctx, c, a.judge, func(entries []entry) error {
-			defer l.progress(entries[len(entries)-1].index+1, all)
+			defer l.options.Progress(entries[len(entries)-1].index+1-all.Start, all.Len())
 			return a.countAndShow(entries, shown, show)
 		})
 	}

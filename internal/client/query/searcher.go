@@ -63,7 +63,7 @@ type Options struct {
 	SkipIndex bool
 	// Expect is a size that the checkpoint is known to have reached.
 	Expect int64
-	// Progress, if set, follows the reading of entries.
+	// Progress follows the entries that a search or an export reads.
 	Progress func(done, total int64)
 }
 

@@ -9,10 +9,10 @@ import (
 	"os"
 	"slices"
 
-	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -162,7 +162,7 @@ func (v Verifier) admit(p preamble) (*Answer, error) {
 func (v Verifier) openIndex(p preamble, c *client.Checkpoint) (*Index, error) {
 	x, err := OpenIndex(p.statement, v.Keys)
 	for _, key := range v.RetiredKeys {
-		if err != nil && signedBy(p.note, key) {
+		if err != nil && policy.SignedBy(p.note)(key) {
 			if x, err = OpenIndex(p.statement, []string{key}); !slices.Contains(c.Signers, key) {
 				c.Signers = append(c.Signers, key)
 			}
@@ -176,14 +176,6 @@ func (v Verifier) openIndex(p preamble, c *client.Checkpoint) (*Index, error) {
 		return nil, errors.New("its proof doesn't show that the statement's tree is within the checkpoint's")
 	}
 	return x, x.checkOrigin(*c)
-}
-
-func signedBy(signed []byte, key string) bool {
-	verifier, err := note.NewVerifier(key)
-	if err == nil {
-		_, err = note.Open(signed, note.VerifierList(verifier))
-	}
-	return err == nil
 }
 
 // checking is one pass over an export.

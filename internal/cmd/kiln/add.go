@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
@@ -249,7 +250,7 @@ func (a *adding) summarise(t client.Tally, err error) {
 	remark(t.Blank, "blank line was skipped.", "blank lines were skipped.")
 	remark(t.Earlier, "entry was done by an earlier run.", "entries were done by earlier runs.")
 	if t.Unanswered > 0 {
-		remarks += fmt.Sprintf(" %s more, from %s on, got no answer and may still be logged.", commas(t.Unanswered), t.FirstUnanswered)
+		remarks += fmt.Sprintf(" %s more, from %s on, got no answer and may still be logged.", humanize.Comma(t.Unanswered), t.FirstUnanswered)
 	}
 	if t.Unanswered > 0 && a.state != "" {
 		remarks += " The next run with this --state settles them."

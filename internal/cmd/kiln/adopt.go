@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/host/home"
+	"github.com/kiln-log/kiln/internal/store/local"
 )
 
 // anyWitness is what a bare --without-witness of kiln adopt stands for.
@@ -80,7 +82,12 @@ The folder's own witness resumes only with --moved.`,
 
 // examineAdoption prints how far each log has come, and fails for any that can't go on.
 func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without []string) error {
-	logs, err := home.ExamineCopy(cmd.Context(), c, data, warnings(cmd), func(witness string) bool {
+	// The folder's halted server may be running.
+	stored, err := local.Peek(data, warnings(cmd))
+	if err != nil {
+		return err
+	}
+	logs, err := admin.ExamineCopy(cmd.Context(), c, stored, func(witness string) bool {
 		return slices.Contains(without, anyWitness) || slices.Contains(without, witness)
 	})
 	out := cmd.OutOrStdout()
@@ -95,7 +102,7 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, data string, without 
 		default:
 			printField(out, "last round", a.LastRound.UTC().Format(time.RFC3339))
 		}
-		printSightings(out, a.Witnesses)
+		printSeenSizes(out, a.Witnesses)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client/query"
@@ -75,9 +76,9 @@ func (q *question) tell(w io.Writer, a *query.Answer, advice string) (short erro
 	if a.Undecided > 0 {
 		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(a.FirstUndecided), "[]"), " ", ", ")
 		if more := a.Undecided - int64(len(a.FirstUndecided)); more > 0 {
-			list += " and " + commas(more) + " more"
+			list += " and " + humanize.Comma(more) + " more"
 		}
-		verdict = " and " + commas(a.Undecided) + " undecided,"
+		verdict = " and " + humanize.Comma(a.Undecided) + " undecided,"
 		short = shortf("%s can't be read for the term, and may be a match: %s. %s", count(a.Undecided, "entry", "entries"), list, advice)
 	}
 	if a.Uncovered > 0 {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/client"
@@ -51,8 +52,7 @@ FILE.<size>-<root>.checkpoint.`,
 	flags.String("statement", "", "also check the statement that search saved in `FILE`")
 	flags.String("export", "", "also check the statement of the export in `FILE`")
 	flags.BoolVar(&audit.Options.SkipIndex, "no-index", false, "leave the published search index unchecked")
-	kindFlags(cmd)
-	readTokenFlag(cmd)
+	readerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		audit.From, err = parseIndex("--from", *fromText)
 		if err := cmp.Or(err, settings.require()); err != nil {
@@ -129,7 +129,7 @@ func readStatement(cmd *cobra.Command, flag, path string) ([]byte, error) {
 func printAudit(w io.Writer, r monitor.Report, checks string) {
 	switch {
 	case r.From > r.ResumedAt:
-		fmt.Fprintf(w, "OK: checked %s, from index %d on. The %s before were not read.\n", count(r.Checked, "entry", "entries"), r.From, commas(r.From-r.ResumedAt))
+		fmt.Fprintf(w, "OK: checked %s, from index %d on. The %s before were not read.\n", count(r.Checked, "entry", "entries"), r.From, humanize.Comma(r.From-r.ResumedAt))
 	case r.Reread != nil:
 		fmt.Fprintf(w, "OK: checked %s. The log is consistent with its checkpoint of size %d.\n", count(r.Checked, "new entry", "new entries"), r.From)
 	default:
@@ -153,7 +153,7 @@ func printAudit(w io.Writer, r monitor.Report, checks string) {
 		case x.Checked == 0:
 			printField(w, "index", fmt.Sprintf("%s: not checked: %s", x.Source, x.Why))
 		default:
-			printField(w, "index", fmt.Sprintf("%s: checked for only %s of %s entries: %s", x.Source, commas(x.Checked), commas(x.Size), x.Why))
+			printField(w, "index", fmt.Sprintf("%s: checked for only %s of %s entries: %s", x.Source, humanize.Comma(x.Checked), humanize.Comma(x.Size), x.Why))
 		}
 	}
 }
@@ -171,7 +171,7 @@ func describeCoverage(c client.Coverage, from int64) string {
 	for _, r := range c.Ranges {
 		ranges = append(ranges, fmt.Sprintf("%d to %d", r.Start, r.End-1))
 	}
-	return fmt.Sprintf("%s of %s (%.1f MiB): %s. Later runs read the other %s.", commas(c.Entries), old, float64(c.Bytes)/(1<<20), strings.Join(ranges, " and "), commas(c.Of-c.Entries))
+	return fmt.Sprintf("%s of %s (%.1f MiB): %s. Later runs read the other %s.", humanize.Comma(c.Entries), old, float64(c.Bytes)/(1<<20), strings.Join(ranges, " and "), humanize.Comma(c.Of-c.Entries))
 }
 
 // advisePruned names the flag that reads past pruned entries.

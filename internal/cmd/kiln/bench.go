@@ -6,11 +6,14 @@ import (
 	"io"
 	"maps"
 	"math"
+	"net/url"
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/load"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -74,8 +77,10 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		if plan.URL == "" {
 			return usagef("a folder can only be read; give the log's URL")
 		}
-		if err := plan.CheckURL(ctx); err != nil {
-			return err
+		if target, _ := url.Parse(plan.URL); plan.Token != "" {
+			if err := client.CheckTokenURL(ctx, target); err != nil {
+				return err
+			}
 		}
 		// A wrong URL or key should show before the load, not after it.
 		if _, err := log.Checkpoint(ctx, settings.trust, 0); err != nil {
@@ -106,21 +111,19 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 	return cmd
 }
 
-func printTestRoots(w io.Writer) error {
-	var roots []byte
+func printTestRoots(w io.Writer) (err error) {
 	for _, k := range clients.All() {
-		if k.Files != nil {
-			roots = append(roots, k.Files.TestRoot()...)
+		if k.Files != nil && err == nil {
+			_, err = w.Write(k.Files.TestRoot())
 		}
 	}
-	_, err := w.Write(roots)
 	return err
 }
 
 func checkBenchFlags(plan load.Load, size, batch int) error {
 	switch {
 	case plan.Clients < 1 || plan.Clients > benchMaxClients:
-		return usagef("--clients must be from 1 to %s", commas(benchMaxClients))
+		return usagef("--clients must be from 1 to %s", humanize.Comma(benchMaxClients))
 	case plan.Rate != 0 && !(plan.Rate >= 0.001 && plan.Rate <= 1e9):
 		return usagef("--rate must be a number of requests a second, from 0.001 to a billion")
 	case !(plan.Repeats >= 0 && plan.Repeats <= 1):
@@ -128,9 +131,9 @@ func checkBenchFlags(plan load.Load, size, batch int) error {
 	case plan.Duration <= 0 || plan.Warmup < 0 || max(plan.Duration, plan.Warmup) > 24*time.Hour:
 		return usagef("--duration must be positive and --warmup not negative, and each at most 24h")
 	case size < benchMinSize || size > tiles.MaxEntry:
-		return usagef("--size must be from %d to %s", benchMinSize, commas(tiles.MaxEntry))
+		return usagef("--size must be from %d to %s", benchMinSize, humanize.Comma(tiles.MaxEntry))
 	case batch < 1 || batch > kind.MaxTicketEntries:
-		return usagef("--batch must be from 1 to %s", commas(kind.MaxTicketEntries))
+		return usagef("--batch must be from 1 to %s", humanize.Comma(kind.MaxTicketEntries))
 	case int64(plan.Clients)*int64(batch)*int64(size) > benchMaxHeld:
 		return usagef("that would keep over 1 GiB in flight; lower --clients, --batch or --size")
 	}
@@ -145,7 +148,7 @@ func printBench(w io.Writer, r *load.Result, v load.Verified, signed, asJSON boo
 			"errors": r.Errors, "verified_entries": v.Entries, "distinct_indexes": v.Indexes, "signature_checked": signed,
 		})
 	}
-	printField(w, "entries/s", commas(int64(math.Round(r.Rate()))))
+	printField(w, "entries/s", humanize.Comma(int64(math.Round(r.Rate()))))
 	printField(w, "p50", fmt.Sprintf("%.1f ms", milliseconds(0.5)))
 	printField(w, "p99", fmt.Sprintf("%.1f ms", milliseconds(0.99)))
 	printBenchErrors(w, r.Errors)
@@ -162,6 +165,6 @@ func printBenchErrors(w io.Writer, causes map[string]int64) {
 		printField(w, "errors", 0)
 	}
 	for _, cause := range slices.Sorted(maps.Keys(causes)) {
-		printField(w, "errors", commas(causes[cause])+" × "+cause)
+		printField(w, "errors", humanize.Comma(causes[cause])+" × "+cause)
 	}
 }

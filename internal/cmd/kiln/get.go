@@ -23,8 +23,7 @@ to stderr.`,
 		Args: takes(2, "LOG_URL_OR_DIR", "INDEX"),
 	}
 	settings, asJSON := trustFlags(cmd), jsonFlag(cmd)
-	kindFlags(cmd)
-	readTokenFlag(cmd)
+	readerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
 		index, err := parseIndex("INDEX", args[1])

@@ -73,7 +73,7 @@ func warnings(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-func printSightings(out io.Writer, seen []witness.SeenSize) {
+func printSeenSizes(out io.Writer, seen []witness.SeenSize) {
 	for _, w := range seen {
 		if w.Err != nil {
 			printField(out, "witness", w.Name+" didn't answer, and is excused")

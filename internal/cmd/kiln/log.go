@@ -52,8 +52,9 @@ func openLog(cmd *cobra.Command, location string, keys client.Keys, bar *progres
 	return log, err
 }
 
-// kindFlags adds the flags that say how to read a log's entries, for [openLog].
-func kindFlags(cmd *cobra.Command) {
+// readerFlags adds the flags that say how to read a log's entries, for [openLog].
+func readerFlags(cmd *cobra.Command) {
+	readTokenFlag(cmd)
 	cmd.Flags().String("kind", "", "read the log as this `KIND`, whatever its log.json says, or fail")
 	cmd.Flags().Bool("archive", false, "read an archive of an RFC 6962 log, whose leaves have no leaf_index")
 }

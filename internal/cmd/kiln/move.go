@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/admin"
@@ -117,7 +118,7 @@ func printImport(out io.Writer, plan *admin.Import, settings *config.Log) {
 	default:
 		printField(out, "old home", "another product, which has no seal; be sure that it has stopped for good")
 	}
-	printSightings(out, plan.Witnesses)
+	printSeenSizes(out, plan.Witnesses)
 	fmt.Fprintln(out, "The import will:")
 	step := func(format string, args ...any) { fmt.Fprintln(out, "  -", escape(fmt.Sprintf(format, args...))) }
 	if plan.Resumed {
@@ -143,7 +144,7 @@ func printImport(out io.Writer, plan *admin.Import, settings *config.Log) {
 	for _, key := range plan.RetiredKeys {
 		step("keep %s retired", checkpoint.ShortKey(key))
 	}
-	step("write a head of size %s", commas(plan.Tree.Size))
+	step("write a head of size %s", humanize.Comma(plan.Tree.Size))
 }
 
 func newSealCommand() *cobra.Command {
@@ -226,8 +227,7 @@ server is stopped.`,
 		Args: takes(2, "LOG_URL_OR_DIR", "DIR"),
 	}
 	settings, asJSON := trustFlags(cmd), jsonFlag(cmd)
-	kindFlags(cmd)
-	readTokenFlag(cmd)
+	readerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := settings.require(); err != nil {
 			return err

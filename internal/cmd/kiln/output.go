@@ -12,6 +12,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
@@ -75,20 +76,7 @@ func printJSON(w io.Writer, value any) error {
 }
 
 // count returns a number with its noun, such as "1 entry" or "70,000 entries".
-func count(n int64, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return commas(n) + " " + many
-}
-
-// commas groups the digits of a number that isn't negative.
-func commas(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", commas(n/1000), n%1000)
-}
+func count(n int64, one, many string) string { return english.Plural(int(n), one, many) }
 
 // printField prints a named value on a line of its own, unless the value is empty.
 func printField(w io.Writer, name string, value any) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 )
 
@@ -58,7 +59,7 @@ func (p *progress) show(done int64, part, whole float64) {
 	if elapsed < progressDelay || justDrawn {
 		return
 	}
-	line := fmt.Sprintf("%s %s, %s/s", commas(done), p.unit, commas(int64(float64(done)/elapsed.Seconds())))
+	line := fmt.Sprintf("%s %s, %s/s", humanize.Comma(done), p.unit, humanize.Comma(int64(float64(done)/elapsed.Seconds())))
 	if whole > 0 {
 		share := min(part/whole, 1)
 		bar := strings.Repeat("#", int(share*progressCells))

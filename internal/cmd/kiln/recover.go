@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/kiln-log/kiln/internal/admin"
@@ -77,7 +78,7 @@ func recoverLog(cmd *cobra.Command, h *home.Home, log admin.StoredLog, apply boo
 		return err
 	}
 	fmt.Fprintf(out, "The checkpoint's %s match the tiles. The head is %s.\n", count(plan.Published, "entry", "entries"), plan.Found)
-	printSightings(out, plan.Witnesses)
+	printSeenSizes(out, plan.Witnesses)
 	next := "The log resumes with the next scheduled run, or when kiln serve starts."
 	if halt != nil {
 		next = "The log stays halted: " + halt.Error() + "."
@@ -99,7 +100,7 @@ func recoverLog(cmd *cobra.Command, h *home.Home, log admin.StoredLog, apply boo
 	step(int64(len(plan.Tiles)), "write %s that a round left unwritten", "hash tile", "hash tiles")
 	step(plan.DedupRecords, "check %s, and write those that are missing", "dedup record", "dedup records")
 	step(int64(len(plan.Park)), "park %s that may have been logged already", "queued ticket", "queued tickets")
-	fmt.Fprintf(out, "  - write a head of size %s\n", commas(plan.Size))
+	fmt.Fprintf(out, "  - write a head of size %s\n", humanize.Comma(plan.Size))
 	if !apply && plan.Wait > 0 {
 		fmt.Fprintf(out, "Nothing was changed. --yes is refused until the log has been halted for %v, at least %v from now.\n", log.Quiet, plan.Wait.Round(time.Second))
 		return nil

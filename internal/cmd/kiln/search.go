@@ -36,8 +36,7 @@ not complete.`,
 	fromText := flags.String("from", "0", "search only the entries from index `N` on, as for a pruned log")
 	undecided := flags.Bool("undecided", false, "print the entries that can't be read for the term, in place of the matches")
 	saveTo := flags.String("save-statement", "", "keep the index's statement in `FILE`, for audit's --statement")
-	kindFlags(cmd)
-	readTokenFlag(cmd)
+	readerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		stderr := cmd.ErrOrStderr()
 		from, err := parseIndex("--from", *fromText)

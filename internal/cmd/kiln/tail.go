@@ -49,8 +49,7 @@ stderr. A failed check or a refusal ends it with status 1.`,
 	state := flags.String("state", "", "resume from the cursor in `FILE`, and update it")
 	flags.StringArrayVar(&t.Terms, "match", nil, "take only entries with this `TERM`, as FIELD=VALUE; if repeated, with any of them")
 	command := flags.String("exec", "", "run the shell `COMMAND` for each entry taken, with its JSON on stdin")
-	kindFlags(cmd)
-	readTokenFlag(cmd)
+	readerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if err = settings.require(); err == nil && flags.Changed("from") {
 			t.From, err = parseIndex("--from", *fromText)

@@ -37,7 +37,7 @@ type Options struct {
 	ReadsAt string
 	// PassKey signs the passes to private logs. Without one they are refused.
 	PassKey access.PassKey
-	// PrivatePage returns the explorer of a private log, given ReadsAt. It may be nil.
+	// PrivatePage returns the explorer of a private log, given ReadsAt.
 	PrivatePage func(readsAt string) []byte
 	// Scrape, unless it is nil, answers a reader at a private log's metrics route.
 	Scrape func(w http.ResponseWriter, r *http.Request, log string)

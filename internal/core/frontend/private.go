@@ -11,11 +11,10 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
@@ -42,18 +41,14 @@ func (a *api) private(ctx context.Context) (bool, error) {
 // it leaves out those whose privacy couldn't be read.
 func (f *Frontend) PublicLogs(ctx context.Context) ([]string, error) {
 	names := make([]string, len(f.Config.Logs))
-	var g errgroup.Group
-	g.SetLimit(32)
-	for i, log := range f.Config.Logs {
-		g.Go(func() error {
-			private, err := f.logs[log].private(ctx)
-			if err == nil && !private {
-				names[i] = log.Name
-			}
-			return err
-		})
-	}
-	err := g.Wait()
+	// The reads keep ctx, so that one log's failure cuts no other's short.
+	err := wait.Each(ctx, f.Config.Logs, 32, func(_ context.Context, i int, log *config.Log) error {
+		private, err := f.logs[log].private(ctx)
+		if err == nil && !private {
+			names[i] = log.Name
+		}
+		return err
+	})
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), err
 }
 
@@ -125,9 +120,7 @@ func (a *api) privatePage(w http.ResponseWriter, r *http.Request) error {
 	if !strings.HasSuffix(r.URL.Path, "/") && !strings.HasSuffix(r.URL.Path, "/"+logstore.ExplorerFile) {
 		return redirect(w, "/logs/"+a.log.Name+"/")
 	}
-	if a.PrivatePage == nil {
-		return kind.Refuse(http.StatusNotFound, "this server has no explorer")
-	}
+
 	w.Header().Set("Cache-Control", "private, max-age=60")
 	write(w, http.StatusOK, kind.Response{ContentType: "text/html; charset=utf-8", Body: a.PrivatePage(a.ReadsAt)})
 	return nil

@@ -1,11 +1,9 @@
 package frontend
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
@@ -50,18 +48,14 @@ func writeOK(w http.ResponseWriter, response kind.Response, err error) error {
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) error {
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	media := "application/json"
+	response, err := kind.JSON(value)
 	if _, ok := value.(errorBody); ok {
-		media = "application/problem+json"
+		response.ContentType = "application/problem+json"
 	}
-	write(w, status, kind.Response{ContentType: media, Body: body.Bytes()})
-	return nil
+	if err == nil {
+		write(w, status, response)
+	}
+	return err
 }
 
 // An errorBody is an error response (RFC 9457).

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -84,17 +85,6 @@ func (a *api) reportProblem(ctx context.Context) {
 	a.metrics().Record(logstore.ProblemMetric, value)
 }
 
-type statusBody struct {
-	State            string   `json:"state"`
-	Size             int64    `json:"size"`
-	Reason           string   `json:"reason"`
-	BehindSeconds    float64  `json:"behind_seconds"`
-	MissingWitnesses []string `json:"missing_witnesses"`
-	Parked           int      `json:"parked"`
-	Problem          string   `json:"problem"`
-	Sealed           bool     `json:"sealed,omitempty"`
-}
-
 func (a *api) status(w http.ResponseWriter, r *http.Request) error {
 	ctx := r.Context()
 	h, err := a.probe(ctx, true)
@@ -103,7 +93,7 @@ func (a *api) status(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(err, checkpointErr, parkedErr); err != nil {
 		return err
 	}
-	body := statusBody{State: "active", Size: published.Tree.N, Parked: len(parked), Sealed: h.sealed}
+	body := kind.Status{State: "active", Size: published.Tree.N, Parked: int64(len(parked)), Sealed: h.sealed}
 	body.BehindSeconds = float64(h.behind.Milliseconds()) / 1000
 	body.MissingWitnesses, body.Problem = append([]string{}, h.missing...), a.problem(h)
 	if a.log.FrozenAt(a.Now()) {

@@ -9,8 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -76,16 +75,12 @@ func (l LogStore) bornCopies(ctx context.Context, origin string) []bornCopy {
 }
 
 // readBorn returns what each copy holds. One read's failure stops no other.
-func readBorn(copies []bornCopy) ([][]byte, error) {
+func readBorn(ctx context.Context, copies []bornCopy) ([][]byte, error) {
 	values := make([][]byte, len(copies))
-	var g errgroup.Group
-	for i, c := range copies {
-		g.Go(func() (err error) {
-			values[i], err = c.read()
-			return during("reading the born record in "+c.place, err)
-		})
-	}
-	return values, g.Wait()
+	return values, wait.Each(ctx, copies, len(copies), func(_ context.Context, i int, c bornCopy) (err error) {
+		values[i], err = c.read()
+		return during("reading the born record in "+c.place, err)
+	})
 }
 
 // bornAs reports whether any copy gives the log a certain privacy.
@@ -98,7 +93,7 @@ func bornAs(values [][]byte, private bool) bool {
 // another privacy.
 func (l LogStore) FindBorn(ctx context.Context, origin string) (place string, err error) {
 	copies := l.bornCopies(ctx, origin)
-	values, err := readBorn(copies)
+	values, err := readBorn(ctx, copies)
 	if bornAs(values, !l.Private) {
 		err = privacyChanged(!l.Private)
 	}
@@ -113,21 +108,18 @@ func (l LogStore) FindBorn(ctx context.Context, origin string) (place string, er
 // an import.
 func (l LogStore) RecordBorn(ctx context.Context, origin string) error {
 	copies := l.bornCopies(ctx, origin)
-	values, err := readBorn(copies)
+	values, err := readBorn(ctx, copies)
 	if bornAs(values, !l.Private) {
 		return privacyChanged(!l.Private)
 	} else if err != nil {
 		return err
 	}
-	var g errgroup.Group
-	for i, c := range copies {
-		if values[i] == nil {
-			g.Go(func() error {
-				return during("writing the born record in "+c.place, unless(c.write(), store.ErrConflict))
-			})
+	return wait.Each(ctx, copies, len(copies), func(_ context.Context, i int, c bornCopy) error {
+		if values[i] != nil {
+			return nil
 		}
-	}
-	return g.Wait()
+		return during("writing the born record in "+c.place, unless(c.write(), store.ErrConflict))
+	})
 }
 
 // NoPrivateLogs is why a stack that wasn't deployed for them refuses a private log.
@@ -140,7 +132,7 @@ func (l LogStore) ReadPrivacy(ctx context.Context, origin string) (private, know
 	if headErr == nil && head.Version != "" {
 		return head.Private, true, nil
 	}
-	values, err := readBorn(l.bornCopies(ctx, origin))
+	values, err := readBorn(ctx, l.bornCopies(ctx, origin))
 	if private = bornAs(values, true); private || bornAs(values, false) {
 		return private, true, nil
 	}

@@ -54,10 +54,7 @@ func (h *Halt) Error() string { return "halted: " + h.Reason }
 func Haltf(format string, args ...any) error { return &Halt{Reason: fmt.Sprintf(format, args...)} }
 
 // IsHalt reports whether an error is a [Halt].
-func IsHalt(err error) bool {
-	_, ok := errors.AsType[*Halt](err)
-	return ok
-}
+func IsHalt(err error) bool { return errors.As(err, new(*Halt)) }
 
 // during says what was being done when an error came, if one did.
 func during(what string, err error) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -25,7 +24,7 @@ func (l LogStore) EnqueueUnsynced(ctx context.Context, key store.QueueKey, ticke
 	return l.enqueue(ctx, key, ticket, entries, l.Store.Sync != nil)
 }
 
-// Sync returns once an item that was offered is durable. With no such item, it does
+// Sync returns once an item that was enqueued unsynced is durable. With no such item, it does
 // the same for the receipts that were seen.
 func (l LogStore) Sync(ctx context.Context, key store.QueueKey) error {
 	if l.Store.Sync == nil {
@@ -60,9 +59,7 @@ func (l LogStore) meets() (n needs) {
 
 // Items returns the stored value of each queue item, or nil if it is absent.
 func (l LogStore) Items(ctx context.Context, keys []store.QueueKey) ([][]byte, error) {
-	if len(keys) == 0 {
-		return nil, nil
-	}
+
 	values, err := l.Store.Queue.Get(ctx, l.Name, keys)
 	return values, during("reading queue items", err)
 }
@@ -97,7 +94,7 @@ func (l LogStore) ReadQueue(ctx context.Context, after store.QueueKey, n int) (i
 	return l.ReadQueueUpTo(ctx, after, n, pageBytes, nil)
 }
 
-// ReadQueueUpTo is like Read, and also stops once it has maxBytes. Stale items are left out,
+// ReadQueueUpTo is like ReadQueue, and also stops once it has maxBytes. Stale items are left out,
 // and count towards neither limit.
 func (l LogStore) ReadQueueUpTo(ctx context.Context, after store.QueueKey, n, maxBytes int, stale StaleItems) (items []store.Item, done bool, err error) {
 	for size := 0; !done && len(items) < n && size < maxBytes; {
@@ -118,19 +115,22 @@ func (l LogStore) ReadQueueUpTo(ctx context.Context, after store.QueueKey, n, ma
 	return items, done, nil
 }
 
-// QueuePages yields a whole shard, in pages that aren't empty.
-func (l LogStore) QueuePages(ctx context.Context, shard uint8) iter.Seq2[[]store.Item, error] {
-	return func(yield func([]store.Item, error) bool) {
-		for after := (store.QueueKey{Shard: shard}); ; {
-			items, done, err := l.ReadQueue(ctx, after, 1000)
-			if len(items) == 0 && err == nil {
-				return
-			}
-			if !yield(items, err) || done || err != nil {
-				return
-			}
-			after = items[len(items)-1].Key
+// ScanShard shows a whole shard, a page at a time, and says of each item whether its ticket
+// has a receipt. It stops at visit's error.
+func (l LogStore) ScanShard(ctx context.Context, shard uint8, visit func(items []store.Item, logged []bool) error) error {
+	for after := (store.QueueKey{Shard: shard}); ; {
+		items, done, err := l.ReadQueue(ctx, after, 1000)
+		if err != nil || len(items) == 0 {
+			return err
 		}
+		logged, err := l.HasReceipts(ctx, items)
+		if err == nil {
+			err = visit(items, logged)
+		}
+		if err != nil || done {
+			return err
+		}
+		after = items[len(items)-1].Key
 	}
 }
 
@@ -147,9 +147,7 @@ func (l LogStore) HasReceipts(ctx context.Context, items []store.Item) ([]bool, 
 
 // RemoveItems deletes items, and then the bodies of those among them that spilled.
 func (l LogStore) RemoveItems(ctx context.Context, keys, spilled []store.QueueKey) error {
-	if len(keys) == 0 {
-		return nil
-	}
+
 	if err := l.Store.Queue.Delete(ctx, l.Name, keys); err != nil {
 		return fmt.Errorf("deleting queue items: %w", err)
 	}
@@ -169,9 +167,6 @@ func (l LogStore) RemoveStale(ctx context.Context, stale StaleItems) error {
 
 // RemoveSpills deletes the spilled bodies of some items.
 func (l LogStore) RemoveSpills(ctx context.Context, items []store.QueueKey) error {
-	if len(items) == 0 {
-		return nil
-	}
 	bodies := make([]string, len(items))
 	for i, key := range items {
 		bodies[i] = store.SpillKey(l.Name, key)
@@ -198,10 +193,10 @@ func (l LogStore) Park(ctx context.Context, keys []store.QueueKey) error {
 	return l.RemoveItems(ctx, keys, nil)
 }
 
-// A ItemState is where a queue item is.
+// An ItemState is where a queue item is.
 type ItemState int
 
-// The places.
+// The states of an item.
 const (
 	Gone ItemState = iota
 	Queued

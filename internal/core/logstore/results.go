@@ -123,7 +123,7 @@ func NewDedupRecord(key tlog.Hash, p Position) store.Record {
 	return store.Record{Key: DedupRecordKey(key), Value: finish(b)}
 }
 
-// DecodeDedupRecord returns the position that an dedup record holds.
+// DecodeDedupRecord returns the position that a dedup record holds.
 func DecodeDedupRecord(data []byte) (Position, error) {
 	payload, err := openUpTo(Format, "dedup record", data)
 	if err != nil {
@@ -147,9 +147,7 @@ func NewMark(epoch string, size int64) store.Record {
 
 // Records returns each record as it is stored, or nil if it is absent.
 func (l LogStore) Records(ctx context.Context, keys []store.RecordKey) ([][]byte, error) {
-	if len(keys) == 0 {
-		return nil, nil
-	}
+
 	values, err := l.Store.Records.Get(ctx, l.Name, keys)
 	return values, during("reading records", err)
 }

@@ -72,15 +72,8 @@ func (l LogStore) publishSeal(ctx context.Context, head Head) error {
 // a frontend accepted those before it knew of the seal. No round follows a sealed
 // head, so none can need them.
 func (l LogStore) ClearSealedQueue(ctx context.Context, head Head) (parked int, err error) {
-	for shard := range head.Shards {
-		for items, err := range l.QueuePages(ctx, uint8(shard)) {
-			if err != nil {
-				return parked, err
-			}
-			logged, err := l.HasReceipts(ctx, items)
-			if err != nil {
-				return parked, err
-			}
+	for shard := 0; shard < head.Shards && err == nil; shard++ {
+		err = l.ScanShard(ctx, uint8(shard), func(items []store.Item, logged []bool) error {
 			var late []store.QueueKey
 			stale := StaleItems{}
 			for i, stored := range items {
@@ -91,10 +84,11 @@ func (l LogStore) ClearSealedQueue(ctx context.Context, head Head) (parked int, 
 				}
 			}
 			if err := errors.Join(l.Park(ctx, late), l.RemoveStale(ctx, stale)); err != nil {
-				return parked, err
+				return err
 			}
 			parked += len(late)
-		}
+			return nil
+		})
 	}
-	return parked, nil
+	return parked, err
 }

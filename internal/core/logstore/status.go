@@ -6,8 +6,7 @@ import (
 	"crypto/rand"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/witness"
 )
@@ -40,7 +39,7 @@ type Status struct {
 
 	Partials Partials `json:"tidy,omitzero"`
 	// Every orphaned spill that was a day old at SpillsCleanedAt has been deleted.
-	// SpillsTo is the key from which the listing of the next ones resumes.
+	// SpillsCursor is the key from which the listing of the next ones resumes.
 	SpillsCleanedAt int64  `json:"swept_at,omitempty"`
 	SpillsCursor    string `json:"swept_to,omitempty"`
 
@@ -135,19 +134,16 @@ func DecodeWake(data []byte) (Wake, error) { return openJSON[Wake](Format, "wake
 // lock holder's promise. With no wake at all it reports false, as a backend may keep wakes
 // in memory.
 func (l LogStore) QuietSince(ctx context.Context, milliseconds int64) (bool, error) {
-	var wakeData, lockData []byte
-	var g errgroup.Group
-	for slot, into := range map[store.Slot]*[]byte{store.Wake: &wakeData, store.Lock: &lockData} {
-		g.Go(func() (err error) {
-			*into, _, err = l.Store.State.Get(ctx, l.Name, slot)
-			return err
-		})
-	}
-	if err := g.Wait(); err != nil {
+	var data [2][]byte
+	err := wait.Each(ctx, []store.Slot{store.Wake, store.Lock}, len(data), func(ctx context.Context, i int, slot store.Slot) (err error) {
+		data[i], _, err = l.Store.State.Get(ctx, l.Name, slot)
+		return err
+	})
+	if err != nil {
 		return false, during("reading the lock and the last wake", err)
 	}
-	wake, wakeErr := DecodeWake(wakeData)
-	lock, lockErr := DecodeLock(lockData)
+	wake, wakeErr := DecodeWake(data[0])
+	lock, lockErr := DecodeLock(data[1])
 	return wakeErr == nil && lockErr == nil && wake.Expiry < milliseconds && lock.Owner == "", nil
 }
 

@@ -2,10 +2,9 @@ package manager
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/lock"
@@ -82,26 +81,19 @@ func (m *Manager) Successor(c *config.Config, env sequencer.Env, unchanged func(
 // time, and each runs under its old config until its turn. A round that this cuts short is
 // finished by the load, as after a crash.
 func (m *Manager) TakeOver(ctx context.Context) {
-	var turns errgroup.Group
-	turns.SetLimit(maxTakeOvers)
-	for _, log := range m.config.Logs {
+	waiting := slices.DeleteFunc(slices.Clone(m.config.Logs), func(log *config.Log) bool { return m.masters[log].stop != nil })
+	_ = wait.Each(ctx, waiting, maxTakeOvers, func(ctx context.Context, _ int, log *config.Log) error {
 		ms := m.masters[log]
-		if ms.stop != nil {
-			continue
+		if ms.replaces != nil {
+			ms.replaces.stop()
+			ms.replaces = nil
 		}
-		turns.Go(func() error {
-			if ms.replaces != nil {
-				ms.replaces.stop()
-				ms.replaces = nil
-			}
-			loading, cancel := context.WithTimeout(ctx, maxTurn)
-			defer cancel()
-			_ = ms.load(loading) // Serving tries again, and reports what fails.
-			ms.start(ctx)
-			return nil
-		})
-	}
-	_ = turns.Wait() // None fails.
+		loading, cancel := context.WithTimeout(ctx, maxTurn)
+		defer cancel()
+		_ = ms.load(loading) // Serving tries again, and reports what fails.
+		ms.start(ctx)
+		return nil
+	})
 }
 
 // Wake tells a started Manager that a log has something new in its queue.

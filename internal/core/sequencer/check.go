@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/format/tiles"
@@ -23,7 +24,7 @@ func (op *Operation) checkStorage(ctx context.Context) error {
 	}
 	defer op.env.Budget.checks.Release(1)
 	defer func() { op.tree = op.tree.kept() }()
-	return all(
+	return wait.All(
 		func() error { return op.checkCheckpoint(ctx) },
 		func() error { return op.checkNothingBeyond(ctx) },
 		func() error {
@@ -102,7 +103,7 @@ func (op *Operation) checkNothingBeyond(ctx context.Context) error {
 func (op *Operation) readTree(ctx context.Context) error {
 	want := op.head.Before
 	op.tree = frontier{Tree: want}
-	err := all(
+	err := wait.All(
 		func() (err error) {
 			op.tree.edge, err = tiles.ReadEdge(want.Merkle(), func(t tiles.Tile) ([]byte, error) { return op.readTile(ctx, t) })
 			return err

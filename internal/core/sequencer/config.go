@@ -10,6 +10,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
@@ -147,5 +148,5 @@ func (op *Operation) describe(ctx context.Context) error {
 	for _, file := range files {
 		writes = append(writes, func() error { return op.stored.Rewrite(ctx, file) })
 	}
-	return all(writes...)
+	return wait.All(writes...)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 )
 
@@ -64,7 +65,7 @@ func (op *Operation) endImport(ctx context.Context, claim logstore.Claim) error 
 // It would otherwise sign a second history with the first one's key.
 func (op *Operation) checkNeverBorn(ctx context.Context) error {
 	const fix = "restore what was lost, or give a new log a new name and a new origin"
-	signs := all(
+	signs := wait.All(
 		func() error {
 			if op.published.ETag != "" {
 				return logstore.Haltf("the log has a checkpoint and no head; %s", runRecover)

@@ -77,7 +77,7 @@ func (op *Operation) checkDue() bool { return elapsed(op.env.Now(), op.status.Ch
 // returned if every check passed, and is otherwise nil.
 func (op *Operation) resume(ctx context.Context) (b *batch, err error) {
 	checkBucket := wait.Meanwhile(func() error {
-		return all(
+		return wait.All(
 			func() error { return op.checkNothingBeyond(ctx) },
 			func() error { return op.stored.CheckUnfenced(ctx, op.head.Origin) },
 		)
@@ -102,7 +102,7 @@ func (op *Operation) resume(ctx context.Context) (b *batch, err error) {
 
 // readState reads the head and the status, and looks for the head's mark.
 func (op *Operation) readState(ctx context.Context) error {
-	return all(
+	return wait.All(
 		func() error {
 			if err := op.readHead(ctx); err != nil || op.head.Sealed {
 				return err

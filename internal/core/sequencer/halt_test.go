@@ -11,12 +11,12 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/kind"
 	kindbytes "github.com/kiln-log/kiln/internal/kind/bytes"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -169,7 +169,7 @@ func TestAHaltedLogSignsNothingKeepsItsQueueAndResumesOnceCured(t *testing.T) {
 			waiting := s.Enqueue("waiting")
 			must.OK(s, logstore.LogStore{Store: s.Store, Name: "other"}.Enqueue(t.Context(), waiting.Key, waiting.ID, [][]byte{nil}))
 			api := s.deploy()
-			status := func(log string) client.Status { return logtest.Decode[client.Status](api.Get(log + "/status")) }
+			status := func(log string) kind.Status { return logtest.Decode[kind.Status](api.Get(log + "/status")) }
 			if st := status(s.name); st.State != "halted" || !strings.Contains(st.Reason, c.reason) {
 				t.Errorf("the status is %+v, want halted for %q", st, c.reason)
 			}

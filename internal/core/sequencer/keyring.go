@@ -53,11 +53,10 @@ func openKeys(ctx context.Context, log *config.Log, source KeySource) (ring keyr
 	return append(ring.where(first), ring.where(func(k ringKey) bool { return !first(k) })...), unopened, nil
 }
 
-// Signers returns the signers that a log's config names and hasn't retired,
-// Ed25519 first.
-func Signers(ctx context.Context, log *config.Log, source KeySource) ([]checkpoint.Signer, error) {
+// VerifierKeys returns the keys that a log's config names and hasn't retired, Ed25519 first.
+func VerifierKeys(ctx context.Context, log *config.Log, source KeySource) ([]string, error) {
 	ring, _, err := openKeys(ctx, log, source)
-	return ring.where(func(k ringKey) bool { return !k.retired }).signers(), err
+	return ring.where(func(k ringKey) bool { return !k.retired }).verifierKeys(), err
 }
 
 func (ring keyring) where(keep func(ringKey) bool) keyring {

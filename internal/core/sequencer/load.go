@@ -8,6 +8,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/witness"
 )
@@ -102,7 +103,7 @@ func (op *Operation) load(ctx context.Context, repair bool) (err error) {
 // checkAndReplay takes the log from its head to the end of that head's round.
 func (op *Operation) checkAndReplay(ctx context.Context) error {
 	// Nothing is signed until every store knows that the log was born.
-	err := all(
+	err := wait.All(
 		func() error { return op.checkStorage(ctx) },
 		func() error { return op.stored.RecordBorn(ctx, op.head.Origin) },
 	)

@@ -11,11 +11,9 @@
 package sequencer
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/config"
@@ -53,8 +51,7 @@ type Env struct {
 	Page func(kind.About) []byte
 	// HTTP reaches witnesses.
 	HTTP *http.Client
-	// Budget bounds the memory of all the logs that share it. If it is nil, each
-	// log has its own.
+	// Budget bounds the memory of all the logs that share it. A Manager sets it.
 	Budget  *Budget
 	Metrics metrics.Sink
 	Logger  *slog.Logger
@@ -94,9 +91,7 @@ type Operation struct {
 }
 
 func newOperation(log *config.Log, env Env) *Operation {
-	if env.Budget == nil {
-		env.Budget = NewBudget()
-	}
+
 	return &Operation{
 		log:      log,
 		env:      env,
@@ -110,18 +105,6 @@ func newOperation(log *config.Log, env Env) *Operation {
 
 // parallel is how many objects a round reads or writes at once.
 const parallel = 64
-
-// all runs steps at once and to their ends, and returns the first one's error.
-func all(steps ...func() error) error {
-	errs := make([]error, len(steps))
-	var wg sync.WaitGroup
-	for i, step := range steps[1:] {
-		wg.Go(func() { errs[i+1] = step() })
-	}
-	errs[0] = steps[0]()
-	wg.Wait()
-	return cmp.Or(errs...)
-}
 
 var (
 	haltedMetric  = metrics.Metric{Name: "halted", Help: "1 while the log is halted.", Type: metrics.Gauge, Billed: true}

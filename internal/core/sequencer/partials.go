@@ -221,7 +221,7 @@ func RemoveSupersededTiles(ctx context.Context, objects store.Objects) (err erro
 			if err = errors.Join(err, listErr); name == "" {
 				break
 			}
-			err = errors.Join(err, makeRoomIn(ctx, logstore.LogStore{Store: store.Store{Objects: objects}, Name: name, Private: private}))
+			err = errors.Join(err, removeSupersededIn(ctx, logstore.LogStore{Store: store.Store{Objects: objects}, Name: name, Private: private}))
 			after = name + "0" // This sorts just after every key that starts with name and a slash.
 		}
 	}
@@ -238,7 +238,7 @@ func nextFolder(ctx context.Context, objects store.Objects, prefix, after string
 	return name, err
 }
 
-func makeRoomIn(ctx context.Context, stored logstore.LogStore) error {
+func removeSupersededIn(ctx context.Context, stored logstore.LogStore) error {
 	// Each kind names its own row of bundles. The others are numbers, which sort before ":".
 	bundleDir, err := nextFolder(ctx, stored.Store.Objects, stored.FileKey("tile/"), ":")
 	if bundleDir == "" {

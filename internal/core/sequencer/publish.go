@@ -115,10 +115,8 @@ func (op *Operation) signingTime() int64 {
 		if k.signer.Timestamp == nil || k.signer.Timestamp(signature) <= timestamp {
 			continue
 		}
-		if trust, err := policy.ForKeys(k.verifierKey); err == nil {
-			if _, err := trust.Verify(op.published.Note, policy.Options{}); err == nil {
-				timestamp = k.signer.Timestamp(signature) + 1
-			}
+		if policy.SignedBy(op.published.Note)(k.verifierKey) {
+			timestamp = k.signer.Timestamp(signature) + 1
 		}
 	}
 	return timestamp

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -40,7 +41,7 @@ func (op *Operation) round(ctx context.Context, b *batch, next logstore.Head, re
 	// will: whoever builds on it sees their receipts.
 	stale := op.stale
 	op.stale = make(logstore.StaleItems, len(b.tickets))
-	if err := all(
+	if err := wait.All(
 		func() error { return op.finish(ctx, b, p, resign) },
 		func() error { return op.stored.RemoveStale(ctx, stale) },
 	); err != nil {

@@ -2,7 +2,11 @@
 package wait
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -46,4 +50,43 @@ func Each[T any](ctx context.Context, items []T, limit int, do func(ctx context.
 		g.Go(func() error { return do(ctx, i, item) })
 	}
 	return g.Wait()
+}
+
+// All runs steps at once and to their ends, and returns the first one's error.
+func All(steps ...func() error) error {
+	errs := make([]error, len(steps))
+	var wg sync.WaitGroup
+	for i, step := range steps[1:] {
+		wg.Go(func() { errs[i+1] = step() })
+	}
+	errs[0] = steps[0]()
+	wg.Wait()
+	return cmp.Or(errs...)
+}
+
+// Every calls do in the background, with a pause before each call. stop has it called
+// once more, and waits for that.
+func Every(pause time.Duration, do func()) (stop func()) {
+	stopping := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		for stopped := false; !stopped; do() {
+			stopped = Unless(context.Background(), pause, stopping)
+		}
+	})
+	return func() {
+		close(stopping)
+		running.Wait()
+	}
+}
+
+// RetryAfter returns the pause that a response asks for, in seconds or as a date, or 0
+// if it asks for none.
+func RetryAfter(header http.Header, now time.Time) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second
+	}
+	date, _ := http.ParseTime(value) // Anything else gives the zero time, which is past.
+	return max(date.Sub(now), 0)
 }

@@ -179,3 +179,20 @@ func (p *Policy) cosigners(n Note, o Options) ([]Cosigner, error) {
 	}
 	return cosigners, nil
 }
+
+// VerifyWith checks that one of a log's verifier keys signed a checkpoint. It needs no witness.
+func VerifyWith(note []byte, verifierKeys ...string) (Verified, error) {
+	p, err := ForKeys(verifierKeys...)
+	if err != nil {
+		return Verified{}, err
+	}
+	return p.Verify(note, Options{})
+}
+
+// SignedBy returns a function that reports whether a verifier key signed a checkpoint.
+func SignedBy(note []byte) func(verifierKey string) bool {
+	return func(verifierKey string) bool {
+		_, err := VerifyWith(note, verifierKey)
+		return err == nil
+	}
+}

@@ -18,8 +18,8 @@ const (
 	// tag of that round's checkpoint.
 	perTicket = 35.02e-6
 	perByte   = 0.099e-9
-	// perIndexRecord is for looking up an entry and recording it, with dedup on.
-	perIndexRecord = 0.76e-6
+	// perDedupRecord is for looking up an entry and recording it, with dedup on.
+	perDedupRecord = 0.76e-6
 )
 
 // These are in dollars a month.
@@ -66,7 +66,7 @@ func WorstDay(log *config.Log) Day {
 	dollars := requestsPerDay*perRequest + tickets*perTicket + bytes*perByte
 	monthly := (bytes + entries*entryOverhead) * bucketByte
 	if log.Dedup {
-		dollars += entries * perIndexRecord
+		dollars += entries * perDedupRecord
 		monthly += entries * recordBytes * tableByte
 	}
 	return Day{dollars, bytes, monthly}

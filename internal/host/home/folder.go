@@ -11,11 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/kiln-log/kiln/internal/admin"
-	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/core/wait"
@@ -43,8 +40,8 @@ func OpenFolder(ctx context.Context, data string, config ServedUnder, logger *sl
 	// A folder with databases and no marker is from before markers, and its seed is its own.
 	// Opening makes the databases, so any other that holds something is marked first.
 	unmarked := guard.marker.Format == 0
-	older := unmarked && !guard.marker.Copy && has(data, local.QueuePath)
-	if err == nil && unmarked && !older && (guard.marker.Copy || has(data, local.SeedPath)) {
+	older := unmarked && !guard.marker.Copy && local.Has(data, local.QueuePath)
+	if err == nil && unmarked && !older && (guard.marker.Copy || local.Has(data, local.SeedPath)) {
 		err = guard.Renew("")
 	}
 	if err != nil {
@@ -93,24 +90,15 @@ func settleSeed(ctx context.Context, objects store.Objects, data string, own, cr
 
 // KeepRenewing replaces the marker now and then, and once more when it is stopped.
 func (g *Guard) KeepRenewing(logger *slog.Logger) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		for stopped := false; !stopped; {
-			stopped = wait.For(ctx, renewEvery) != nil
-			// A copy's markers are left to kiln adopt, which may be writing them.
-			if g.LogsHalt() != "" {
-				continue
-			}
-			if err := g.Renew(""); err != nil {
-				logger.Warn("the data folder's marker can't be replaced", "error", err)
-			}
+	return wait.Every(renewEvery, func() {
+		// A copy's markers are left to kiln adopt, which may be writing them.
+		if g.LogsHalt() != "" {
+			return
+		}
+		if err := g.Renew(""); err != nil {
+			logger.Warn("the data folder's marker can't be replaced", "error", err)
 		}
 	})
-	return func() {
-		cancel()
-		renewing.Wait()
-	}
 }
 
 // ReserveForCopy refuses a copy of a log into a data folder's own files, where it would
@@ -120,7 +108,7 @@ func (g *Guard) KeepRenewing(logger *slog.Logger) (stop func()) {
 func ReserveForCopy(dir string, private bool) (lock io.Closer, err error) {
 	data, key, err := local.Locate(dir)
 	// A link or a mount can hide the data folder. Only a log's own files have its explorer.
-	if data == "" && has(dir, logstore.ExplorerFile) && has(dir, logstore.AboutFile) && !has(dir, ".kiln-copy") {
+	if data == "" && local.Has(dir, logstore.ExplorerFile) && local.Has(dir, logstore.AboutFile) && !local.Has(dir, ".kiln-copy") {
 		return nil, fmt.Errorf("%s has a log's explorer, so it may be a running server's own folder; name another, or if it is only a copy, delete its %s", dir, logstore.ExplorerFile)
 	} else if data == "" {
 		return nil, err
@@ -135,22 +123,13 @@ func ReserveForCopy(dir string, private bool) (lock io.Closer, err error) {
 		return nil, refuse("where anyone may read it, and the source is private or has lost its log.json")
 	case key != own && key != other:
 		return nil, refuse("and isn't the folder of one of its logs")
-	case key == other, has(data, other+logstore.CheckpointFile):
+	case key == other, local.Has(data, other+logstore.CheckpointFile):
 		return nil, refuse("where a log of that name would differ from the source in privacy")
-	case !has(data, store.BornKey(name), own+logstore.CheckpointFile):
+	case !local.Has(data, store.BornKey(name), own+logstore.CheckpointFile):
 		return nil, refuse("which has never run a log of that name (`kiln import` brings one in)")
 	}
 	if lock, err = local.Lock(data); err != nil {
 		return nil, fmt.Errorf("%s is in the data folder %s: %w; name a folder outside it, or stop its server if you are restoring the log", dir, data, err)
 	}
 	return lock, nil
-}
-
-// ExamineCopy is [admin.ExamineCopy] for a data folder, whose halted server may be running.
-func ExamineCopy(ctx context.Context, c *config.Config, data string, logger *slog.Logger, excused func(witness string) bool) ([]*admin.Adoption, error) {
-	stored, err := local.Peek(data, logger)
-	if err != nil {
-		return nil, err
-	}
-	return admin.ExamineCopy(ctx, c, stored, excused)
 }

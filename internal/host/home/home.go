@@ -121,5 +121,5 @@ func (h *Home) Log(settings *config.Log) admin.StoredLog {
 // IsFolder goes by any of a data folder's parts: one may have only private logs, and
 // another only the files that were left after a loss.
 func IsFolder(data string) bool {
-	return has(data, "kiln-format", store.PublicPrefix, store.RestrictedPrefix)
+	return local.Has(data, "kiln-format", store.PublicPrefix, store.RestrictedPrefix)
 }

@@ -59,10 +59,7 @@ func (h *Home) ImportKeys(ctx context.Context, log *config.Log) (keys.Source, er
 // LogNames lists a config's logs, or if that is nil, those that have files in a data folder.
 func (h *Home) LogNames(c *config.Config) (names []string, err error) {
 	if c != nil {
-		for _, log := range c.Logs {
-			names = append(names, log.Name)
-		}
-		if names == nil {
+		if names = c.Names(); names == nil {
 			return nil, errors.New("the config has no logs; `kiln keys --witness` prints its witness's keys")
 		}
 		return names, nil
@@ -125,15 +122,11 @@ func (h *Home) VerifierKeys(ctx context.Context, c *config.Config, name string) 
 	if about, err = h.aboutInFolder(ctx, name); !errors.Is(err, ErrNotRun) {
 		return about, err
 	}
-	signers, err := sequencer.Signers(ctx, log, SeedKeys(h.data))
+	verifierKeys, err := sequencer.VerifierKeys(ctx, log, SeedKeys(h.data))
 	if err != nil {
 		return about, fmt.Errorf("log %q hasn't run in %s (%w); %w", name, h.data, err, ErrNotRun)
 	}
-	about.Origin = log.Origin
-	for _, s := range signers {
-		about.Keys = append(about.Keys, s.VerifierKey())
-	}
-	return about, nil
+	return kind.About{Origin: log.Origin, Keys: verifierKeys}, nil
 }
 
 // Witness returns the name and verifier keys of a data folder's witness.
@@ -186,12 +179,12 @@ func (h *Home) ExportKeys(ctx context.Context, log *config.Log) ([]ExportedKey, 
 
 func exportKey(ctx context.Context, log config.Log, spec config.Key, source keys.Source, published []string) ([]byte, error) {
 	log.Keys = []config.Key{spec}
-	signers, err := sequencer.Signers(ctx, &log, source)
+	given, err := sequencer.VerifierKeys(ctx, &log, source)
 	if err != nil {
 		return nil, err
 	}
-	if verifierKey := signers[0].VerifierKey(); !slices.Contains(published, verifierKey) {
-		return nil, fmt.Errorf("the config gives the key %s, which the log doesn't sign with; use the config and the seed that it runs with", checkpoint.ShortKey(verifierKey))
+	if !slices.Contains(published, given[0]) {
+		return nil, fmt.Errorf("the config gives the key %s, which the log doesn't sign with; use the config and the seed that it runs with", checkpoint.ShortKey(given[0]))
 	}
 	key, err := source.Open(ctx, log.Origin, spec)
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 
@@ -141,21 +140,13 @@ func ReadGuard(data string) (*Guard, error) {
 	if m.Format == 0 {
 		// A marker is written before a seed's record, and the databases before any log's
 		// files. A folder that has the later without the earlier was put together by hand.
-		m.Copy = m.Copy || has(data, store.SeedsPrefix, databaseMarker) || holdsLogs(data) && !has(data, local.QueuePath)
+		m.Copy = m.Copy || local.Has(data, store.SeedsPrefix, databaseMarker) || holdsLogs(data) && !local.Has(data, local.QueuePath)
 	}
 	return &Guard{data: data, marker: m}, err
 }
 
-// has reports whether a folder has any of some parts.
-func has(data string, parts ...string) bool {
-	return slices.ContainsFunc(parts, func(part string) bool {
-		_, err := os.Stat(filepath.Join(data, filepath.FromSlash(part)))
-		return err == nil
-	})
-}
-
 func holdsLogs(data string) bool {
-	return has(data, store.PublicPrefix+"logs", store.WitnessPrefix, store.RestrictedPrefix, store.BornPrefix)
+	return local.Has(data, store.PublicPrefix+"logs", store.WitnessPrefix, store.RestrictedPrefix, store.BornPrefix)
 }
 
 // AllowsDemo reports whether the demo's config may stand in for the folder's own. If it

@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/metrics"
 	"github.com/kiln-log/kiln/internal/metrics/emf"
 	"github.com/kiln-log/kiln/internal/store"
@@ -122,18 +121,15 @@ func (h withInvocation) WithGroup(name string) slog.Handler {
 	return withInvocation{h.Handler.WithGroup(name)}
 }
 
-// witnessAlarm is the series that WitnessAheadAlarm watches. The witness shares it
+// WitnessAheadMetric is the series that WitnessAheadAlarm watches. The witness shares it
 // with the sequencer, as an alarm of its own would add a quarter to its idle bill.
-var witnessAlarm = metrics.Metric{Name: "witness_ahead", Billed: true}
+var WitnessAheadMetric = metrics.Metric{Name: "witness_ahead", Billed: true}
 
-// RaiseWitnessAlarm writes the metrics at once: this instance may never run again.
-func (e Env) RaiseWitnessAlarm() {
-	e.Metrics.Record(witnessAlarm, "", "", 1)
-	e.Metrics.Flush()
-}
-
-// RaiseProblemAlarm does the same for a witness that keeps failing.
-func (e Env) RaiseProblemAlarm() {
-	e.Metrics.Record(logstore.ProblemMetric, "", "", 1)
-	e.Metrics.Flush()
+// Alarm returns the function that raises the alarm on a metric. It writes the metrics
+// at once, as this instance may never run again.
+func (e Env) Alarm(m metrics.Metric) func() {
+	return func() {
+		e.Metrics.Record(m, "", "", 1)
+		e.Metrics.Flush()
+	}
 }

@@ -37,7 +37,7 @@ func TestTheWitnessUsesAllThatItIsGrantedAndRaisesTheAlarm(t *testing.T) {
 	witness := logtest.Client{T: t, Below: "/witness/", Handler: must.Get(cosigner.New(t.Context(), cosigner.Options{
 		Config: &config.Witness{Name: "example.com/witness", Logs: must.Get(policy.ParseList("list", []byte(cosigntest.List(log))))},
 		Keys:   awskeys.Source(b.Config(awstest.Witness), variables["KILN_WITNESS_SECRET"]), Store: b.StoreAs(awstest.Witness),
-		Metrics: env.Metrics, Alarm: env.RaiseWitnessAlarm, Logger: slog.New(slog.DiscardHandler), Now: time.Now,
+		Metrics: env.Metrics, Alarm: env.Alarm(lambda.WitnessAheadMetric), Logger: slog.New(slog.DiscardHandler), Now: time.Now,
 	}))}
 	witness.Post("add-checkpoint", log.Add(0, 3)).Is(200)
 	witness.Post("add-checkpoint", log.Add(3, 5)).Is(200)

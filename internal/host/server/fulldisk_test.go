@@ -33,7 +33,7 @@ func TestAWitnessWhoseStorageIsFullOrFailingHasAProblem(t *testing.T) {
 	r := s.build(t.Context(), c, home.SeedKeys(data))
 	must.OK(t, s.addWitness(t.Context(), r, home.SeedKeys(data)))
 	s.start(t.Context(), r)
-	defer r.stop()
+	defer r.manager.Stop()
 	site := logtest.Client{T: t, Handler: s, Below: "/witness/"}
 
 	// A full disk shows before any log asks.

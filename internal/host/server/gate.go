@@ -53,17 +53,15 @@ func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
 		puts := g.putsOf(log.Name)
 		puts.Lock()
 		defer puts.Unlock()
-		queued := fmt.Errorf("log %q has queued tickets, so it can't be removed; keep it with `frozen: true` until they are logged", log.Name)
+
 		err := admin.ScanQueue(ctx, logstore.New(g.storage, log), func(_ store.Item, logged bool) error {
 			if !logged {
-				return queued
+				return errors.New("it has queued tickets; keep it with `frozen: true` until they are logged")
 			}
 			return nil
 		})
-		if errors.Is(err, queued) {
-			return err
-		} else if err != nil {
-			return fmt.Errorf("log %q can't be removed, as its queue can't be read: %w", log.Name, err)
+		if err != nil {
+			return fmt.Errorf("log %q can't be removed: %w", log.Name, err)
 		}
 	}
 	g.config.Store(c)

@@ -30,7 +30,7 @@ func servePrivate(t *testing.T, site *privatetest.Site, data string, storage sto
 	web.Config.Handler = s
 	web.Start()
 	site.Client, site.Objects, site.PassKey = logtest.At(t, url), storage.Objects, s.passKey
-	stop = func() { web.Close(); r.stop() }
+	stop = func() { web.Close(); r.manager.Stop() }
 	t.Cleanup(stop)
 	return stop
 }

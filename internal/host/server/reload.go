@@ -55,15 +55,15 @@ func (s *server) reload(ctx context.Context) (*running, error) {
 	if err := s.addWitness(ctx, next, keys); err != nil {
 		return nil, err
 	}
-	var errs []error
+
 	for _, log := range c.Logs {
 		// A log that already has this fault is no worse off, and holds up no other.
 		if fault := next.faults[log.Name]; fault != "" && fault != old.faults[log.Name] {
-			errs = append(errs, fmt.Errorf("log %q: %s", log.Name, fault))
+			err = errors.Join(err, fmt.Errorf("log %q: %s", log.Name, fault))
 		}
 	}
-	if len(errs) > 0 {
-		return nil, errors.Join(errs...)
+	if err != nil {
+		return nil, err
 	}
 	if err := s.gate.admitOnly(ctx, c); err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (s *server) reload(ctx context.Context) (*running, error) {
 
 	// The removed logs stop first, or they would bring their metrics back.
 	old.manager.StopAllBut(c)
-	s.sink.SetLogs(next.names())
+	s.sink.SetLogs(c.Names())
 	s.current.Store(next)
 	next.manager.TakeOver(ctx)
 	return next, nil

@@ -39,7 +39,7 @@ func startReloadable(t *testing.T, text string) *reloadable {
 	c := must.Get(load())
 	r.server = newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, r.spy.On(storage))
 	r.server.start(t.Context(), r.server.build(t.Context(), c, home.SeedKeys(data)))
-	t.Cleanup(func() { r.server.current.Load().stop() })
+	t.Cleanup(func() { r.server.current.Load().manager.Stop() })
 	r.Client = logtest.Client{T: t, Handler: r.server, Below: "/logs/"}
 	time.Sleep(10 * time.Second)
 	return r

@@ -80,23 +80,13 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 	return r
 }
 
-func (r *running) names() (names []string) {
-	for _, log := range r.config.Logs {
-		names = append(names, log.Name)
-	}
-	return names
-}
-
 // start hands requests and sequencing to the first config. The manager outlives ctx, as
 // the writers who are waiting need one more round.
 func (s *server) start(ctx context.Context, r *running) {
-	s.sink.SetLogs(r.names())
+	s.sink.SetLogs(r.config.Names())
 	s.current.Store(r)
 	r.manager.Start(ctx)
 }
-
-// stop returns once the manager has let go of every log.
-func (r *running) stop() { r.manager.Stop() }
 
 // reportWitnessProblem brings the witness's series of the problem metric up to date. A
 // full disk shows there whether or not any log asks for a cosignature.
@@ -114,10 +104,7 @@ func (s *server) describe(ctx context.Context, r *running) Site {
 	site.Config, site.Keys = r.config, map[string][]string{}
 	for _, log := range r.config.Logs {
 		// A key that can't be opened has failed the log's load, which said why.
-		signers, _ := sequencer.Signers(ctx, log, r.env.Keys)
-		for _, signer := range signers {
-			site.Keys[log.Name] = append(site.Keys[log.Name], signer.VerifierKey())
-		}
+		site.Keys[log.Name], _ = sequencer.VerifierKeys(ctx, log, r.env.Keys)
 	}
 	if r.witness != nil {
 		site.WitnessKeys = r.witness.About().Keys

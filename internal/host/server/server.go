@@ -133,7 +133,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		o.Logger.Error("not every log was loaded; each is tried again until it is", "error", err)
 	}
 	s.start(ctx, first)
-	defer func() { s.current.Load().stop() }()
+	defer func() { s.current.Load().manager.Stop() }()
 	o.Ready(s.describe(ctx, first))
 
 	ctx, cancel := context.WithCancel(ctx)

@@ -30,7 +30,7 @@ func TestAReloadChangesTheWitnessesListAndNeverItsName(t *testing.T) {
 	defer db.Close()
 	s := newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, db.Store())
 	s.start(t.Context(), s.build(t.Context(), c, home.SeedKeys(data)))
-	defer func() { s.current.Load().stop() }()
+	defer func() { s.current.Load().manager.Stop() }()
 	reload := func(text, list string) error {
 		save(text, list)
 		_, err := s.reload(context.Background())

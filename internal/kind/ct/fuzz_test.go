@@ -78,16 +78,16 @@ func FuzzDataTile(f *testing.F) {
 // Only the leaf that the log signed ever verifies.
 func FuzzChainFileAndSCT(f *testing.F) {
 	s, chains := fuzzShard(f)
-	signed := map[ct.SCT]bool{}
+	signed := map[kind.Assignment]bool{}
 	for _, c := range chains {
 		leaf, answer := s.add(f, c, 1)
-		signed[ct.SCT{Assignment: kind.Assignment{Index: 1, LeafHash: leaf.Hash}, Timestamp: leaf.Timestamp}] = true
+		signed[kind.Assignment{Index: 1, LeafHash: leaf.Hash}] = true
 		f.Add(c.PEM(), answer)
 	}
 	key := s.verifierKey()
 	f.Fuzz(func(t *testing.T, file, answer []byte) {
 		if chain, err := ct.ReadChain(file); err == nil {
-			if sct, err := chain.VerifySCT(answer, key, s.fetch); err == nil && !signed[sct] {
+			if sct, err := chain.VerifySCT(answer, key, s.fetch); err == nil && !signed[sct.Assignment] {
 				t.Errorf("%+v verifies", sct)
 			}
 		}

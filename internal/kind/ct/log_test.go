@@ -17,6 +17,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/frontend"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/ct"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/store"
@@ -137,7 +138,7 @@ func TestAChangedUnhashedByteHaltsTheLogAndFailsTheAudit(t *testing.T) {
 			logtest.Rig{T: t, Store: s.Store}.Flip(store.PublicKey("shard", "tile/data/000.p/2"), fromEnd)
 
 			s = s.Restart()
-			if got := logtest.Decode[client.Status](s.Get("shard/status")); got.State != "halted" || !strings.Contains(got.Reason, "tile/data/000.p/2") {
+			if got := logtest.Decode[kind.Status](s.Get("shard/status")); got.State != "halted" || !strings.Contains(got.Reason, "tile/data/000.p/2") {
 				t.Errorf("the status is %+v", got)
 			}
 			post(t, s.LogURL("shard"), ca.Cert(3)).Want(503)
@@ -201,7 +202,7 @@ func TestAShardSignsEachMinuteUntilItFreezes(t *testing.T) {
 
 	s = logtest.Start(t, o)
 	post(t, s.LogURL("shard"), root.Cert(2)).Want(403)
-	if got := logtest.Decode[client.Status](s.Get("shard/status")); got.State != "frozen" {
+	if got := logtest.Decode[kind.Status](s.Get("shard/status")); got.State != "frozen" {
 		t.Errorf("the status is %+v", got)
 	}
 	s.Get("shard/ct/v1/get-roots").Want(200)

@@ -29,10 +29,7 @@ type unverifiable string
 
 func (u unverifiable) Error() string { return string(u) }
 
-func isUnverifiable(err error) bool {
-	_, ok := errors.AsType[unverifiable](err)
-	return ok
-}
+func isUnverifiable(err error) bool { return errors.As(err, new(unverifiable)) }
 
 const errUnreadableKey = unverifiable("the issuer's key is in a form that Kiln can't read")
 

@@ -69,45 +69,38 @@ func readCertificates(file []byte) ([][]byte, error) {
 	return ders, nil
 }
 
-// An SCT is what a log has signed about a chain: the hash that its tree must
-// have at an index, and when, in milliseconds since 1970.
-type SCT struct {
-	kind.Assignment
-	Timestamp int64
-}
-
 // VerifySCT checks a log's answer to the chain against the log's verifier key.
 // fetch takes a path below the log's submission URL. It is called only for a
 // precertificate that came alone, to find its issuer among the log's roots.
-func (c *Chain) VerifySCT(answer []byte, verifierKey string, fetch func(path string) ([]byte, error)) (SCT, error) {
+func (c *Chain) VerifySCT(answer []byte, verifierKey string, fetch func(path string) ([]byte, error)) (kind.SCT, error) {
 	key, id, err := parseVerifierKey(verifierKey)
 	if err != nil {
-		return SCT{}, err
+		return kind.SCT{}, err
 	}
 	var r sctResponse
 	if err := json.Unmarshal(answer, &r); err != nil || r.Version != v1 || len(r.ID) != sha256.Size || r.Timestamp > math.MaxInt64 {
-		return SCT{}, fmt.Errorf("the log's answer, %.80q, is not a v1 SCT", answer)
+		return kind.SCT{}, fmt.Errorf("the log's answer, %.80q, is not a v1 SCT", answer)
 	}
 	if !bytes.Equal(r.ID, id) {
-		return SCT{}, fmt.Errorf("the SCT is from the log with ID %s, not from %s; check the URL and the key", base64.StdEncoding.EncodeToString(r.ID), checkpoint.ShortKey(verifierKey))
+		return kind.SCT{}, fmt.Errorf("the SCT is from the log with ID %s, not from %s; check the URL and the key", base64.StdEncoding.EncodeToString(r.ID), checkpoint.ShortKey(verifierKey))
 	}
 	signed := signedCertificate(c.certs[0].der)
 	if c.Route == addPreChain {
 		p, err := c.precertificate(fetch)
 		if err != nil {
-			return SCT{}, err
+			return kind.SCT{}, err
 		}
 		signed = p.signed()
 	}
 	if !r.signs(key, signed) {
-		return SCT{}, errors.New("the SCT's signature doesn't verify for this certificate; don't use it")
+		return kind.SCT{}, errors.New("the SCT's signature doesn't verify for this certificate; don't use it")
 	}
 	index, err := readIndex(r.Extensions)
 	if err != nil {
-		return SCT{}, fmt.Errorf("the SCT names no index: %w", err)
+		return kind.SCT{}, fmt.Errorf("the SCT names no index: %w", err)
 	}
 	hash := leafHash(signed.appendTimestamped(nil, r.Timestamp, r.Extensions))
-	return SCT{kind.Assignment{Index: index, LeafHash: hash}, int64(r.Timestamp)}, nil
+	return kind.SCT{Assignment: kind.Assignment{Index: index, LeafHash: hash}, Answer: answer}, nil
 }
 
 func (r sctResponse) signs(key *ecdsa.PublicKey, e signedEntry) bool {

@@ -55,7 +55,7 @@ func TestVerifySCTGivesTheLeaf(t *testing.T) {
 	for _, c := range []testca.Chain{ca.Cert(1), ca.Precert(1), root.Precert(1)} {
 		leaf, answer := s.add(t, c, 1<<33)
 		got, err := must.Get(ct.ReadChain(c.PEM())).VerifySCT(answer, s.verifierKey(), fetch)
-		if want := (ct.SCT{Assignment: kind.Assignment{Index: 1 << 33, LeafHash: leaf.Hash}, Timestamp: epoch.UnixMilli()}); err != nil || got != want {
+		if want := (kind.Assignment{Index: 1 << 33, LeafHash: leaf.Hash}); err != nil || got.Assignment != want || !bytes.Equal(got.Answer, answer) {
 			t.Errorf("got %+v, %v; want %+v", got, err, want)
 		}
 	}

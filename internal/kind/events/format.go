@@ -38,15 +38,12 @@ func (Format) CutHeader(leaf []byte) (kind.Attribution, []byte, bool) { return c
 func Client() kind.Client {
 	c := bytes.Client()
 	c.Format, c.Bytes.MaxHeader = Format{}, maxHeader
-	c.Workload = func(size, batch int, _ []string) (kind.Workload, error) { return Workload(size, batch), nil }
+	c.Workload = func(size, batch int, _ []string) (kind.Workload, error) {
+		w := bytes.Workload(size, batch)
+		w.Format = Format{}
+		return w, nil
+	}
 	return c
-}
-
-// Workload is [bytes.Workload] for an events log.
-func Workload(size, batch int) kind.Workload {
-	w := bytes.Workload(size, batch)
-	w.Format = Format{}
-	return w
 }
 
 // SearchFields implements [kind.Searchable].

@@ -8,7 +8,6 @@ package emf
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"io"
 	"maps"
@@ -17,15 +16,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/metrics"
 )
 
 const (
 	namespace = "Kiln"
 	dimension = "stack"
-	// maxMetrics is CloudWatch's limit for one line.
-	maxMetrics = 100
 )
 
 // A Sink holds values until they are flushed.
@@ -78,33 +74,13 @@ func (s *Sink) FlushAfter(age time.Duration) {
 		return
 	}
 	for key, tallies := range s.lines {
-		sorted := slices.SortedFunc(maps.Keys(tallies), func(a, b metrics.Metric) int { return cmp.Compare(a.Name, b.Name) })
-		for some := range slices.Chunk(sorted, maxMetrics) {
-			s.write(now, key, some, tallies)
-		}
+		s.write(now, key, tallies)
 	}
 	clear(s.lines)
 	s.flushed = now
 }
 
-// FlushEvery flushes on a timer until stop is called, and once more then. No
-// goroutine outlives stop.
-func (s *Sink) FlushEvery(period time.Duration) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var flusher sync.WaitGroup
-	flusher.Go(func() {
-		for wait.For(ctx, period) == nil {
-			s.Flush()
-		}
-	})
-	return func() {
-		cancel()
-		flusher.Wait()
-		s.Flush()
-	}
-}
-
-func (s *Sink) write(now time.Time, key line, some []metrics.Metric, tallies map[metrics.Metric]tally) {
+func (s *Sink) write(now time.Time, key line, tallies map[metrics.Metric]tally) {
 	// Lambda filters lines by these first two fields.
 	fields := map[string]any{"level": "INFO", "timestamp": now.UTC(), "msg": "metrics", dimension: s.stack, "log": key.log}
 	if key.label != "" {
@@ -112,7 +88,7 @@ func (s *Sink) write(now time.Time, key line, some []metrics.Metric, tallies map
 	}
 	type definition struct{ Name string }
 	var billed []definition
-	for _, m := range some {
+	for _, m := range slices.SortedFunc(maps.Keys(tallies), func(a, b metrics.Metric) int { return cmp.Compare(a.Name, b.Name) }) {
 		switch t := tallies[m]; m.Type {
 		case metrics.Counter:
 			fields[m.Name] = t.sum

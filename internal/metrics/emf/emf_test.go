@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/metrics"
 	"github.com/kiln-log/kiln/internal/metrics/emf"
 )
@@ -74,7 +75,7 @@ func TestALongRunFlushesAsItGoesAndAtItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out bytes.Buffer
 		sink := emf.New(&out, "prod")
-		stop := sink.FlushEvery(time.Minute)
+		stop := wait.Every(time.Minute, sink.Flush)
 		for range 4 {
 			sink.Record(entries, "demo", "", 1)
 			time.Sleep(25 * time.Second)

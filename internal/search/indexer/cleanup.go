@@ -175,9 +175,7 @@ func (r *run) sweep(ctx context.Context) error {
 }
 
 func (r *run) delete(ctx context.Context, paths []string) error {
-	if len(paths) == 0 {
-		return nil
-	}
+
 	keys := make([]string, len(paths))
 	for i, path := range paths {
 		keys[i] = r.stored.FileKey(path)

@@ -100,11 +100,7 @@ func (r *run) loadCheckpoint(ctx context.Context) error {
 	if published.ETag == "" {
 		return errStopped
 	}
-	own, err := new(policy.Policy).WithKeys(r.verifierKeys...)
-	if err != nil {
-		return err
-	}
-	verified, err := own.Verify(published.Note, policy.Options{Origin: r.log.Origin})
+	verified, err := policy.VerifyWith(published.Note, r.verifierKeys...)
 	if err != nil {
 		return fmt.Errorf("checking the log's checkpoint: %w", err)
 	}

@@ -265,7 +265,8 @@ func Locate(path string) (dir, key string, err error) {
 	for _, path := range []string{followLinks(path), path} {
 		for part := path; part != filepath.Dir(part); part = filepath.Dir(part) {
 			parent, name := filepath.Dir(part), strings.ToLower(filepath.Base(part))
-			if (name == "public" || name == "private") && isDataFolder(parent) {
+			// Any of the parts that only a data folder has will do, as some may be lost.
+			if (name == "public" || name == "private") && Has(parent, formatFile, DatabasesPath, SeedPath) {
 				return parent, name + filepath.ToSlash(path[len(part):]), nil
 			}
 		}
@@ -283,9 +284,9 @@ func followLinks(path string) string {
 	return path
 }
 
-// isDataFolder goes by any of the parts that only a data folder has, as some may be lost.
-func isDataFolder(dir string) bool {
-	return slices.ContainsFunc([]string{formatFile, DatabasesPath, SeedPath}, func(part string) bool {
+// Has reports whether a folder has any of some parts, given by their slash-separated names.
+func Has(dir string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool {
 		_, err := os.Stat(filepath.Join(dir, filepath.FromSlash(part)))
 		return err == nil
 	})

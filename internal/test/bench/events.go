@@ -22,7 +22,8 @@ func (s *suite) events(ctx context.Context) ([]row, error) {
 		config := fmt.Sprintf("logs:\n  demo: {kind: %s, origin: localhost/demo, dedup: false, writers: [{name: bench, token_sha256: %x}]}\n", name, sha256.Sum256([]byte(eventToken)))
 		return s.kilnTurn(ctx, s.kiln, config, load.Load{Workload: workload, Token: eventToken, Clients: batchClients, Entries: eventEntries})
 	}
-	medians, err := alternate(turnOf("events", events.Workload(entrySize, batchSize)), turnOf("bytes", bytes.Workload(entrySize, batchSize)))
+	workload, _ := events.Client().Workload(entrySize, batchSize, nil) // It never fails.
+	medians, err := alternate(turnOf("events", workload), turnOf("bytes", bytes.Workload(entrySize, batchSize)))
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,13 @@ func (s *suite) scale(ctx context.Context) ([]row, error) {
 		if err != nil {
 			return err
 		}
-		small, large := r.RateBetween(million/2, million*3/2), r.RateBetween(9*million, 11*million)
+		if len(r.Errors) > 0 {
+			return fmt.Errorf("some requests failed: %v", r.Errors)
+		}
+		rate := func(from, to int) float64 {
+			return float64(to-from) / (r.AnsweredAt(to/batchSize-1) - r.AnsweredAt(from/batchSize-1)).Seconds()
+		}
+		small, large := rate(million/2, million*3/2), rate(9*million, 11*million)
 		rows = append(rows, judge(name+": rate", fmt.Sprintf("%.0f/s (%.0f%%)", large, 100*large/small), fmt.Sprintf("80%% of %.0f/s at 1 million", small), large >= 0.8*small && small > 0))
 		if peak, err := l.PeakMemory(); err != nil {
 			rows = append(rows, row{name + ": memory", "", "under 512 MiB", "needs Linux"})

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/admin"
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -56,7 +55,7 @@ func (s *stack) importFrom(old *stack, name string) *admin.Import {
 			data, _, err := logstore.New(old.Store, old.Log(name)).File(ctx, path)
 			return slices.Clone(data), err
 		},
-		Status: func(context.Context, kind.About) (*client.Status, error) { return nil, nil },
+		Status: func(context.Context, kind.About) (*kind.Status, error) { return nil, nil },
 	})
 	must.OK(s.T, err)
 	return plan

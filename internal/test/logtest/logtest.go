@@ -69,7 +69,8 @@ func Setup(t testing.TB, o Options) (*config.Config, sequencer.Env) {
 	c, err := config.Parse(filepath.Join(o.Dir, "logs.yaml"), []byte(o.Config), o.Kinds)
 	must.OK(t, err)
 	env := sequencer.Env{
-		Store: o.Store, Keys: o.Keys, Page: o.Page, Metrics: o.Metrics, Now: o.Now, HTTP: &http.Client{},
+		Budget: sequencer.NewBudget(),
+		Store:  o.Store, Keys: o.Keys, Page: o.Page, Metrics: o.Metrics, Now: o.Now, HTTP: &http.Client{},
 		SubmissionBase: o.WriteURL, MonitoringBase: o.ReadURL,
 		Logger: cmp.Or(o.Logger, slog.New(slog.NewTextHandler(t.Output(), nil))),
 	}

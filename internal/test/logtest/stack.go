@@ -11,6 +11,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/frontend"
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/explorer"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -39,8 +40,8 @@ func New(t testing.TB, o Options) *Stack {
 	o.Store = env.Store
 	s := &Stack{Store: env.Store, Config: c, Env: env, Manager: manager.New(c, env, indexer.New(env, indexer.Resident())), Options: o, pause: func() {}}
 	s.frontend = frontend.Options{
-		PassKey: access.PassKey("the tests' key"),
-		Config:  c, Store: env.Store, Waker: s.Manager, Metrics: env.Metrics, Logger: env.Logger, Now: env.Now, Rand: rand.Reader,
+		PassKey: access.PassKey("the tests' key"), PrivatePage: explorer.PrivatePage,
+		Config: c, Store: env.Store, Waker: s.Manager, Metrics: env.Metrics, Logger: env.Logger, Now: env.Now, Rand: rand.Reader,
 	}
 	s.Client = Client{T: t, Below: "/logs/", Handler: frontend.New(s.frontend)}
 	return s
@@ -110,10 +111,8 @@ func (s *Stack) Log(name string) *config.Log { return must.Get(s.Config.Log(name
 // Keys returns a log's verifier keys, Ed25519 first.
 func (s *Stack) Keys(name string) (verifierKeys []string) {
 	s.T.Helper()
-	signers, err := sequencer.Signers(context.Background(), s.Log(name), s.Env.Keys)
+	verifierKeys, err := sequencer.VerifierKeys(context.Background(), s.Log(name), s.Env.Keys)
 	must.OK(s.T, err)
-	for _, signer := range signers {
-		verifierKeys = append(verifierKeys, signer.VerifierKey())
-	}
+
 	return verifierKeys
 }

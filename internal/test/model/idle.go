@@ -14,6 +14,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/host/lambda"
 	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/kind/ct"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/witnesstest"
 )
@@ -70,12 +71,12 @@ func (p platform) idle(ctx context.Context, r rest) (out rested, err error) {
 		return out, err
 	}
 	log := s.config.Logs[0]
-	signers, err := sequencer.Signers(ctx, log, keys.Source{Seed: seed})
+	verifierKeys, err := sequencer.VerifierKeys(ctx, log, keys.Source{Seed: seed})
 	if err != nil {
 		return out, err
 	}
 	for _, w := range r.witnesses {
-		w.Trust(signers[0].VerifierKey())
+		w.Trust(verifierKeys[0])
 	}
 	if r.cold {
 		s.sequencers.life = 0
@@ -92,8 +93,8 @@ func (p platform) idle(ctx context.Context, r rest) (out rested, err error) {
 	// A checkpoint is at its oldest as it is replaced, or as the span ends.
 	key := store.FileKey(log.Name, log.Private(), logstore.CheckpointFile)
 	noteAge := func(written string) {
-		if dated := signers[0].Timestamp; written == key && log.Kind.Traits().Timestamped {
-			signed := dated(checkpoint.SignatureBy(signers[0].VerifierKey(), s.cloud.bucket.objects[key].data))
+		if written == key && log.Kind.Traits().Timestamped {
+			signed := ct.SignedAt(checkpoint.SignatureBy(verifierKeys[0], s.cloud.bucket.objects[key].data))
 			out.oldest = max(out.oldest, time.Since(time.UnixMilli(signed)))
 		}
 	}

@@ -81,11 +81,11 @@ func (l *ledger) note(ctx context.Context, indexes []int64, sums []uint32) error
 // audit checks the checkpoint's signature, every tile, and that each entry is
 // logged, where its writer was told. It returns the log's size.
 func (l *ledger) audit(ctx context.Context) (int64, error) {
-	signers, err := sequencer.Signers(ctx, l.log, keys.Source{Seed: seed})
+	verifierKeys, err := sequencer.VerifierKeys(ctx, l.log, keys.Source{Seed: seed})
 	if err != nil {
 		return 0, err
 	}
-	trusted, err := policy.ForKeys(signers[0].VerifierKey())
+	trusted, err := policy.ForKeys(verifierKeys[0])
 	if err != nil {
 		return 0, err
 	}

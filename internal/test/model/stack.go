@@ -172,7 +172,7 @@ func (s *stack) sequence(event lambda.Event) {
 	}
 	defer s.account.leave()
 	took, err := s.sequencers.invoke(context.Background(), func(ctx context.Context, _ *machine, p sequencerProgram) error {
-		defer p.metrics.FlushEvery(time.Minute)()
+		defer wait.Every(time.Minute, p.metrics.Flush)()
 		return event.Run(ctx, p.manager)
 	})
 	s.mu.Lock()

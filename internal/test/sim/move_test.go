@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/admin"
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
@@ -158,7 +157,7 @@ func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
 	w.locked(func() { old = logstore.New(w.move.other.raw, w.plan.config(frozen).Logs[0]) })
 	source := admin.Source{
 		Size: last.Size, Kind: clients.All()[w.plan.config(imported).Logs[0].KindName],
-		Status: func(context.Context, kind.About) (*client.Status, error) { return nil, nil },
+		Status: func(context.Context, kind.About) (*kind.Status, error) { return nil, nil },
 		Fetch: func(ctx context.Context, path string, _ []byte) ([]byte, error) {
 			data, _, err := old.File(ctx, path)
 			return slices.Clone(data), err

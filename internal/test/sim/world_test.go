@@ -75,12 +75,9 @@ func newWorld(t *testing.T, seed uint64, verbose bool) *world {
 	// The second config has every key, unless it is the one that leaves search off.
 	everyKey := w.plan
 	everyKey.search = strings.Replace(everyKey.search, "off and on", "steady", 1)
-	signers, err := sequencer.Signers(t.Context(), everyKey.config(1).Logs[0], fixtureKeys{})
+	keys, err := sequencer.VerifierKeys(t.Context(), everyKey.config(1).Logs[0], fixtureKeys{})
 	w.must(err)
-	var keys []string
-	for _, s := range signers {
-		keys = append(keys, s.VerifierKey())
-	}
+
 	own := slices.Clone(keys)
 	for _, name := range witnessNames {
 		if w.plan.witnessed {

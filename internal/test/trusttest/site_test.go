@@ -20,7 +20,6 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/metrics"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -90,8 +89,8 @@ func (s *site) deploy(settings ...string) {
 
 func (s *site) get(path string) []byte { return s.Get(path).Want(http.StatusOK) }
 
-func (s *site) status() client.Status { return must.Decode[client.Status](s.T, s.get("status")) }
-func (s *site) about() kind.About     { return must.Decode[kind.About](s.T, s.get("log.json")) }
+func (s *site) status() kind.Status { return must.Decode[kind.Status](s.T, s.get("status")) }
+func (s *site) about() kind.About   { return must.Decode[kind.About](s.T, s.get("log.json")) }
 
 // add logs an entry, and returns the checkpoint that its proof leads to.
 func (s *site) add(entry string, headers ...string) []byte {

@@ -93,18 +93,15 @@ func (o offer) against(held tlog.Tree) string {
 // keep writes evidence to the first free slot of its category, unless one already has
 // the offered tree. key is empty if all are taken.
 func (c *Cosigner) keep(ctx context.Context, category string, e evidence, offered tlog.Tree) (key string, isNew bool, err error) {
-	var file bytes.Buffer
-	encoder := json.NewEncoder(&file)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(e); err != nil {
+	file, err := json.MarshalIndent(e, "", "  ")
+	if err != nil {
 		return "", false, err
 	}
 	for n := range maxEvidence {
 		key = store.EvidenceKey(originHash(e.Origin), fmt.Sprintf("%s-%d.json", category, n+1))
 		data, _, err := c.Store.Objects.Get(ctx, key)
 		if errors.Is(err, store.ErrNotFound) {
-			_, err = c.Store.Objects.Put(ctx, key, store.Object{Data: file.Bytes(), ContentType: "application/json"}, "")
+			_, err = c.Store.Objects.Put(ctx, key, store.Object{Data: append(file, '\n'), ContentType: "application/json"}, "")
 			if !errors.Is(err, store.ErrConflict) {
 				return key, err == nil, err
 			}

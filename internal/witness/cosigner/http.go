@@ -24,12 +24,6 @@ const AboutFile = "witness.json"
 
 var checkpointPath = regexp.MustCompile(`^/([0-9a-f]{64})/checkpoint$`)
 
-// A reply is a 200.
-type reply struct {
-	contentType string
-	body        []byte
-}
-
 func (c *Cosigner) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Access-Control-Allow-Origin", "*")
@@ -43,42 +37,42 @@ func (c *Cosigner) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if c.Health != nil && r.URL.Path == Path+"/add-checkpoint" {
 		c.Health.note(r.Context(), status)
 	}
-	h.Set("Content-Type", answer.contentType)
-	h.Set("Content-Length", strconv.Itoa(len(answer.body)))
+	h.Set("Content-Type", answer.ContentType)
+	h.Set("Content-Length", strconv.Itoa(len(answer.Body)))
 	w.WriteHeader(status)
-	_, _ = w.Write(answer.body) // A client that has gone can't be told.
+	_, _ = w.Write(answer.Body) // A client that has gone can't be told.
 }
 
-func (c *Cosigner) route(w http.ResponseWriter, r *http.Request) (reply, error) {
+func (c *Cosigner) route(w http.ResponseWriter, r *http.Request) (kind.Response, error) {
 	path := strings.TrimPrefix(r.URL.Path, Path)
 	hash := checkpointPath.FindStringSubmatch(path)
 	isCall, isRead := path == "/add-checkpoint" || path == "/sign-subtree", r.Method == http.MethodGet || r.Method == http.MethodHead
 	switch {
 	case !isCall && hash == nil && path != "/"+AboutFile:
-		return reply{}, kind.Refuse(http.StatusNotFound, "below %s, a witness has add-checkpoint, sign-subtree, %s and <the origin's SHA-256, in lower-case hex>/checkpoint", Path, AboutFile)
+		return kind.Response{}, kind.Refuse(http.StatusNotFound, "below %s, a witness has add-checkpoint, sign-subtree, %s and <the origin's SHA-256, in lower-case hex>/checkpoint", Path, AboutFile)
 	case isCall && r.Method != http.MethodPost:
-		return reply{}, notAllowed(w, r, "POST")
+		return kind.Response{}, notAllowed(w, r, "POST")
 	case !isCall && !isRead:
-		return reply{}, notAllowed(w, r, "GET, HEAD")
+		return kind.Response{}, notAllowed(w, r, "GET, HEAD")
 	case hash != nil:
 		return c.latest(w, r, hash[1])
 	case !isCall:
 		about, err := json.MarshalIndent(c.About(), "", "  ")
-		return reply{"application/json", append(about, '\n')}, err
+		return kind.Response{ContentType: "application/json", Body: append(about, '\n')}, err
 	}
 
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1))
 	if err != nil {
-		return reply{}, badRequest("the request was cut short; send it again")
+		return kind.Response{}, badRequest("the request was cut short; send it again")
 	} else if len(body) > maxRequestBytes {
-		return reply{}, kind.Refuse(http.StatusRequestEntityTooLarge, "the request is over the limit of %d bytes; leave out other witnesses' cosignatures", maxRequestBytes)
+		return kind.Response{}, kind.Refuse(http.StatusRequestEntityTooLarge, "the request is over the limit of %d bytes; leave out other witnesses' cosignatures", maxRequestBytes)
 	}
 	if path == "/sign-subtree" {
 		body, err = c.signSubtree(r.Context(), body)
 	} else if body, err = c.addCheckpoint(r.Context(), body); err == nil {
 		c.count(cosignedMetric)
 	}
-	return reply{checkpointType, body}, err
+	return kind.Response{ContentType: checkpointType, Body: body}, err
 }
 
 func notAllowed(w http.ResponseWriter, r *http.Request, methods string) error {
@@ -87,27 +81,27 @@ func notAllowed(w http.ResponseWriter, r *http.Request, methods string) error {
 }
 
 // latest answers a monitor, even for a log that has left the list.
-func (c *Cosigner) latest(w http.ResponseWriter, r *http.Request, hash string) (reply, error) {
+func (c *Cosigner) latest(w http.ResponseWriter, r *http.Request, hash string) (kind.Response, error) {
 	if c.ReadsAt != "" {
 		location := c.ReadsAt + Path + "/" + hash + "/checkpoint"
 		w.Header().Set("Location", location)
-		return reply{}, kind.Refuse(http.StatusTemporaryRedirect, "%s", location)
+		return kind.Response{}, kind.Refuse(http.StatusTemporaryRedirect, "%s", location)
 	}
 	note, _, err := c.Store.Objects.Get(r.Context(), store.WitnessKey(hash))
 	if errors.Is(err, store.ErrNotFound) {
-		return reply{}, kind.Refuse(http.StatusNotFound, "this witness has no checkpoint of a log whose origin has that SHA-256")
+		return kind.Response{}, kind.Refuse(http.StatusNotFound, "this witness has no checkpoint of a log whose origin has that SHA-256")
 	} else if err == nil {
 		w.Header().Set("Cache-Control", checkpointCache)
 	}
-	return reply{checkpointType, note}, err
+	return kind.Response{ContentType: checkpointType, Body: note}, err
 }
 
 // refusal returns the answer for an error. Storage's own words stay in the program's
 // log: they name tables and buckets. There is no Retry-After, which would keep a log
 // away after the cause has gone.
-func (c *Cosigner) refusal(ctx context.Context, err error) (int, reply) {
+func (c *Cosigner) refusal(ctx context.Context, err error) (int, kind.Response) {
 	if stale, ok := errors.AsType[staleError](err); ok {
-		return http.StatusConflict, reply{"text/x.tlog.size", fmt.Appendln(nil, stale.held)}
+		return http.StatusConflict, kind.Response{ContentType: "text/x.tlog.size", Body: fmt.Appendln(nil, stale.held)}
 	}
 	refusal, ok := errors.AsType[*kind.Refusal](err)
 	if !ok {
@@ -116,7 +110,7 @@ func (c *Cosigner) refusal(ctx context.Context, err error) (int, reply) {
 			c.Logger.ErrorContext(ctx, "a request to the witness failed", "error", err)
 		}
 	}
-	return refusal.Status, reply{checkpointType, []byte(refusal.Detail + "\n")}
+	return refusal.Status, kind.Response{ContentType: checkpointType, Body: []byte(refusal.Detail + "\n")}
 }
 
 // maxFailures is how many requests in a row must fail before that is a problem. One

@@ -26,7 +26,7 @@ func New() kind.Client {
 		Format: ct.NewFormat(), Archive: ct.NewArchiveFormat(), Metadata: []string{"log.v3.json"}, Recognizes: isLeaf,
 		AddRoute: addChain, Workload: workload,
 		Files: &kind.FileWrites{Noun: "chain", Is: isChain, Submitter: submitter, TestRoot: func() []byte { return testca.New(rootSeed, time.Now()).RootPEM() }},
-		Keys:  kind.KeyForms{Owns: ct.IsVerifierKey, SignedAt: signedAt, Published: publishedKeys, VerifierKey: verifierKey},
+		Keys:  kind.KeyForms{Owns: ct.IsVerifierKey, SignedAt: ct.SignedAt, Published: publishedKeys, VerifierKey: verifierKey},
 	}
 }
 
@@ -39,13 +39,6 @@ func isLeaf(b []byte) bool {
 		return false
 	}
 	return b[entryType+1] == 0 && b[der] == sequence || b[entryType+1] == 1 && b[der+sha256.Size] == sequence
-}
-
-func signedAt(signature []byte) time.Time {
-	if timestamp := ct.SignedAt(signature); timestamp != 0 {
-		return time.UnixMilli(timestamp)
-	}
-	return time.Time{}
 }
 
 func submitter(w kind.Writer, keys []string) (kind.Submit, error) {
@@ -63,9 +56,9 @@ func submitter(w kind.Writer, keys []string) (kind.Submit, error) {
 			return kind.SCT{}, err
 		}
 		for _, key := range keys {
-			var sct ct.SCT
+			var sct kind.SCT
 			if sct, err = chain.VerifySCT(answer, key, func(path string) ([]byte, error) { return w.Get(ctx, path) }); err == nil {
-				return kind.SCT{Assignment: sct.Assignment, Answer: answer}, nil
+				return sct, nil
 			}
 		}
 		return kind.SCT{}, err

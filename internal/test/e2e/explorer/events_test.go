@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -136,7 +135,8 @@ func TestAttributionRestsOnTheTrustedKeysKindLine(t *testing.T) {
 
 	// A key of the server's choosing signs the kind, and the one that is pinned doesn't.
 	source := keys.Source{Seed: func(context.Context) ([]byte, error) { return bytes.Repeat([]byte{1}, 32), nil }}
-	other := must.Get(sequencer.Signers(t.Context(), s.stack.Log("releases"), source))[0]
+	log := s.stack.Log("releases")
+	other := must.Get(checkpoint.NewSigner(log.Origin, must.Get(source.Open(t.Context(), log.Origin, log.Keys[0]))))
 	c := must.Get(checkpoint.Parse(note))
 	signed := must.Get(checkpoint.Sign(t.Context(), c, 0, []checkpoint.Signer{other, other.OfKind("events")}))
 	s.serve("checkpoint", append(bytes.Clone(bare), signed[len(c.Text())+1:]...))

@@ -207,7 +207,7 @@ func aLogWithQueuedTicketsStays(s *reloading) {
 	s.start(logA, "b: {origin: example.com/b, writers: anyone, interval: 10s}")
 	s.Post("b/add", "first").Gives("0")
 	ticket := s.Post("b/add", "second", logtest.Async).Is(202).Location()
-	s.reload(logsYAML(logA), refused, `log \"b\" has queued tickets`)
+	s.reload(logsYAML(logA), refused, `log \"b\" can't be removed: it has queued tickets`)
 	s.Post("b/add", "third", logtest.Async).Is(202)
 	s.reload(logsYAML(logA, logB), reloaded)
 	s.Post("b/add", "fourth").Is(200)
