@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
@@ -22,33 +20,23 @@ import (
 // maxCuts is how many bundles are in memory at once, to find where to cut them.
 const maxCuts = 2
 
-// bundleFiles finds bundles in a data folder.
-type bundleFiles struct {
-	data    string
-	cutting *semaphore.Weighted
+func (s *server) filePath(log *config.Log, file string) string {
+	return filepath.Join(s.Data, store.FileKey(log.Name, log.Private(), file))
 }
 
-func newBundleFiles(data string) bundleFiles {
-	return bundleFiles{data, semaphore.NewWeighted(maxCuts)}
-}
-
-func (b bundleFiles) path(log *config.Log, file string) string {
-	return filepath.Join(b.data, store.FileKey(log.Name, log.Private(), file))
-}
-
-// send streams a bundle straight from its file. One can be 16 MiB, which the API
+// sendBundle streams a bundle straight from its file. One can be 16 MiB, which the API
 // would hold in memory for as long as each reader takes. Whatever isn't such a
 // file, or is to be compressed, is left to the API.
-func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Log, path string) bool {
+func (s *server) sendBundle(w http.ResponseWriter, r *http.Request, log *config.Log, path string) bool {
 	layout := log.Kind.Layout()
 	tile, err := tiles.ParsePath(path, layout.BundleDir)
 	if err != nil || tile.Level != tiles.Bundles || layout.Gzip {
 		return false
 	}
-	open := func(t tiles.Tile) (*os.File, error) { return os.Open(b.path(log, t.Path(layout.BundleDir))) }
+	open := func(t tiles.Tile) (*os.File, error) { return os.Open(s.filePath(log, t.Path(layout.BundleDir))) }
 	f, err := open(tile)
 	form := tile
-	if errors.Is(err, fs.ErrNotExist) && b.covered(log, tile) {
+	if errors.Is(err, fs.ErrNotExist) && s.published(log, tile) {
 		f, form, err = tiles.Find(tile, true, open)
 	}
 	if err != nil {
@@ -58,7 +46,7 @@ func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Lo
 	// A whole file is passed as it is, so that the system can send it without a copy.
 	var content io.ReadSeeker = f
 	if form != tile {
-		size, err := b.measure(r.Context(), log, f, form, tile.Width)
+		size, err := s.cutSize(r.Context(), log, f, form, tile.Width)
 		if err != nil {
 			return false
 		}
@@ -71,20 +59,20 @@ func (b bundleFiles) send(w http.ResponseWriter, r *http.Request, log *config.Lo
 	return true
 }
 
-// covered reports whether the checkpoint has all of a bundle. No other is cut from a
+// published reports whether the checkpoint has all of a bundle. No other is cut from a
 // wider one, as the answer is cached for good.
-func (b bundleFiles) covered(log *config.Log, t tiles.Tile) bool {
-	note, _ := os.ReadFile(b.path(log, logstore.CheckpointFile))
+func (s *server) published(log *config.Log, t tiles.Tile) bool {
+	note, _ := os.ReadFile(s.filePath(log, logstore.CheckpointFile))
 	c, err := checkpoint.Parse(note)
 	return err == nil && logstore.Published{Checkpoint: c}.Covers(t)
 }
 
-// measure returns the size of a bundle's first entries.
-func (b bundleFiles) measure(ctx context.Context, log *config.Log, f *os.File, form tiles.Tile, width int) (int64, error) {
-	if err := b.cutting.Acquire(ctx, 1); err != nil {
+// cutSize returns the size of a bundle's first entries.
+func (s *server) cutSize(ctx context.Context, log *config.Log, f *os.File, form tiles.Tile, width int) (int64, error) {
+	if err := s.cutting.Acquire(ctx, 1); err != nil {
 		return 0, err
 	}
-	defer b.cutting.Release(1)
+	defer s.cutting.Release(1)
 	data, err := os.ReadFile(f.Name())
 	if err != nil {
 		return 0, err

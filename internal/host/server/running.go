@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/frontend"
@@ -27,6 +29,8 @@ type server struct {
 	env  sequencer.Env
 	sink *prom.Sink
 	gate *gate
+	// cutting holds the bundles that are in memory to maxCuts.
+	cutting *semaphore.Weighted
 	// passKey lasts as long as the process, so a restart ends every pass.
 	passKey access.PassKey
 	// witnessHealth is that of whichever witness the config has.
@@ -73,7 +77,7 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 	api := frontend.New(frontend.Options{
 		Config: c, Store: gated, Waker: s, PassKey: s.passKey, Metrics: s.sink, Logger: s.Logger, Now: time.Now, Rand: rand.Reader,
 		PrivatePage: explorer.PrivatePage,
-		SendFile:    newBundleFiles(s.Data).send,
+		SendFile:    s.sendBundle,
 		Scrape:      func(w http.ResponseWriter, r *http.Request, log string) { s.sink.Scrape(w, r, log) },
 	})
 	r.handler = routes(api, s.sink, s.Data, s.reportWitnessProblem)

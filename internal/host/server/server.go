@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/logstore"
@@ -148,10 +150,11 @@ func newServer(o Options, site Site, storage store.Store) *server {
 	gate := &gate{Queue: storage.Queue, storage: storage}
 	gate.config.Store(o.Config)
 	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics()))
-	return &server{Options: o, site: site, sink: sink, passKey: access.PassKey(rand.Text()), gate: gate, env: sequencer.Env{
+	env := sequencer.Env{
 		Store: storage, Halt: o.home.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
 		HTTP: &http.Client{}, Metrics: sink, Logger: o.Logger, Now: time.Now,
-	}}
+	}
+	return &server{Options: o, site: site, env: env, sink: sink, gate: gate, cutting: semaphore.NewWeighted(maxCuts), passKey: access.PassKey(rand.Text())}
 }
 
 // keys returns the source of a config's keys, which knows whether the seed is the folder's own.
