@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -29,6 +30,8 @@ type folder struct {
 	lock  io.Closer
 	// private keeps the files from the machine's other users, a web server among them.
 	private bool
+	// used holds the names of the folders that this run has kept a file in or below.
+	used sync.Map
 }
 
 // workDir holds the lock, the next checkpoint, and the files that are being written.
@@ -85,13 +88,19 @@ func (f *folder) remove(name string) error { return os.RemoveAll(f.path(name)) }
 func (f *folder) keep(ctx context.Context, file kind.File) error {
 	held, err := f.read(ctx, file.Path)
 	if err == nil && bytes.Equal(held, file.Data) {
-		return nil
+		// The run that wrote it may not have synced its folder.
+		return f.mkdir(path.Dir(file.Path))
 	}
 	// The checkpoint that is out may rest on a file that is replaced.
 	return f.write(file, err == nil)
 }
 
-func (f *folder) mkdir(name string) error { return os.MkdirAll(f.path(name), f.mode(0o777)) }
+func (f *folder) mkdir(name string) error {
+	for dir := name; dir != "."; dir = path.Dir(dir) {
+		f.used.Store(dir, true)
+	}
+	return os.MkdirAll(f.path(name), f.mode(0o777))
+}
 
 // write puts a file in place. With durable set, it doesn't wait for publish to be so.
 func (f *folder) write(file kind.File, durable bool) error {
