@@ -163,7 +163,7 @@ func (v Verifier) openIndex(p preamble, c *client.Checkpoint) (*Index, error) {
 	x, err := OpenIndex(p.statement, v.Keys)
 	for _, key := range v.RetiredKeys {
 		if err != nil && policy.SignedBy(p.note)(key) {
-			if x, err = OpenIndex(p.statement, []string{key}); !slices.Contains(c.Signers, key) {
+			if x, err = OpenIndex(p.statement, []string{key}); err == nil && !slices.Contains(c.Signers, key) {
 				c.Signers = append(c.Signers, key)
 			}
 		}
