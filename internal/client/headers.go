@@ -24,12 +24,7 @@ func (l TileReader) HasHeaders() bool {
 }
 
 // Leaf returns the entry as the log's tree hashes it.
-func (a Added) Leaf() []byte {
-	if a.Header == nil {
-		return a.Data
-	}
-	return slices.Concat(a.Header, a.Data)
-}
+func (a Added) Leaf() []byte { return slices.Concat(a.Header, a.Data) }
 
 // ProveIndex proves the entry at an index. The proof carries its header, if any.
 func (l TileReader) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, error) {

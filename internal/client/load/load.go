@@ -50,7 +50,7 @@ type Load struct {
 	// whichever is first. A zero Duration or Entries is no limit.
 	Warmup, Duration time.Duration
 	Entries          int64
-	// Connect, if set, takes the place of net/http.
+	// Connect is how each client reaches the log, such as [ConnectHTTP].
 	Connect Connect
 }
 
@@ -103,9 +103,6 @@ func Run(ctx context.Context, load Load) (*Result, error) {
 	header := http.Header{"Content-Type": {load.Workload.ContentType}}
 	if load.Token != "" {
 		header.Set("Authorization", "Bearer "+load.Token)
-	}
-	if r.Connect == nil {
-		r.Connect = connectHTTP
 	}
 	var clients sync.WaitGroup
 	for range load.Clients {
@@ -190,7 +187,8 @@ type Post func(body []byte) (status int, answer []byte, err error)
 // closes its connection when ctx ends.
 type Connect func(ctx context.Context, target *url.URL, header http.Header) Post
 
-func connectHTTP(ctx context.Context, target *url.URL, header http.Header) Post {
+// ConnectHTTP is the [Connect] that uses net/http.
+func ConnectHTTP(ctx context.Context, target *url.URL, header http.Header) Post {
 	c := client.NewHTTPClient()
 	c.Timeout = Patience
 	context.AfterFunc(ctx, c.CloseIdleConnections)

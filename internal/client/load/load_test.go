@@ -22,6 +22,7 @@ func startLog(t *testing.T) (url string, source *client.Source) {
 
 func mustRun(t *testing.T, load Load) *Result {
 	t.Helper()
+	load.Connect = ConnectHTTP
 	r, err := Run(t.Context(), load)
 	must.OK(t, err)
 	return r

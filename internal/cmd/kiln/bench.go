@@ -44,7 +44,7 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
   kiln bench http://127.0.0.1:8080/logs/demo --rate 500 --repeats 0.1`,
 		Args: takes(1),
 	}
-	var plan load.Load
+	plan := load.Load{Connect: load.ConnectHTTP}
 	flags := cmd.Flags()
 	flags.IntVar(&plan.Clients, "clients", 64, "connections, each with one request at a time")
 	flags.Float64Var(&plan.Rate, "rate", 0, "requests a second (default: as many as are answered)")
@@ -56,7 +56,7 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 	printRoot := flags.Bool("print-root", false, "print the test root for a ct log, whose private key is public, and exit")
 	settings, token, asJSON := trustFlags(cmd), tokenFlag(cmd), jsonFlag(cmd)
 	readTokenFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		ctx := cmd.Context()
 		if *printRoot {
 			return printTestRoots(cmd.OutOrStdout())
@@ -64,7 +64,6 @@ Single adds work on any tlog-tiles log that answers POST add with an index.`,
 		if err := takes(1, "LOG_URL")(cmd, args); err != nil {
 			return usageError{err}
 		}
-		var err error
 		plan.Token, err = token()
 		if err := cmp.Or(checkBenchFlags(plan, *size, *batch), settings.load(), err); err != nil {
 			return err

@@ -58,11 +58,9 @@ func newInitCommand() *cobra.Command {
 // the error, where an editor can find it.
 func loadConfig(path string) (*config.Config, error) {
 	c, err := config.Load(path, kinds.All())
-	var mistakes config.Mistakes
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w; `kiln init` writes a config file, and --config names another", err)
-	case errors.As(err, &mistakes):
+	} else if mistakes, ok := errors.AsType[config.Mistakes](err); ok {
 		return nil, fmt.Errorf("%s has %s:\n%w", path, count(int64(len(mistakes)), "mistake", "mistakes"), err)
 	}
 	return c, err

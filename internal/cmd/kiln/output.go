@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +13,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 // isTerminal reports whether a command's stdin, stdout or stderr is a terminal.
@@ -54,15 +54,13 @@ func jsonFlag(cmd *cobra.Command) *bool {
 
 // printJSON writes a value as one line of JSON that is safe on a terminal.
 func printJSON(w io.Writer, value any) error {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	encoded, err := kind.JSON(value)
+	if err != nil {
 		return err
 	}
 	// The encoder leaves DEL, the C1 controls and direction marks as they are.
-	line := make([]byte, 0, buffer.Len())
-	for _, r := range buffer.String() {
+	line := make([]byte, 0, len(encoded.Body))
+	for _, r := range string(encoded.Body) {
 		if r == '\n' || unicode.IsPrint(r) {
 			line = utf8.AppendRune(line, r)
 			continue
@@ -71,7 +69,7 @@ func printJSON(w io.Writer, value any) error {
 			line = fmt.Appendf(line, `\u%04x`, unit)
 		}
 	}
-	_, err := w.Write(line)
+	_, err = w.Write(line)
 	return err
 }
 

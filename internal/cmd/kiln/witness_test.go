@@ -69,7 +69,7 @@ func TestKeysPrintsAWitnessesKeysAndMakesNoSeed(t *testing.T) {
 		kiln(t, "keys", "--witness", url).printsExactly(printed)
 	}
 	kiln(t, "keys", "--witness", prefix, "--json").prints(`"witness"`, site.field("cosigns"))
-	kiln(t, "keys", "--witness", prefix+"/add-checkpoint").says(1, "answered 404")
+	kiln(t, "keys", "--witness", prefix+"/add-checkpoint").says(1, "gives no keys")
 	liar := must.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"name": "another", "keys": [%q]}`, site.field("cosigns"))
 	})
@@ -95,5 +95,5 @@ func TestDoctorChecksASiteWithOnlyAWitness(t *testing.T) {
 		r.expect(1, r.stdout, []string{"FAILED   log.json"})
 	}
 	r := kiln(t, "doctor", must.Serve(t, http.NotFound)+"/witness").says(1, "1 check failed")
-	r.expect(1, r.stdout, []string{"FAILED   witness", "answered 404"})
+	r.expect(1, r.stdout, []string{"FAILED   witness", "gives no keys"})
 }

@@ -154,7 +154,10 @@ func (a *api) route(w http.ResponseWriter, r *http.Request, path string) error {
 	case a.routes[path].Submit != nil:
 		return allow(w, r, http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return a.submit(w, r, a.routes[path]) })
 	case a.routes[path].Get != nil:
-		return get(a.kindGet, path)
+		return allow(w, r, http.MethodGet, func(w http.ResponseWriter, _ *http.Request) error {
+			response, err := a.routes[path].Get()
+			return writeOK(w, response, err)
+		})
 	case path == "status":
 		return allow(w, r, http.MethodGet, a.status)
 	case dir == "tickets":
@@ -165,11 +168,6 @@ func (a *api) route(w http.ResponseWriter, r *http.Request, path string) error {
 		return get(a.read, path)
 	}
 	return kind.Refuse(http.StatusNotFound, "a log of kind %s has no %.100q; it has %s, status, tickets/<id>, checkpoint, log.json and tile/…", a.log.KindName, path, strings.Join(a.routeNames, ", "))
-}
-
-func (a *api) kindGet(w http.ResponseWriter, _ *http.Request, path string) error {
-	response, err := a.routes[path].Get()
-	return writeOK(w, response, err)
 }
 
 // allow runs a route's handler for its one method, and answers CORS preflights.

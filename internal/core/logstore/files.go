@@ -89,6 +89,18 @@ func (l LogStore) PutFile(ctx context.Context, file kind.File, etag string) (str
 	return etag, during("writing "+file.Path, err)
 }
 
+// RemoveFiles deletes some of the log's files, if they are there.
+func (l LogStore) RemoveFiles(ctx context.Context, paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	keys := make([]string, len(paths))
+	for i, path := range paths {
+		keys[i] = l.FileKey(path)
+	}
+	return during("deleting files", l.Store.Objects.Delete(ctx, keys))
+}
+
 // WriteOnce writes a file that never changes. It may be there already, from an
 // earlier try at the same round.
 func (l LogStore) WriteOnce(ctx context.Context, file kind.File) error {

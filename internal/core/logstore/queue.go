@@ -59,7 +59,9 @@ func (l LogStore) meets() (n needs) {
 
 // Items returns the stored value of each queue item, or nil if it is absent.
 func (l LogStore) Items(ctx context.Context, keys []store.QueueKey) ([][]byte, error) {
-
+	if len(keys) == 0 {
+		return nil, nil
+	}
 	values, err := l.Store.Queue.Get(ctx, l.Name, keys)
 	return values, during("reading queue items", err)
 }
@@ -147,7 +149,9 @@ func (l LogStore) HasReceipts(ctx context.Context, items []store.Item) ([]bool, 
 
 // RemoveItems deletes items, and then the bodies of those among them that spilled.
 func (l LogStore) RemoveItems(ctx context.Context, keys, spilled []store.QueueKey) error {
-
+	if len(keys) == 0 {
+		return nil
+	}
 	if err := l.Store.Queue.Delete(ctx, l.Name, keys); err != nil {
 		return fmt.Errorf("deleting queue items: %w", err)
 	}
@@ -167,6 +171,9 @@ func (l LogStore) RemoveStale(ctx context.Context, stale StaleItems) error {
 
 // RemoveSpills deletes the spilled bodies of some items.
 func (l LogStore) RemoveSpills(ctx context.Context, items []store.QueueKey) error {
+	if len(items) == 0 {
+		return nil
+	}
 	bodies := make([]string, len(items))
 	for i, key := range items {
 		bodies[i] = store.SpillKey(l.Name, key)

@@ -147,7 +147,9 @@ func NewMark(epoch string, size int64) store.Record {
 
 // Records returns each record as it is stored, or nil if it is absent.
 func (l LogStore) Records(ctx context.Context, keys []store.RecordKey) ([][]byte, error) {
-
+	if len(keys) == 0 {
+		return nil, nil
+	}
 	values, err := l.Store.Records.Get(ctx, l.Name, keys)
 	return values, during("reading records", err)
 }

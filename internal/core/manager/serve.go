@@ -39,13 +39,12 @@ func (m *Manager) Stop() { m.StopAllBut(&config.Config{}) }
 
 // StopAllBut stops the logs that a config leaves out.
 func (m *Manager) StopAllBut(c *config.Config) {
-	var stopping sync.WaitGroup
-	for log, ms := range m.masters {
-		if _, err := c.Log(log.Name); err != nil {
-			stopping.Go(ms.stop)
+	_ = m.each(func(ms *master) error {
+		if _, err := c.Log(ms.log.Name); err != nil {
+			ms.stop()
 		}
-	}
-	stopping.Wait()
+		return nil
+	})
 }
 
 // Successor returns the Manager of another config, for a program that has started m. It

@@ -48,16 +48,13 @@ func (p partial) end() int64 { return p.Index*tiles.Width + int64(p.Width) }
 
 // removeSuperseded deletes those of some partials that a finished tree supersedes.
 func removeSuperseded(ctx context.Context, stored logstore.LogStore, partials []partial, finished int64) error {
-	var keys []string
+	var paths []string
 	for _, p := range partials {
 		if p.SupersededAt(finished) {
-			keys = append(keys, stored.FileKey(stored.Path(p.Tile)))
+			paths = append(paths, stored.Path(p.Tile))
 		}
 	}
-	if err := stored.Store.Objects.Delete(ctx, keys); err != nil {
-		return fmt.Errorf("deleting partial tiles: %w", err)
-	}
-	return nil
+	return stored.RemoveFiles(ctx, paths)
 }
 
 func (op *Operation) partialsDue() bool {

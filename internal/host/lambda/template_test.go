@@ -114,6 +114,9 @@ func TestWatchedMetricsAreEmittedAndBilledOnesAreWatched(t *testing.T) {
 	t.Parallel()
 	template := awstest.LoadTemplate(t, nil)
 	ours := emitted(t, template.Environment(awstest.Sequencer)["KILN_STACK"])
+	if len(ours) > 100 {
+		t.Errorf("%d metrics are billed, and CloudWatch takes at most 100 in a line", len(ours))
+	}
 	all := slices.Clone(ours)
 	// What AWS reports by itself, for an HTTP API and for a function.
 	for _, name := range []string{"Count", "4xx", "5xx", "Latency"} {

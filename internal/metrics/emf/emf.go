@@ -3,7 +3,8 @@
 // CloudWatch charges for each series and for each byte of log. So values are
 // added up between flushes, and only a billed metric becomes a series: one for
 // the whole stack. The log's name, and every other metric, is a field of the
-// line, which Logs Insights can query.
+// line, which Logs Insights can query. A line may have 100 billed metrics, and a
+// test holds all of Kiln's to that.
 package emf
 
 import (

@@ -3,7 +3,6 @@ package emf_test
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"math"
 	"reflect"
 	"strings"
@@ -53,22 +52,6 @@ func TestValuesAreCombinedAndOnlyBilledOnesAreSeries(t *testing.T) {
 			t.Errorf("got\n%swant\n%s", &out, want)
 		}
 	})
-}
-
-func TestALineHoldsAHundredMetricsAtMost(t *testing.T) {
-	var out bytes.Buffer
-	sink := emf.New(&out, "prod")
-	for i := range 101 {
-		sink.Record(metrics.Metric{Name: fmt.Sprint("m", i), Billed: true}, "demo", "", 1)
-	}
-	sink.Flush()
-	var counts []int
-	for line := range strings.Lines(out.String()) {
-		counts = append(counts, strings.Count(line, `"Name"`))
-	}
-	if !reflect.DeepEqual(counts, []int{100, 1}) {
-		t.Errorf("lines hold %v metrics", counts)
-	}
 }
 
 func TestALongRunFlushesAsItGoesAndAtItsEnd(t *testing.T) {

@@ -56,7 +56,7 @@ func (r *run) remove(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	if r.progress.Rules != "" {
-		if err := r.delete(ctx, []string{search.StatementPath}); err != nil {
+		if err := r.stored.RemoveFiles(ctx, []string{search.StatementPath}); err != nil {
 			return false, err
 		}
 		r.abandonIndex()
@@ -129,7 +129,7 @@ func (r *run) deleteSuperseded(ctx context.Context) error {
 		if has(r.statement.Cover, old.Range) {
 			continue
 		}
-		if err := r.delete(ctx, search.Segment{Rules: p.Rules, Range: old.Range, Pairs: old.Pairs}.Paths()); err != nil {
+		if err := r.stored.RemoveFiles(ctx, search.Segment{Rules: p.Rules, Range: old.Range, Pairs: old.Pairs}.Paths()); err != nil {
 			return err
 		}
 	}
@@ -167,18 +167,9 @@ func (r *run) sweep(ctx context.Context) error {
 	if len(listed) < logstore.ListPage {
 		last = ""
 	}
-	if err := r.delete(ctx, orphans); err != nil {
+	if err := r.stored.RemoveFiles(ctx, orphans); err != nil {
 		return err
 	}
 	p.SweptTo = last
 	return nil
-}
-
-func (r *run) delete(ctx context.Context, paths []string) error {
-
-	keys := make([]string, len(paths))
-	for i, path := range paths {
-		keys[i] = r.stored.FileKey(path)
-	}
-	return r.env.Store.Objects.Delete(ctx, keys)
 }
