@@ -112,7 +112,7 @@ func TestArtifactsAreCompleteAndReproducible(t *testing.T) {
 	sam := must.Write(t, filepath.Join(bin, "sam"), "#!/bin/sh\n[ $1 != build ] || exec make build-AddEntryFunction ARTIFACTS_DIR="+t.TempDir()+"\n")
 	must.OK(t, os.Chmod(sam, 0o755))
 	cloudFormation := must.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Parameters>
+		fmt.Fprint(w, `<DescribeStacksResponse><DescribeStacksResult><Stacks><member><StackStatus>UPDATE_COMPLETE</StackStatus><Parameters>
 <member><ParameterKey>DomainName</ParameterKey><ParameterValue>other.example</ParameterValue></member>
 <member><ParameterKey>ReadDomainName</ParameterKey><ParameterValue>ct.example</ParameterValue></member>
 </Parameters></member></Stacks></DescribeStacksResult></DescribeStacksResponse>`)
