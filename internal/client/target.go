@@ -39,6 +39,8 @@ type Target struct {
 	Warn func(string)
 
 	kinds map[string]kind.Client
+	// names are those of kinds. An audit goes through them for every entry, which a map makes slow.
+	names []string
 }
 
 // CanonicalURL returns a log's URL as a [Source] has it, or "" if it isn't one.
@@ -54,7 +56,7 @@ func (s *Source) Identify(ctx context.Context, kinds map[string]kind.Client, key
 	if err != nil {
 		return nil, err
 	}
-	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], Warn: func(string) {}, kinds: kinds, KindsByKey: map[string]string{}}
+	t := &Target{Source: s, About: about, Kind: kinds[kind.Default], Warn: func(string) {}, kinds: kinds, names: slices.Sorted(maps.Keys(kinds)), KindsByKey: map[string]string{}}
 	t.AssumeKind(about.Kind)
 	// A key of a type that only one kind has settles the kind of the log with its name.
 	for name, k := range kinds {
@@ -129,7 +131,7 @@ func (t *Target) ProofReader(ctx context.Context, c Checkpoint) TileReader {
 func (t *Target) findBundles(ctx context.Context, c Checkpoint) {
 	last := tiles.At(tiles.Bundles, (c.Tree.N-1)/tiles.Width, c.Tree.N)
 	// The default goes first, as other kinds may share its folder.
-	for _, name := range slices.Compact(append([]string{kind.Default}, slices.Sorted(maps.Keys(t.kinds))...)) {
+	for _, name := range slices.Compact(append([]string{kind.Default}, t.names...)) {
 		if _, _, err := t.TileReader(t.kinds[name].Format).read(ctx, last, nil); err == nil {
 			t.AssumeKind(name)
 			return
@@ -148,15 +150,9 @@ func (t *Target) OtherKind(leaf kind.Leaf) string {
 }
 
 func (t *Target) resembles(leaf kind.Leaf) string {
-	if t.KindName != "" && t.KindName != kind.Default {
-		return ""
-	}
-	for name, k := range t.kinds {
-		has := k.Recognizes != nil && k.Recognizes(leaf.Entry)
-		if attributor, ok := k.Format.(kind.Attributor); ok && !has {
-			_, _, has = attributor.CutHeader(leaf.Entry)
-		}
-		if has {
+	isPlain := t.KindName == "" || t.KindName == kind.Default
+	for _, name := range t.names {
+		if recognizes := t.kinds[name].Recognizes; isPlain && recognizes != nil && recognizes(leaf.Entry) {
 			return name
 		}
 	}

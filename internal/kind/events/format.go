@@ -37,7 +37,7 @@ func (Format) CutHeader(leaf []byte) (kind.Attribution, []byte, bool) { return c
 // Client returns what the command line knows of the kind.
 func Client() kind.Client {
 	c := bytes.Client()
-	c.Format, c.Bytes.MaxHeader = Format{}, maxHeader
+	c.Format, c.Bytes.MaxHeader, c.Recognizes = Format{}, maxHeader, looksLikeEvent
 	c.Workload = func(size, batch int, _ []string) (kind.Workload, error) {
 		w := bytes.Workload(size, batch)
 		w.Format = Format{}

@@ -98,3 +98,5 @@ func cutHeader(leaf []byte) (a kind.Attribution, body []byte, ok bool) {
 	}
 	return kind.Attribution{Time: at, Sender: sender}, body, true
 }
+
+func looksLikeEvent(leaf []byte) bool { return bytes.HasPrefix(leaf, []byte(beforeTime)) }

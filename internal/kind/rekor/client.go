@@ -1,6 +1,7 @@
 package rekor
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/sha256"
 	"crypto/x509"
@@ -19,10 +20,15 @@ import (
 // has the same keys, and its versions aren't numbers.
 var anyEntry = regexp.MustCompile(`^\{"apiVersion":"\d+\.\d+\.\d+","kind":"[^"]+","spec":\{`)
 
+// looksLikeEntry spares nearly all other entries the regexp, which is slow to start.
+func looksLikeEntry(leaf []byte) bool {
+	return bytes.HasPrefix(leaf, []byte(`{"apiVersion"`)) && anyEntry.Match(leaf)
+}
+
 // Client returns what the command line knows of the kind.
 func Client() kind.Client {
 	return kind.Client{
-		Format: Format{}, AddRoute: addRoute, Recognizes: anyEntry.Match,
+		Format: Format{}, AddRoute: addRoute, Recognizes: looksLikeEntry,
 		Checks:   "the signature of each hashedrekord; that of a dsse entry is over a payload that the log doesn't keep",
 		Program:  &kind.ProgramWrites{Name: "cosign", Setup: setup},
 		Keys:     kind.KeyForms{Published: publishedKeys},
