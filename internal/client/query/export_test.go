@@ -9,13 +9,9 @@ import (
 
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
-
-// withLine gives an export's line another value.
-func withLine(export, name string, value []byte) string {
-	return regexp.MustCompile("(?m)^"+name+" .*$").ReplaceAllLiteralString(export, name+" "+base64.StdEncoding.EncodeToString(value))
-}
 
 // decoded returns all that an export holds in base64.
 func decoded(export string) (text string) {
@@ -30,20 +26,20 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 	t.Parallel()
 	l := newLog(t, "events", func(i int64) []byte {
 		if i == 2500 {
-			return event(timeOf(i), []byte("a secret that is no JSON"))
+			return indexedlog.Event(indexedlog.TimeOf(i), []byte("a secret that is no JSON"))
 		}
-		return annOrOthersEvent(i)
+		return indexedlog.AnnOrOthersEvent(i)
 	}, 4200, 4300)
-	l.index(4096, 4200)
-	anns, second := []int64{7, 1007, 2007, 3007, 4007}, query.Question{Since: timeOf(4280), Until: timeOf(4290)}
+	l.Index(4096, 4200)
+	anns, second := []int64{7, 1007, 2007, 3007, 4007}, query.Question{Since: indexedlog.TimeOf(4280), Until: indexedlog.TimeOf(4290)}
 	for _, c := range []struct {
 		q       query.Question
 		matches []int64
 		others  int
 	}{
 		{ann, anns, 0},
-		{query.Question{Term: "user=ann", Since: timeOf(10), Until: timeOf(2400)}, anns[1:3], 2},
-		{second, indexesFrom(4280, 4290), 2},
+		{query.Question{Term: "user=ann", Since: indexedlog.TimeOf(10), Until: indexedlog.TimeOf(2400)}, anns[1:3], 2},
+		{second, indexedlog.Indexes(4280, 4290), 2},
 	} {
 		export := l.export(c.q, false)
 		if a := l.verify(export, c.q).shows(c.matches...); (a.Undecided+a.Uncovered == 0) != c.q.Timed() {
@@ -82,22 +78,22 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 	if a := l.verify(export, ann).shows(anns...); a.Size != 4200 || a.Uncovered != 100 || !slices.Equal(a.FirstUndecided, []int64{2500}) {
 		t.Errorf("the export proves %+v", a)
 	}
-	l.verify(withLine(export, "term", []byte("user=bob")), query.Question{Term: "user=bob"}).fails("bad export")
-	l.verify(withLine(export, "term", []byte("n=7")), query.Question{Term: "n=7"}).fails("isn't indexed")
-	l.verify(withLine(export, "checkpoint", newLog(t, "events", folderlog.Numbered, 4300).Read("checkpoint")), ann).fails("within the checkpoint's")
+	l.verify(indexedlog.WithLine(export, "term", []byte("user=bob")), query.Question{Term: "user=bob"}).fails("bad export")
+	l.verify(indexedlog.WithLine(export, "term", []byte("n=7")), query.Question{Term: "n=7"}).fails("isn't indexed")
+	l.verify(indexedlog.WithLine(export, "checkpoint", newLog(t, "events", folderlog.Numbered, 4300).Read("checkpoint")), ann).fails("within the checkpoint's")
 }
 
 func TestAStatementOfARetiredKeyCountsIfThatKeySignedTheCheckpointToo(t *testing.T) {
 	t.Parallel()
-	l, next := newLog(t, "events", annOrOthersEvent, 100), derivedKey(t, 2)
-	l.index(100)
-	keys := l.signCheckpoint(l.key, next)
+	l, next := newLog(t, "events", indexedlog.AnnOrOthersEvent, 100), indexedlog.DerivedKey(t, 2)
+	l.Index(100)
+	keys := l.SignCheckpoint(100, l.Signer, next)
 	export := l.export(ann, false)
 	l.Key = keys[1]
 	l.verify(export, ann).fails("isn't signed")
 	if a := l.verify(export, ann, keys[0]).shows(7); !slices.Contains(a.Checkpoint.Signers, keys[0]) {
 		t.Errorf("the answer rests on %q, without the retired key", a.Checkpoint.Signers)
 	}
-	l.signCheckpoint(next)
-	l.verify(withLine(export, "checkpoint", l.Read("checkpoint")), ann, keys[0]).fails("isn't signed")
+	l.SignCheckpoint(100, next)
+	l.verify(indexedlog.WithLine(export, "checkpoint", l.Read("checkpoint")), ann, keys[0]).fails("isn't signed")
 }

@@ -5,77 +5,23 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/query"
-	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/policy"
-	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
-	"github.com/kiln-log/kiln/internal/search"
-	"github.com/kiln-log/kiln/internal/test/folderlog"
-	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-// A testLog is a folder whose index the test builds, and so can make false.
 type testLog struct {
-	*folderlog.Log
-	t      *testing.T
-	kind   string
-	fields []string
-	entry  func(int64) []byte
-	key    checkpoint.Key
-	trees  map[int64]checkpoint.Checkpoint
+	*indexedlog.Log
+	t *testing.T
 }
 
-// newLog returns a log that has had some sizes, and has no index yet.
 func newLog(t *testing.T, kindName string, entry func(int64) []byte, sizes ...int64) *testLog {
-	l := &testLog{folderlog.New(t), t, kindName, []string{"user"}, entry, derivedKey(t, 1), map[int64]checkpoint.Checkpoint{}}
-	for _, size := range sizes {
-		l.trees[size] = checkpoint.Checkpoint{Origin: folderlog.Origin, Tree: l.Grow(size, entry).Tree}
-	}
-	l.Key = l.signCheckpoint(l.key)[0]
-	return l
-}
-
-func derivedKey(t *testing.T, n int) checkpoint.Key {
-	c, env := logtest.Setup(t, logtest.Options{Config: fmt.Sprintf("logs: {demo: {origin: example.com/demo, writers: anyone, keys: [{derived: %d}]}}", n)})
-	return must.Get(env.Keys.Open(t.Context(), folderlog.Origin, c.Logs[0].Keys[0]))
-}
-
-func (l *testLog) signCheckpoint(keys ...checkpoint.Key) (verifierKeys []string) {
-	var signers []checkpoint.Signer
-	for _, key := range keys {
-		signer := must.Get(checkpoint.NewSigner(folderlog.Origin, key))
-		if signers, verifierKeys = append(signers, signer), append(verifierKeys, signer.VerifierKey()); l.kind == "events" {
-			signers = append(signers, signer.OfKind(l.kind))
-		}
-	}
-	l.Write("checkpoint", must.Get(checkpoint.Sign(l.t.Context(), l.trees[l.Tree.N], 1, signers)))
-	return verifierKeys
-}
-
-// index publishes segments that end at some indexes, and their statement.
-func (l *testLog) index(ends ...int64) search.Statement {
-	format := clients.All()[l.kind].Format
-	rules := must.Get(search.NewRules(format, l.fields))
-	s, r := search.Statement{Checkpoint: l.trees[ends[len(ends)-1]], Kind: l.kind, Listed: rules.Listed()}, search.Range{}
-	for _, end := range ends {
-		r = search.Range{Start: r.End, End: end}
-		var pairs []search.Pair
-		for i := r.Start; i < r.End; i++ {
-			pairs = rules.AppendPairs(pairs, must.Get(format.Split(tiles.AppendEntry(nil, l.entry(i))))[0], i-r.Start)
-		}
-		s.Cover = append(s.Cover, must.Get(rules.Build(r, pairs, func(path string, data []byte) error {
-			l.Write(path, data)
-			return nil
-		})))
-	}
-	l.Write(search.StatementPath, must.Get(s.Sign(l.t.Context(), l.key)))
-	return s
+	return &testLog{indexedlog.New(t, kindName, entry, sizes...), t}
 }
 
 func trusting(key string) client.Trust {
@@ -117,7 +63,7 @@ type result struct {
 }
 
 func (r *result) show(_ kind.Format, first int64, leaves []kind.Leaf) error {
-	r.shown = append(r.shown, indexesFrom(first, first+int64(len(leaves)))...)
+	r.shown = append(r.shown, indexedlog.Indexes(first, first+int64(len(leaves)))...)
 	return nil
 }
 
@@ -137,28 +83,4 @@ func (r *result) fails(want string) {
 	}
 }
 
-// annOrOther gives every thousandth entry to ann, and each other to a user of its own.
-func annOrOther(i int64) []byte {
-	if i%1000 == 7 {
-		return fmt.Appendf(nil, `{"user":"ann","n":%d}`, i)
-	}
-	return fmt.Appendf(nil, `{"user":"u%d"}`, i)
-}
-
-// timeOf is when an event was logged: ten share each second.
-func timeOf(i int64) time.Time { return time.Date(2027, 1, 15, 0, 0, int(i/10), 0, time.UTC) }
-
-func event(at time.Time, body []byte) []byte {
-	return fmt.Appendf(nil, "kiln-event/v1\ntime %s\nwriter ci\n\n%s", kind.FormatTime(at), body)
-}
-
-func annOrOthersEvent(i int64) []byte { return event(timeOf(i), annOrOther(i)) }
-
 var ann = query.Question{Term: "user=ann"}
-
-func indexesFrom(start, end int64) (indexes []int64) {
-	for i := start; i < end; i++ {
-		indexes = append(indexes, i)
-	}
-	return indexes
-}

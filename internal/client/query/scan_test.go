@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/client/query"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 )
 
 // scanJSON returns the values of each path in a JSON text, by encoding/json alone.
@@ -71,7 +72,7 @@ func madeUpEntry(r *rand.Rand, index int64) string {
 	switch index {
 	case 4000:
 		// This has more terms than the index holds for one entry.
-		return `{"user":[` + strings.Repeat(value(3)+",", 3) + strings.ReplaceAll(strings.Trim(fmt.Sprint(indexesFrom(0, 1100)), "[]"), " ", ",") + "]}"
+		return `{"user":[` + strings.Repeat(value(3)+",", 3) + strings.ReplaceAll(strings.Trim(fmt.Sprint(indexedlog.Indexes(0, 1100)), "[]"), " ", ",") + "]}"
 	case 4100, 8300:
 		return pick(text[1:], text+"x", "hot")
 	}
@@ -97,8 +98,8 @@ func TestSearchAndExportAgreeWithAPlainScan(t *testing.T) {
 			}
 		}
 		l := newLog(t, "bytes", func(i int64) []byte { return []byte(entries[i]) }, ends[len(ends)-1], size)
-		l.fields = []string{"user", "résumé.id"}
-		indexed := l.index(ends...).Tree.N
+		l.Fields = []string{"user", "résumé.id"}
+		indexed := l.Index(ends...).Tree.N
 		if len(scan["user=hot"]) <= 2048 {
 			t.Fatal("the hot term fits one page")
 		}

@@ -7,33 +7,34 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/client/query"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 )
 
 func TestEveryRangeOfTimeIsCutWhereAScanCutsIt(t *testing.T) {
 	t.Parallel()
 	const size = 1100
-	l := newLog(t, "events", annOrOthersEvent, size)
-	l.index(size)
+	l := newLog(t, "events", indexedlog.AnnOrOthersEvent, size)
+	l.Index(size)
 	cuts := []int64{0, 10, 250, 260, 510, 520, 770, 1090, size}
 	for i, start := range cuts {
 		for _, end := range cuts[i+1:] {
-			q := query.Question{Since: timeOf(start), Until: timeOf(end)}
+			q := query.Question{Since: indexedlog.TimeOf(start), Until: indexedlog.TimeOf(end)}
 			results := []*result{l.search(q)}
 			if end-start < 300 {
 				results = append(results, l.verify(l.export(q, false), q))
 			}
 			for _, r := range results {
-				a := r.shows(indexesFrom(start, end)...)
+				a := r.shows(indexedlog.Indexes(start, end)...)
 				if (a.Before != nil) != (start > 0) || a.Before != nil && a.Before.Index != start-1 || (a.After != nil) != (end < size) || a.After != nil && a.After.Index != end {
 					t.Errorf("entries %d to %d have the neighbours %v and %v", start, end, a.Before, a.After)
 				}
 			}
 		}
 	}
-	l.search(query.Question{Since: timeOf(1080).Add(time.Millisecond)}).shows(indexesFrom(1090, size)...)
-	l.search(query.Question{Until: timeOf(0)}).shows()
-	l.search(query.Question{Term: "user=ann", Since: timeOf(10)}).shows(1007)
-	l.search(query.Question{Term: "user=ann", Until: timeOf(1000)}).shows(7)
+	l.search(query.Question{Since: indexedlog.TimeOf(1080).Add(time.Millisecond)}).shows(indexedlog.Indexes(1090, size)...)
+	l.search(query.Question{Until: indexedlog.TimeOf(0)}).shows()
+	l.search(query.Question{Term: "user=ann", Since: indexedlog.TimeOf(10)}).shows(1007)
+	l.search(query.Question{Term: "user=ann", Until: indexedlog.TimeOf(1000)}).shows(7)
 }
 
 func TestTimesThatGoBackBoundNoRange(t *testing.T) {
@@ -42,11 +43,11 @@ func TestTimesThatGoBackBoundNoRange(t *testing.T) {
 	for _, odd := range []int64{20, 1050} {
 		l := newLog(t, "events", func(i int64) []byte {
 			if i == odd {
-				return event(timeOf(0), nil)
+				return indexedlog.Event(indexedlog.TimeOf(0), nil)
 			}
-			return annOrOthersEvent(i)
+			return indexedlog.AnnOrOthersEvent(i)
 		}, 1100)
-		q := query.Question{Since: timeOf(10)}
+		q := query.Question{Since: indexedlog.TimeOf(10)}
 		r := l.search(q)
 		r.shown = nil // A search shows entries as it goes.
 		r.fails("out of order")
@@ -59,16 +60,16 @@ func TestTimesThatGoBackBoundNoRange(t *testing.T) {
 
 func TestALogWithNoTimesRefusesARange(t *testing.T) {
 	t.Parallel()
-	if r := newLog(t, "bytes", annOrOther, 10).search(query.Question{Since: timeOf(0)}); !errors.As(r.err, new(query.BadQuestion)) {
+	if r := newLog(t, "bytes", indexedlog.AnnOrOther, 10).search(query.Question{Since: indexedlog.TimeOf(0)}); !errors.As(r.err, new(query.BadQuestion)) {
 		t.Errorf("got %v", r.err)
 	}
 }
 
 func TestAnIndexThatMakesUpAMatchIsFalse(t *testing.T) {
 	t.Parallel()
-	l := newLog(t, "bytes", annOrOther, 100)
-	l.entry = func(i int64) []byte { return annOrOther(i + 1) }
-	l.index(100)
+	l := newLog(t, "bytes", indexedlog.AnnOrOther, 100)
+	l.Entry = func(i int64) []byte { return indexedlog.AnnOrOther(i + 1) }
+	l.Index(100)
 	if r := l.search(ann); !errors.As(r.err, new(*query.FalseIndex)) || r.shown != nil {
 		t.Errorf("got %v and %v", r.shown, r.err)
 	}
@@ -76,12 +77,12 @@ func TestAnIndexThatMakesUpAMatchIsFalse(t *testing.T) {
 
 func TestAnEntryOfAnotherKindsFormIsUndecidedUntilTheKindIsSigned(t *testing.T) {
 	t.Parallel()
-	l := newLog(t, "bytes", func(i int64) []byte { return [][]byte{annOrOther(i), annOrOthersEvent(i)}[i] }, 2)
+	l := newLog(t, "bytes", func(i int64) []byte { return [][]byte{indexedlog.AnnOrOther(i), indexedlog.AnnOrOthersEvent(i)}[i] }, 2)
 	q := query.Question{Term: "name=a"}
 	if a := l.search(q).shows(); a.Undecided != 1 || a.FirstUndecided[0] != 1 || l.open().KindAuthenticated() {
 		t.Errorf("with no signed kind, %v are undecided", a.FirstUndecided)
 	}
-	l.index(2)
+	l.Index(2)
 	if a := l.search(q).shows(); a.Undecided != 0 || !l.open().KindAuthenticated() {
 		t.Errorf("with a statement, %v are undecided", a.FirstUndecided)
 	}

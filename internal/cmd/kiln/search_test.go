@@ -12,6 +12,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -19,12 +20,12 @@ var anns = []int64{7, 1007, 2007, 3007, 4007}
 
 func TestSearchNeverPassesOffAShortAnswer(t *testing.T) {
 	t.Parallel()
-	l := newIndexedLog(t, "bytes", annOrOther, 1100, 1300)
+	l := newIndexedLog(t, "bytes", indexedlog.AnnOrOther, 1100, 1300)
 	l.run("search", "user=ann").shows(0, 7, 1007).says(0, "Reading every entry, as the log has no index", "complete up to size 1300", "kind bytes (not authenticated)")
-	l.index(1100)
+	l.Index(1100)
 	saved := t.TempDir() + "/statement"
 	l.run("search", "user=ann", "--save-statement", saved, "--verbose").says(0, "2 matches, complete up to size 1300.", "user is that field of a JSON entry", "index of size 1100").
-		printsExactly("7\t" + string(annOrOther(7)) + "\n1007\t" + string(annOrOther(1007)) + "\n")
+		printsExactly("7\t" + string(indexedlog.AnnOrOther(7)) + "\n1007\t" + string(indexedlog.AnnOrOther(1007)) + "\n")
 	if fileText(t, saved) != string(l.Read(search.StatementPath)) {
 		t.Error("another statement was saved")
 	}
@@ -49,12 +50,12 @@ func TestSearchNeverPassesOffAShortAnswer(t *testing.T) {
 	}
 
 	// A cache holds a checkpoint from before the statement.
-	l.index(1300)
-	l.showCheckpoint(1100)
+	l.Index(1300)
+	l.ShowCheckpoint(1100)
 	l.run("search", "user=ann").shows(3, 7, 1007).says(3, "up to size 1100", "has reached size 1300")
 	l.run("export", "user=ann").shows(1).says(1, "try again")
 
-	l.showCheckpoint(1300)
+	l.ShowCheckpoint(1300)
 	l.Remove("tile/entries/000")
 	l.run("search", "user=ann").shows(1).says(1, "--from 256", "not complete")
 	l.run("search", "user=ann", "--from", "256").shows(0, 1007).says(0, "complete from entry 256 up to size 1300")
@@ -62,8 +63,8 @@ func TestSearchNeverPassesOffAShortAnswer(t *testing.T) {
 
 func TestACompleteAnswerTakesOneLineUnlessVerbose(t *testing.T) {
 	t.Parallel()
-	l := newIndexedLog(t, "events", annOrOthersEvent, 100)
-	l.index(100)
+	l := newIndexedLog(t, "events", indexedlog.AnnOrOthersEvent, 100)
+	l.Index(100)
 	const verdict = "1 match, complete up to size 100.\n"
 	question := []string{"user=ann", "--since", timeOf(0)}
 	export := l.run("export", question...).says(0, verdict, "reveals")
@@ -79,7 +80,7 @@ func TestACompleteAnswerTakesOneLineUnlessVerbose(t *testing.T) {
 
 func TestAnotherProjectsLogIsSearchedWhole(t *testing.T) {
 	t.Parallel()
-	l := folderlog.New(t).Grow(300, annOrOther).Grow(301, folderlog.Numbered)
+	l := folderlog.New(t).Grow(300, indexedlog.AnnOrOther).Grow(301, folderlog.Numbered)
 	// Its server has a page for any path.
 	url := must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		data, err := os.ReadFile(l.Dir + r.URL.Path)
@@ -95,55 +96,55 @@ func TestAnotherProjectsLogIsSearchedWhole(t *testing.T) {
 
 func TestALyingServerIsCaughtOrChangesNothing(t *testing.T) {
 	t.Chdir(t.TempDir())
-	l := newIndexedLog(t, "bytes", annOrOther, 4096, 4200)
-	old, s := l.sign(l.build(l.entry, 4096)), l.index(4096, 4200)
+	l := newIndexedLog(t, "bytes", indexedlog.AnnOrOther, 4096, 4200)
+	old, s := l.Sign(l.Build(l.Entry, 4096)), l.Index(4096, 4200)
 	ask := func() result { return l.run("search", "user=ann") }
 	ask().shows(0, anns...)
 
 	// The files of an index that lacks one pair, under the true statement.
-	l.build(l.but(2007, "{}"), 4096)
+	l.Build(l.But(2007, "{}"), 4096)
 	ask().shows(1).says(1, "vouches for", "not complete")
 	l.run("export", "user=ann").shows(1)
 	l.run("audit").says(1, "vouches for")
-	l.build(l.entry, 4096)
+	l.Build(l.Entry, 4096)
 	paths := s.Cover[0].Paths()
 	first, second := l.Read(paths[0]), l.Read(paths[1])
 	l.Write(paths[0], second)
 	l.Write(paths[1], first)
 	ask().shows(1).says(1, "vouches for")
 	l.run("search", "user=ann", "--scan").shows(0, anns...)
-	l.build(l.entry, 4096)
+	l.Build(l.Entry, 4096)
 
 	l.Write(search.StatementPath, old)
 	l.run("search", "user=u4199", "--verbose").shows(0, 4199).says(0, "complete up to size 4200", "index of size 4096")
 
 	// These three have no entry of ann's, and the log's own key signed the last two.
 	other := newIndexedLog(t, "bytes", folderlog.Numbered, 10)
-	empty := other.build(func(int64) []byte { return []byte("{}") }, 10)
-	l.Write(search.StatementPath, []byte(strings.Replace(string(l.sign(empty)), "size 10\n", "size 10\nsize 10\n", 1)))
+	empty := other.Build(func(int64) []byte { return []byte("{}") }, 10)
+	l.Write(search.StatementPath, []byte(strings.Replace(string(l.Sign(empty)), "size 10\n", "size 10\nsize 10\n", 1)))
 	l.run("search", "user=u5").shows(0, 5).says(0, "Reading every entry", "malformed")
-	l.publish(empty)
+	l.Publish(empty)
 	ask().shows(1).says(1, "fork", "kiln-evidence.10-")
-	if kept := must.Get(filepath.Glob("kiln-evidence.*.statement")); len(kept) != 1 || fileText(t, kept[0]) != string(l.sign(empty)) {
+	if kept := must.Get(filepath.Glob("kiln-evidence.*.statement")); len(kept) != 1 || fileText(t, kept[0]) != string(l.Sign(empty)) {
 		t.Errorf("the evidence is %v", kept)
 	}
 	empty.Origin = "example.com/other"
-	l.publish(empty)
+	l.Publish(empty)
 	l.run("search", "user=u5").shows(0, 5).says(0, "Reading every entry", "isn't signed")
 	l.run("audit").says(1, "bad index", "--no-index")
-	theirKey := must.Get(checkpoint.NewSigner(empty.Origin, l.signer)).VerifierKey()
+	theirKey := must.Get(checkpoint.NewSigner(empty.Origin, l.Signer)).VerifierKey()
 	l.run("export", "user=ann", "--key", theirKey, "--origin", folderlog.Origin).shows(1).says(1, "isn't signed")
 }
 
 func TestAReaderThatLosesASegmentStartsAgainAndRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	l := newIndexedLog(t, "bytes", annOrOther, 4100, 5010)
+	l := newIndexedLog(t, "bytes", indexedlog.AnnOrOther, 4100, 5010)
 	for _, command := range []string{"search", "export"} {
-		old, next := l.index(4096, 4100), l.build(l.entry, 4096, 5010)
+		old, next := l.Index(4096, 4100), l.Build(l.Entry, 4096, 5010)
 		lost := old.Cover[1].Paths()[0]
 		url, _ := l.serve(func(path string) {
 			if path == lost {
-				l.publish(next)
+				l.Publish(next)
 				l.Remove(lost)
 			}
 		})
@@ -154,7 +155,7 @@ func TestAReaderThatLosesASegmentStartsAgainAndRepeatsNothing(t *testing.T) {
 		r.shows(0, append(slices.Clone(anns), 5007)...).says(0, "index of size 5010")
 	}
 
-	l.Remove(l.index(4096, 5010).Cover[1].Paths()[0])
+	l.Remove(l.Index(4096, 5010).Cover[1].Paths()[0])
 	url, requests := l.serve(nil)
 	kiln(t, "search", url, "user=ann", "--key", l.Key).shows(1, anns...).says(1, "is missing", "not complete", "--scan")
 	if n := requests(search.StatementPath); n != 4 {
@@ -164,15 +165,15 @@ func TestAReaderThatLosesASegmentStartsAgainAndRepeatsNothing(t *testing.T) {
 
 func TestASearchReadsOnlyWhatItNeedsAndEachFileOnce(t *testing.T) {
 	t.Parallel()
-	l := newIndexedLog(t, "events", annOrOthersEvent, 4200, 4400)
-	l.index(4096, 4200)
+	l := newIndexedLog(t, "events", indexedlog.AnnOrOthersEvent, 4200, 4400)
+	l.Index(4096, 4200)
 	url, requests := l.serve(nil)
 	kiln(t, "search", url, "user=nobody", "--key", l.Key).shows(0)
 	if index, bundles, all := requests("search/v1"), requests("tile/entries"), requests(""); index > 3 || bundles != 2 || all > 11 {
 		t.Errorf("a miss took %d requests: %d for segments and %d for bundles", all, index, bundles)
 	}
 	url, requests = l.serve(nil)
-	kiln(t, "search", url, "writer=ci", "--key", l.Key).shows(0, indexesFrom(0, 4400)...)
+	kiln(t, "search", url, "writer=ci", "--key", l.Key).shows(0, indexedlog.Indexes(0, 4400)...)
 	if bundles, hashes := requests("tile/entries"), requests("tile/0"); bundles != 18 || hashes != 18 {
 		t.Errorf("18 bundles took %d requests, and their tiles %d", bundles, hashes)
 	}
@@ -180,15 +181,15 @@ func TestASearchReadsOnlyWhatItNeedsAndEachFileOnce(t *testing.T) {
 
 func TestARangeOfTimeIsBoundedByItsNeighbours(t *testing.T) {
 	t.Parallel()
-	l := newIndexedLog(t, "events", annOrOthersEvent, 1100)
-	l.index(1100)
+	l := newIndexedLog(t, "events", indexedlog.AnnOrOthersEvent, 1100)
+	l.Index(1100)
 	for _, r := range [][2]int64{{0, 10}, {760, 780}} {
 		args := []string{"--since", timeOf(r[0]), "--until", timeOf(r[1]), "--verbose"}
 		closed := fmt.Sprintf("entry %d, at %s, so no later", r[1], timeOf(r[1]))
-		found := l.run("search", args...).shows(0, indexesFrom(r[0], r[1])...).says(0, closed).prints("\tci\t")
+		found := l.run("search", args...).shows(0, indexedlog.Indexes(r[0], r[1])...).says(0, closed).prints("\tci\t")
 		l.verify(l.run("export", args...).says(0, fmt.Sprintf("entry %d, whole", r[1])).stdout, args...).printsExactly(found.stdout).says(0, closed)
 	}
-	l.run("search", "--since", "2027-01-15 01:01:48.0001+01:00", "--until", "2027-01-16").shows(0, indexesFrom(1090, 1100)...).says(0, "nothing closes the range")
+	l.run("search", "--since", "2027-01-15 01:01:48.0001+01:00", "--until", "2027-01-16").shows(0, indexedlog.Indexes(1090, 1100)...).says(0, "nothing closes the range")
 	l.run("search", "--until", "2027-01-15", "--verbose").shows(0).says(0, "entry 0, at")
 	l.verify(l.run("export", "--since", "2027-01-16").stdout, "--since", "2027-01-16", "--verbose").shows(0).says(0, "entry 1099, at", "entries from 1100 on may be in it")
 	l.run("search", "user=ann", "--since", timeOf(10)).shows(0, 1007)
@@ -196,13 +197,13 @@ func TestARangeOfTimeIsBoundedByItsNeighbours(t *testing.T) {
 
 	// Without the kind line nobody has signed who and when.
 	export := l.run("export", "user=ann").stdout
-	l.kind = "bytes"
-	l.showCheckpoint(1100)
+	l.Kind = "bytes"
+	l.ShowCheckpoint(1100)
 	l.run("search", "user=ann").shows(1).says(1, "a line of its checkpoint was removed")
 	l.run("export", "--since", "2027-01-15").shows(1).says(1, "order of time")
-	l.verify(withLine(export, "checkpoint", l.Read("checkpoint")), "user=ann").shows(1).says(1, "a line of it was removed")
+	l.verify(indexedlog.WithLine(export, "checkpoint", l.Read("checkpoint")), "user=ann").shows(1).says(1, "a line of it was removed")
 
-	back := newIndexedLog(t, "events", l.but(20, string(event(timeOf(0), nil))), 600)
+	back := newIndexedLog(t, "events", l.But(20, string(indexedlog.Event(indexedlog.TimeOf(0), nil))), 600)
 	for _, command := range []string{"search", "export"} {
 		back.run(command, "--since", timeOf(10)).shows(1).says(1, "bad entry 20", "no range of time can be bounded")
 	}

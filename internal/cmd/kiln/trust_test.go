@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
@@ -118,7 +119,7 @@ func TestANewKeyFilePassesOldFilesAndNoLiveLogOfARetiredKey(t *testing.T) {
 	}
 
 	// Nor does a retired key's statement count beside a checkpoint of the current key.
-	mixed := withLine(kiln(t, "export", url, "user=ann", "--key", keys).stdout, "statement", must.Read(t, dir, "statement"))
+	mixed := indexedlog.WithLine(kiln(t, "export", url, "user=ann", "--key", keys).stdout, "statement", must.Read(t, dir, "statement"))
 	kilnWith(t.Context(), t, mixed, "verify", "--export", "-", "user=ann", "--key", keys).shows(1).says(1, "isn't signed by the log's key")
 
 	// A key that someone has commented out is not trusted for anything.

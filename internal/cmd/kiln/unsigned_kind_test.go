@@ -14,6 +14,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/ct"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/rekortest"
@@ -21,10 +22,6 @@ import (
 
 // A server chooses log.json, and can drop a statement or a kind line. These tests have
 // it pass a log off as one of another kind.
-
-func (l *indexedLog) claimKind(name string) {
-	l.Write("log.json", fmt.Appendf(nil, `{"origin": %q, "kind": %q}`, folderlog.Origin, name))
-}
 
 func TestALogPassedOffAsAnotherKindHidesNoMatch(t *testing.T) {
 	t.Parallel()
@@ -36,16 +33,16 @@ func TestALogPassedOffAsAnotherKindHidesNoMatch(t *testing.T) {
 		undecided          []int64
 	}{
 		{"rekor", "bytes", "key=" + signer.Fingerprint(), []byte(signer.Sign("a").Leaf()), []byte(rekortest.Ed25519("bob").Sign("a").Leaf()), []int64{0, 1}},
-		{"events", "bytes", "name=acme-1.0.tar.gz", event(timeOf(0), digest), event(timeOf(0), []byte("{}")), []int64{0, 1}},
+		{"events", "bytes", "name=acme-1.0.tar.gz", indexedlog.Event(indexedlog.TimeOf(0), digest), indexedlog.Event(indexedlog.TimeOf(0), []byte("{}")), []int64{0, 1}},
 		{"bytes", "rekor", "sha256=" + sum, digest, []byte(signer.Sign("a").Leaf()), []int64{1}},
 	} {
 		l, state := newIndexedLog(t, c.is, func(i int64) []byte { return [][]byte{c.other, c.match}[i] }, 2), t.TempDir()+"/state"
 		if c.is != "bytes" { // That one holds an entry of Rekor's, so it could be a rekor log.
 			l.run("search", c.term).shows(0, 1)
 		}
-		l.kind = "bytes"
-		l.showCheckpoint(2)
-		l.claimKind(c.passedAs)
+		l.Kind = "bytes"
+		l.ShowCheckpoint(2)
+		l.ClaimKind(c.passedAs)
 		l.run("search", c.term).shows(3).says(3, "--kind")
 		l.run("search", c.term, "--undecided").shows(3, c.undecided...)
 		l.run("tail", "--once", "--state", state, "--match", c.term, "--exec", "exit 7").says(1, "is undecided", "failed on entry")
@@ -57,8 +54,8 @@ func TestALogPassedOffAsAnotherKindHidesNoMatch(t *testing.T) {
 		if c.passedAs == "bytes" {
 			l.run("tail", "--once", "--match", c.term).says(3, "kind "+c.is)
 			l.run("search", c.term, "--kind", "bytes").shows(0)
-			l.fields = []string{"key"}
-			l.index(2)
+			l.Fields = []string{"key"}
+			l.Index(2)
 			l.run("search", c.term).shows(0)
 		}
 	}
@@ -71,7 +68,7 @@ func TestAnAuditSaysWhenItLeavesRekorsSignaturesUnchecked(t *testing.T) {
 	forged.Signature = signer.Sign("a").Signature
 	l := newIndexedLog(t, "bytes", func(int64) []byte { return []byte(forged.Leaf()) }, 2)
 	root := scratchFile(t, "root.json", fmt.Sprintf(`{"mediaType": "application/vnd.dev.sigstore.trustedroot+json;version=0.1", "tlogs": [{"publicKey": {"rawBytes": %q}}]}`,
-		rekortest.Base64(append([]byte("\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00"), l.signer.Public()...))))
+		rekortest.Base64(append([]byte("\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00"), l.Signer.Public()...))))
 	withRoot := func(command string, args ...string) result {
 		return kiln(t, append([]string{command, l.Dir, "--key", root, "--origin", folderlog.Origin}, args...)...)
 	}
@@ -88,11 +85,11 @@ func TestAnAuditSaysWhenItLeavesRekorsSignaturesUnchecked(t *testing.T) {
 	withRoot("tail", "--once").says(1, "signature doesn't verify")
 
 	// Nor can the log itself sign the checks away, or the terms.
-	l.index(2)
+	l.Index(2)
 	l.run("audit").says(0, "looks like one of kind rekor")
 	withRoot("audit").says(1, `the index is of kind "bytes"`)
-	own := must.Get(checkpoint.NewSigner(folderlog.Origin, l.signer))
-	l.Write("checkpoint", must.Get(checkpoint.Sign(t.Context(), l.trees[2], 1, []checkpoint.Signer{own, own.OfKind("bytes")})))
+	own := must.Get(checkpoint.NewSigner(folderlog.Origin, l.Signer))
+	l.Write("checkpoint", must.Get(checkpoint.Sign(t.Context(), l.Trees[2], 1, []checkpoint.Signer{own, own.OfKind("bytes")})))
 	withRoot("audit", "--no-index").says(1, "signature doesn't verify")
 }
 
