@@ -56,6 +56,11 @@ func (s *Source) TraceOfKiln(ctx context.Context) string {
 	return ""
 }
 
+// MayBePrivate reports whether a log is private, or may be one that has lost its log.json.
+func (t *Target) MayBePrivate(ctx context.Context) bool {
+	return t.About.Private || t.AskedForToken() || t.About.Origin == "" && t.TraceOfKiln(ctx) != ""
+}
+
 // homePatience is how long a home that a copy names has to answer.
 const homePatience = 5 * time.Second
 

@@ -123,10 +123,9 @@ func (s *Snapshot) bundlePath(n int64) string {
 	return s.log.path(tiles.At(tiles.Bundles, n, s.tree.N))
 }
 
-// Prove returns the inclusion proof of an index.
-func (s *Snapshot) Prove(index int64) (tlog.RecordProof, error) {
-	_, proof, err := tiles.ProveInclusion(s.tree, index, s.hashes)
-	return proof, err
+// ProveNext returns the next proof of a chain, whose tree is the snapshot's or an earlier one.
+func (s *Snapshot) ProveNext(chain *tiles.ProofChain, index int64) (tlog.RecordProof, error) {
+	return chain.Prove(index, s.tree.N, s.hashes)
 }
 
 // ProvePrefix returns the root that the tree had at a size, and the proof of that.

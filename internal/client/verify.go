@@ -6,8 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kiln-log/kiln/internal/format/digest"
+	"github.com/kiln-log/kiln/internal/format/pattern"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -18,6 +20,7 @@ var ErrOtherName = errors.New("a digest counts only under the name that it was l
 
 // Requirements are what [Keys.VerifyFile] asks of a proved entry. Each lists the values
 // that will do. If it is empty any will, except that a name must be the file's own.
+// Identities and names are patterns.
 type Requirements struct{ Writers, Identities, Names []string }
 
 // VerifyFile checks, offline, that a proof shows a file or its digest to be in the log.
@@ -116,10 +119,12 @@ func errNotVerbatim(k kind.Client, index string) error {
 
 // namesFor returns the names under which a file may have been logged.
 func (r Requirements) namesFor(file HashedFile) (names []string) {
-	for _, name := range r.Names {
-		names = append(names, name, "./"+name)
+	for _, text := range r.Names {
+		if name, exact := pattern.Parse(text).Exact(); exact {
+			names = append(names, name, "./"+name)
+		}
 	}
-	if names == nil {
+	if r.Names == nil {
 		return digest.Names(file.Path)
 	}
 	return names
@@ -132,16 +137,23 @@ func (r Requirements) check(file HashedFile, line digest.Line, who kind.Attribut
 		return errors.New("the proof doesn't show who put it there; that takes a log whose key has signed that it is an events log, and the entry's header in the proof")
 	case len(r.Writers) > 0 && !slices.Contains(r.Writers, who.Name):
 		return errNotRequired("writer", who.Name, r.Writers)
-	case len(r.Identities) > 0 && !slices.Contains(r.Identities, who.Identity()):
+	case len(r.Identities) > 0 && !matchesAny(r.Identities, who.Identity()):
 		return errNotRequired("identity", who.Identity(), r.Identities)
 	case len(r.Names) > 0 && line.Name == "":
 		return errors.New("it was logged whole, with no name; only a file's digest has one")
-	case line.Name == "" || slices.Contains(r.namesFor(file), line.FileName):
+	case line.Name == "" || slices.Contains(r.namesFor(file), line.FileName), matchesAny(r.Names, line.FileName, strings.TrimPrefix(line.FileName, "./")):
 		return nil
 	case len(r.Names) > 0:
 		return errNotRequired("name", line.Name, r.Names)
 	}
 	return fmt.Errorf("it was logged as %q, and not as %q; %w", line.Name, filepath.Base(file.Path), ErrOtherName)
+}
+
+// matchesAny reports whether one of some patterns matches a value that isn't empty.
+func matchesAny(patterns []string, values ...string) bool {
+	return slices.ContainsFunc(patterns, func(text string) bool {
+		return values[0] != "" && slices.ContainsFunc(values, pattern.Parse(text).Match)
+	})
 }
 
 func errNotRequired(what, got string, wanted []string) error {

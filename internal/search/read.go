@@ -121,28 +121,39 @@ func (s Segment) descend(fetch Fetch, wanted func(File) bool) ([]File, error) {
 	return files, nil
 }
 
-// Locate reads nodes, from the top level down, and returns the pages that may give a key
-// or [Unread] to an entry of a range within the segment. [File.Indexes] reads each page.
-func (s Segment) Locate(key Key, within Range, fetch Fetch) ([]File, error) {
-	mayHold := func(f File, key Key) bool {
-		least, greatest := key.at(within.Start-s.Start), key.at(within.End-1-s.Start)
-		return (f.first == nil || f.first.compare(greatest) <= 0) && (f.next == nil || f.next.compare(least) > 0)
-	}
-	return s.descend(fetch, func(f File) bool { return mayHold(f, key) || mayHold(f, Unread) })
+// Locate reads nodes, from the top level down, and returns the pages that may give one of
+// some keys to an entry of a range within the segment. [File.Indexes] reads each page.
+func (s Segment) Locate(keys []Key, within Range, fetch Fetch) ([]File, error) {
+	return s.descend(fetch, func(f File) bool {
+		return slices.ContainsFunc(keys, func(key Key) bool { return f.Span(key, within).Len() > 0 })
+	})
 }
 
-// Indexes reads a page, and returns those of its entries within a range that have a
-// key, and those that have [Unread].
-func (f File) Indexes(key Key, within Range, fetch Fetch) (matches, unread []int64, err error) {
+// Span returns those of a range's entries to which the file may give a key.
+func (f File) Span(key Key, within Range) Range {
+	if f.first != nil && f.first.compareKey(key) > 0 || f.next != nil && f.next.compareKey(key) < 0 {
+		return Range{}
+	}
+	if f.first != nil && f.first.compareKey(key) == 0 {
+		within.Start = max(within.Start, f.segment.Start+f.first.offset())
+	}
+	if f.next != nil && f.next.compareKey(key) == 0 {
+		within.End = min(within.End, f.segment.Start+f.next.offset())
+	}
+	return within
+}
+
+// Indexes reads a page, and returns for each key those of a range's entries that have it.
+func (f File) Indexes(keys []Key, within Range, fetch Fetch) ([][]int64, error) {
 	pairs, err := f.Pairs(fetch)
+	indexes := make([][]int64, len(keys))
 	for _, pair := range pairs {
-		switch index := f.segment.Start + pair.offset(); {
-		case index < within.Start || index >= within.End:
-		case pair.compareKey(Unread) == 0:
-			unread = append(unread, index)
-		case pair.compareKey(key) == 0:
-			matches = append(matches, index)
+		index := f.segment.Start + pair.offset()
+		for i, key := range keys {
+			if pair.compareKey(key) == 0 && within.Start <= index && index < within.End {
+				indexes[i] = append(indexes[i], index)
+			}
 		}
 	}
-	return matches, unread, err
+	return indexes, err
 }

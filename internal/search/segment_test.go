@@ -122,7 +122,7 @@ func TestASegmentHasTheBytesThatTheDocGives(t *testing.T) {
 			pairs = append(pairs, pairOf("user="+names[0], i), pairOf("user="+names[1], i))
 		}
 		slices.Sort(pairs)
-		root := byTheDoc(fmt.Sprintf("search/v1-%x/4096-%d/", sum[:8], 4096+n), pairs, want)
+		root := byTheDoc(fmt.Sprintf("search/v2-%x/4096-%d/", sum[:8], 4096+n), pairs, want)
 		if s := got.build(users, 4096, int64(4096+n)); s.Root != root || s.Pairs != 2*n || !reflect.DeepEqual(got, want) {
 			t.Errorf("the segment of %d entries differs: %v", n, s)
 		}

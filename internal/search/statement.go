@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,23 +42,30 @@ var (
 // A Statement is a log's word that some segments hold all the terms of a tree.
 type Statement struct {
 	checkpoint.Checkpoint
-	// Kind and Listed give the rules. Listed is sorted.
-	Kind   string
-	Listed []string
+	// Version, Kind and Listed give the rules. Listed is sorted.
+	Version int
+	Kind    string
+	Listed  []string
 	// Cover holds the segments in order, from entry 0 to the tree's end.
 	Cover []Segment
+	// Note is the signed checkpoint that the index was built on. Its tree is the statement's,
+	// unless the index was catching up. Version 1 has none.
+	Note []byte
 }
 
 func (s Statement) coverText() (text []byte) {
 	for _, segment := range s.Cover {
 		text = fmt.Appendf(text, "segment %d %d %d %s\n", segment.Start, segment.End, segment.Pairs, segment.Root)
 	}
+	if s.Version > 1 {
+		text = fmt.Appendf(text, "checkpoint %s\n", base64.StdEncoding.EncodeToString(s.Note))
+	}
 	return text
 }
 
 // text returns what is signed. It holds only the hash of the cover, to stay short.
 func (s Statement) text() []byte {
-	text := fmt.Appendf(nil, "%s1\norigin %s\nsize %d\nroot %s\nkind %s\nrules %d\n", label, s.Origin, s.Tree.N, s.Tree.Hash, s.Kind, Version)
+	text := fmt.Appendf(nil, "%s%d\norigin %s\nsize %d\nroot %s\nkind %s\nrules %d\n", label, s.Version, s.Origin, s.Tree.N, s.Tree.Hash, s.Kind, s.Version)
 	for _, field := range s.Listed {
 		text = fmt.Appendf(text, "field %s\n", field)
 	}
@@ -123,6 +131,10 @@ func Parse(file []byte) (s Statement, err error) {
 			_, _ = fmt.Sscan(value, &segment.Start, &segment.End, &segment.Pairs, &root)
 			segment.Root, _ = tlog.ParseHash(root)
 			s.Cover = append(s.Cover, segment)
+		case "checkpoint":
+			s.Note, _ = base64.StdEncoding.DecodeString(value)
+		case "rules":
+			s.Version, _ = strconv.Atoi(value)
 		case "origin":
 			s.Origin = value
 		case "size":
@@ -134,27 +146,30 @@ func Parse(file []byte) (s Statement, err error) {
 		case "field":
 			s.Listed = append(s.Listed, value)
 		}
-		if isNewer(line, label, 1) || isNewer(line, "rules ", Version) {
+		if isNewer(line, label) || isNewer(line, "rules ") {
 			return Statement{}, ErrNewer
 		}
 	}
 	if !bytes.HasPrefix(file, slices.Concat(s.coverText(), s.text(), []byte("\n"))) {
 		return Statement{}, errForm
 	}
-	for i, rules := 0, dir(s.Listed); i < len(s.Cover); i++ {
+	for i, rules := 0, dir(s.Version, s.Listed); i < len(s.Cover); i++ {
 		s.Cover[i].Rules = rules
 	}
 	return s, s.check()
 }
 
-func isNewer(line, prefix string, known int) bool {
+func isNewer(line, prefix string) bool {
 	text, found := strings.CutPrefix(line, prefix)
 	version, err := strconv.Atoi(text)
-	return found && err == nil && version > known
+	return found && err == nil && version > Version
 }
 
 // check refuses a cover that leaves an entry out, or isn't aligned.
 func (s Statement) check() error {
+	if s.Version < 1 {
+		return fmt.Errorf("%w: it has no version", errForm)
+	}
 	if len(s.Cover) > MaxSegments || len(s.Listed) > MaxFields || s.Tree.N > tiles.MaxSize {
 		return fmt.Errorf("%w: it is over the limit of %d segments or %d fields", errForm, MaxSegments, MaxFields)
 	}
@@ -163,7 +178,7 @@ func (s Statement) check() error {
 			return fmt.Errorf("%w: its fields aren't names in order", errForm)
 		}
 	}
-	end, rules := int64(0), dir(s.Listed)
+	end, rules := int64(0), dir(s.Version, s.Listed)
 	for _, segment := range s.Cover {
 		fits := segment.Pairs > 0 && segment.Pairs <= MaxPairs || segment.Pairs == 0 && segment.Root == hashFile(0, nil)
 		if segment.Start != end || !segment.Valid() || !fits || segment.Rules != rules {

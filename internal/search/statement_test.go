@@ -16,6 +16,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/bytes"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -39,7 +40,7 @@ func (k key) Sign(_ context.Context, message []byte) ([]byte, error) {
 const origin = "example.com/log"
 
 func statement(r search.Rules, ends ...int64) search.Statement {
-	s := search.Statement{Checkpoint: checkpoint.Checkpoint{Origin: origin}, Kind: "bytes", Listed: r.Listed()}
+	s := search.Statement{Checkpoint: checkpoint.Checkpoint{Origin: origin}, Version: search.Version, Note: []byte("a checkpoint"), Kind: "bytes", Listed: r.Listed()}
 	for _, end := range ends {
 		s.Cover = append(s.Cover, search.Segment{Rules: r.Dir(), Range: search.Range{Start: s.Tree.N, End: end}, Pairs: 5, Root: tlog.Hash{1}})
 		s.Tree.N = end
@@ -50,10 +51,10 @@ func statement(r search.Rules, ends ...int64) search.Statement {
 func TestAStatementIsANoteThatOnlyItsKeyOpens(t *testing.T) {
 	s, own, other := statement(rules, 8192, 8200), newKey(1), newKey(2)
 	file := must.Get(s.Sign(t.Context(), own))
-	cover := fmt.Sprintf("segment 0 8192 5 %[1]s\nsegment 8192 8200 5 %[1]s\n", tlog.Hash{1})
+	cover := fmt.Sprintf("segment 0 8192 5 %[1]s\nsegment 8192 8200 5 %[1]s\ncheckpoint YSBjaGVja3BvaW50\n", tlog.Hash{1})
 	sum := sha256.Sum256([]byte(cover))
-	text := "kiln search statement v1\norigin example.com/log\nsize 8200\nroot " + tlog.Hash{}.String() +
-		"\nkind bytes\nrules 1\nfield user\ncover " + base64.StdEncoding.EncodeToString(sum[:]) + "\n"
+	text := "kiln search statement v2\norigin example.com/log\nsize 8200\nroot " + tlog.Hash{}.String() +
+		"\nkind bytes\nrules 2\nfield user\ncover " + base64.StdEncoding.EncodeToString(sum[:]) + "\n"
 	signed := []byte(strings.TrimPrefix(string(file), cover))
 	if n, err := note.Open(signed, note.VerifierList(must.Get(note.NewVerifier(own.named(origin))))); err != nil || n.Text != text {
 		t.Fatalf("the file is\n%s%v", file, err)
@@ -71,7 +72,7 @@ func TestAStatementIsANoteThatOnlyItsKeyOpens(t *testing.T) {
 	for want, err := range map[error]error{
 		search.ErrNoKey:    second(search.Open(file, "not Ed25519")),
 		search.ErrUnsigned: second(search.Open(file, other.named(origin))),
-		search.ErrNewer:    second(search.Open([]byte(strings.Replace(string(file), "rules 1", "rules 2", 1)), own.named(origin))),
+		search.ErrNewer:    second(search.Open([]byte(strings.Replace(string(file), "rules 2", "rules 3", 1)), own.named(origin))),
 	} {
 		if !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
@@ -107,7 +108,7 @@ func TestOnlyAWholeAlignedCoverIsSigned(t *testing.T) {
 func TestTheLargestStatementFitsOneKMSMessage(t *testing.T) {
 	var fields []string
 	for i := range search.MaxFields {
-		fields = append(fields, fmt.Sprintf("%0*d", search.MaxFieldBytes, i))
+		fields = append(fields, fmt.Sprintf("%0*d", kind.MaxFieldBytes, i))
 	}
 	var ends []int64
 	for i := range int64(search.MaxSegments) {

@@ -86,6 +86,8 @@ type IndexReport struct {
 	// Checked counts the entries for which it is known to be true. Why explains any others.
 	Checked int64  `json:"checked"`
 	Why     string `json:"why,omitempty"`
+	// Note says what a statement of earlier rules could miss.
+	Note string `json:"note,omitempty"`
 }
 
 // Run audits a log. The evidence of a fork, a rollback or a false statement is saved
@@ -169,7 +171,7 @@ func (a Audit) planIndexes(ctx context.Context, log *query.Searcher, r *Report) 
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Source, err)
 		}
-		report := IndexReport{Source: s.Source, Size: s.Index.Tree.N, Checked: s.Index.Tree.N - audit.Unchecked}
+		report := IndexReport{Source: s.Source, Size: s.Index.Tree.N, Checked: s.Index.Tree.N - audit.Unchecked, Note: s.Index.Shortfall()}
 		if audit.Unchecked > 0 {
 			report.Why = "segments that start before the first entry asked for, or end past the checkpoint, are left out"
 		}

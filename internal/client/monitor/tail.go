@@ -41,8 +41,10 @@ type Tail struct {
 	From  int64
 	// Once ends the run at the log's present end, and at an outage.
 	Once bool
-	// Terms, each FIELD=VALUE, limit the run to the entries that have or may have one.
+	// Terms, each FIELD=VALUE, limit the run to the entries that have or may have one. A value
+	// may be a pattern. The run sets Short if one may not find what it was meant to.
 	Terms []string
+	Short string
 	// Take is given the entries, and the cursor passes them only once it has succeeded.
 	// They are undecided if they only may match.
 	Take func(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) error
@@ -54,11 +56,11 @@ type Tail struct {
 	// OnNotice is told what the terms mean, why an entry is undecided, and of outages.
 	OnNotice func(text string)
 
-	log     *client.Target
-	state   state
-	savedAt time.Time
-	rules   search.Rules
-	terms   []kind.Term
+	log        *client.Target
+	state      state
+	savedAt    time.Time
+	rules      search.Rules
+	conditions []kind.Condition
 }
 
 // Run takes entries until the context ends, or as Once says. The evidence of a fork or a
@@ -178,14 +180,23 @@ func (t *Tail) take(format kind.Format, leaves []kind.Leaf) error {
 }
 
 // parseTerms reads the terms as the log's kind has them.
-func (t *Tail) parseTerms(format kind.Format, announce bool) (err error) {
-	if t.rules, t.terms, err = search.RulesFor(format, t.Terms...); err != nil {
+func (t *Tail) parseTerms(format kind.Format, announce bool) error {
+	own, err := search.NewRules(format, nil)
+	t.rules, t.conditions = own, make([]kind.Condition, len(t.Terms))
+	for i := 0; err == nil && i < len(t.Terms); i++ {
+		t.conditions[i], err = own.Parse(t.Terms[i])
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrBadTerm, err)
 	}
-	// A log that is read as another kind than the user thinks would match nothing.
-	if announce {
-		for _, term := range t.terms {
-			t.OnNotice(fmt.Sprintf("Watching for %s: %s.", term, t.rules.Means(term.Field)))
+	for _, c := range t.conditions {
+		t.rules, t.Short = t.rules.With(c.Field), cmp.Or(t.Short, c.Short)
+		// A log that is read as another kind than the user thinks would match nothing.
+		if field := own.Field(c.Field); announce {
+			t.OnNotice(fmt.Sprintf("Watching for %s: %s.", c, field.Means))
+			if but := cmp.Or(c.Short, field.Caveat); but != "" {
+				t.OnNotice("Note that " + but + ".")
+			}
 		}
 	}
 	return nil
@@ -197,7 +208,10 @@ func (t *Tail) judge(index int64, leaf kind.Leaf) search.Verdict {
 	if t.Terms == nil {
 		return search.Match
 	}
-	verdict, why := t.rules.Judge(leaf, t.terms...), "it can't be read for its terms, so it may be a match"
+	reading, verdict, why := t.rules.Read(leaf), search.NoMatch, "it can't be read for its terms, so it may be a match"
+	for _, c := range t.conditions {
+		verdict = max(verdict, reading.Judge(c))
+	}
 	if other := t.log.OtherKind(leaf); other != "" && verdict != search.Match {
 		verdict, why = search.Undecided, fmt.Sprintf("it looks like an entry of kind %s, and the log's kind is not authenticated; name its kind", other)
 	}

@@ -1,12 +1,9 @@
 package query
 
 import (
-	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
-
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -16,59 +13,17 @@ import (
 // maxListed is how many undecided entries an answer names.
 const maxListed = 20
 
-// A Question asks for the entries that have a term, or a time in a range, or both.
-type Question struct {
-	// Term is FIELD=VALUE, or empty.
-	Term string
-	// Since is the first time in the range, and Until the first after it. Each is in
-	// whole milliseconds, or zero for no bound.
-	Since, Until time.Time
-}
-
-// Timed reports whether the question has a range of time.
-func (q Question) Timed() bool { return !q.Since.IsZero() || !q.Until.IsZero() }
-
-// Check refuses a question that asks for everything, or for nothing.
-func (q Question) Check() error {
-	switch {
-	case q.Term == "" && !q.Timed():
-		return errors.New("give a term, as FIELD=VALUE, or a range of time")
-	case !q.Until.IsZero() && !q.Until.After(q.Since):
-		return errors.New("the end of a range of time must be after its start; it is the first time that is left out, so for a whole day give the next one")
-	}
-	return nil
-}
-
-func (q Question) String() string {
-	var parts []string
-	if q.Term != "" {
-		parts = append(parts, fmt.Sprintf("%q", q.Term))
-	}
-	if !q.Since.IsZero() {
-		parts = append(parts, "from "+kind.FormatTime(q.Since))
-	}
-	if !q.Until.IsZero() {
-		parts = append(parts, "before "+kind.FormatTime(q.Until))
-	}
-	return strings.Join(parts, ", ")
-}
-
-func (q Question) covers(timestamp int64) bool {
-	return (q.Since.IsZero() || timestamp >= q.Since.UnixMilli()) && (q.Until.IsZero() || timestamp < q.Until.UnixMilli())
-}
-
 // A Show takes a run of neighbouring entries, which were read by a format.
 type Show func(format kind.Format, first int64, leaves []kind.Leaf) error
-
-// A BadQuestion is one that no log of the kind could answer.
-type BadQuestion struct{ error }
 
 // An Answer says what was asked, and how far the entries given are all that there are.
 // A search and the check of an export both fill it in, by judging and counting entries.
 type Answer struct {
-	// Question has the term as leaves spell it. Means is what its field holds.
+	// Question has the terms as leaves spell them, and Conditions as they were understood.
 	Question
-	Means      string
+	Conditions []Condition
+	// Format is the one that entries were read by.
+	Format     kind.Format
 	Checkpoint client.Checkpoint
 	// From and Size give the entries that the answer is complete for.
 	From, Size int64
@@ -82,18 +37,30 @@ type Answer struct {
 	Ordered       bool
 	Before, After *Neighbour
 
+	// Unproved, if set, says why an export has only its matches, and no proof that they are all.
+	Unproved error
+	// Later counts the matches that an export lacks, as they came after its checkpoint.
+	Later int64
+
 	Matches int64
-	// Undecided counts the entries that may have the term. FirstUndecided has the first few.
+	// Undecided counts the entries that may match. FirstUndecided has the first few.
 	Undecided      int64
 	FirstUndecided []int64
 
-	format kind.Format
-	rules  search.Rules
-	term   kind.Term
+	// rules read every field of the question. indexed are those of the statement in use, which
+	// has keys for the conditions that it can answer.
+	rules, indexed search.Rules
+	keys           [][]search.Key
 	// otherKind is [client.Target.OtherKind], if no statement gives the log's kind.
 	otherKind func(kind.Leaf) string
 	// latest is the time of the last entry that was counted.
 	latest int64
+}
+
+// A Condition is one of a question's terms, and what its field holds.
+type Condition struct {
+	kind.Condition
+	Means, Caveat string
 }
 
 // A Neighbour is an entry just outside a range of time.
@@ -110,54 +77,99 @@ type entry struct {
 	verdict search.Verdict
 	// attached means that the leaf names other files.
 	attached bool
-	proof    []tlog.Hash
 }
 
 func (e entry) neighbour() *Neighbour { return &Neighbour{e.index, time.UnixMilli(e.leaf.Timestamp)} }
 
 func newAnswer(q Question, c client.Checkpoint, format kind.Format) *Answer {
-	return &Answer{Question: q, Checkpoint: c, Size: c.Tree.N, Ordered: client.TileReader{Format: format}.HasHeaders(), format: format}
+	return &Answer{Question: q, Checkpoint: c, Size: c.Tree.N, Ordered: client.TileReader{Format: format}.HasHeaders(), Format: format}
 }
 
 // index returns the statement that is in use.
 func (a *Answer) index() *Index { return a.Indexes[len(a.Indexes)-1] }
 
-// useRules reads the question's term by some rules.
-func (a *Answer) useRules(rules search.Rules) error {
-	term, err := rules.ParseTerm(a.Term)
-	if errors.Is(err, search.ErrNotIndexed) {
-		return err
-	} else if err != nil {
-		return BadQuestion{err}
+// understand reads the question by a statement's rules, or with none by the latest.
+func (a *Answer) understand(x *Index) (err error) {
+	s := search.Statement{Version: search.Version}
+	if x != nil {
+		s = x.Statement
 	}
-	a.rules, a.term, a.Term, a.Means = rules, term, term.String(), rules.Means(term.Field)
+	if a.indexed, err = s.Rules(a.Format); err != nil {
+		return err
+	}
+	var fields []string
+	if a.TimeField != "" {
+		if err := a.indexed.CheckField(a.TimeField); err != nil || !a.indexed.Field(a.TimeField).InJSON {
+			return BadQuestion{fmt.Errorf("%.120q is no field of a JSON entry, so it holds no time", a.TimeField)}
+		}
+		fields = []string{a.TimeField}
+	}
+	a.Terms, a.Conditions, a.keys = slices.Clone(a.Terms), nil, nil
+	for i, typed := range a.Terms {
+		c, err := a.indexed.Parse(typed)
+		if err != nil {
+			return BadQuestion{err}
+		}
+		if a.Terms[i] = c.String(); s.Version == 1 {
+			a.Terms[i] = c.Field + "=" + c.Value[0]
+		}
+		field := a.indexed.Field(c.Field)
+		a.Conditions = append(a.Conditions, Condition{c, field.Means, field.Caveat})
+		if keys := a.indexed.Keys(c); keys != nil && x != nil {
+			a.keys = append(a.keys, keys)
+		} else {
+			fields = append(fields, c.Field)
+		}
+	}
+	a.rules = a.indexed.With(fields...)
+	return nil
+}
+
+// unindexed returns an error if an exact term has a field that the statement lacks.
+func (a *Answer) unindexed() error {
+	for _, c := range a.Conditions {
+		if _, exact := c.Value.Exact(); exact && !a.indexed.Has(c.Field) {
+			return fmt.Errorf("the field %q %w; the log has %q", c.Field, search.ErrNotIndexed, a.indexed.Names())
+		}
+	}
 	return nil
 }
 
 // judge sets an entry's verdict, and fails if the entry shows that the index marked it
 // falsely. It is safe for concurrent use.
 func (a *Answer) judge(e *entry) error {
-	switch {
-	case !a.covers(e.leaf.Timestamp):
-		e.verdict = search.NoMatch
-	case a.Term == "":
-		e.verdict = search.Match
-	default:
-		e.verdict = a.rules.Judge(e.leaf, a.term)
-		if e.verdict == search.NoMatch && a.otherKind != nil && a.otherKind(e.leaf) != "" {
-			e.verdict = search.Undecided
+	e.verdict = a.verdict(e.leaf)
+	for i, keys := range a.keys {
+		if e.marks&markOf(i) != 0 && e.verdict != search.Match && !a.indexed.HasKey(e.leaf, keys) {
+			return &FalseIndex{a.index(), a.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)}
 		}
-	}
-	if e.marks&markKey != 0 && e.verdict != search.Match && !a.rules.HasKey(e.leaf, search.KeyOf(a.term)) {
-		return &FalseIndex{a.index(), a.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)}
 	}
 	return nil
 }
 
+func (a *Answer) verdict(leaf kind.Leaf) search.Verdict {
+	if a.ByLoggedTime() && !a.covers(time.UnixMilli(leaf.Timestamp)) {
+		return search.NoMatch
+	} else if a.ByLoggedTime() && a.Conditions == nil {
+		return search.Match
+	}
+	reading, verdict := a.rules.Read(leaf), search.Match
+	for _, c := range a.Conditions {
+		verdict = min(verdict, reading.Judge(c.Condition))
+	}
+	if a.TimeField != "" {
+		verdict = min(verdict, a.judgeTime(reading))
+	}
+	if verdict == search.NoMatch && a.otherKind != nil && a.otherKind(leaf) != "" {
+		return search.Undecided
+	}
+	return verdict
+}
+
 // count takes the judged entries in order, and fails if one shows that times go back.
 func (a *Answer) count(e entry) error {
-	if withheld := e.leaf.Raw == nil; a.Timed() && a.Ordered && !withheld {
-		if e.leaf.Timestamp < a.latest || !a.covers(e.leaf.Timestamp) {
+	if withheld := e.leaf.Raw == nil; a.ByLoggedTime() && a.Ordered && !withheld {
+		if e.leaf.Timestamp < a.latest || !a.covers(time.UnixMilli(e.leaf.Timestamp)) {
 			return errOutOfOrder(e)
 		}
 		a.latest = e.leaf.Timestamp

@@ -65,7 +65,7 @@ func (a *Audit) Add(index int64, leaf kind.Leaf) error {
 		return nil
 	}
 	s := a.due[a.built]
-	a.pairs = slices.Grow(a.pairs, s.Pairs+search.MaxTerms-len(a.pairs))
+	a.pairs = slices.Grow(a.pairs, s.Pairs+search.MaxTerms+1-len(a.pairs))
 	a.pairs = a.rules.AppendPairs(a.pairs, leaf, index-s.Start)
 	if len(a.pairs) > s.Pairs {
 		return a.log.refute(a.Index, "its segment for entries %d to %d leaves terms out: they have more than its %d", s.Start, s.End-1, s.Pairs)

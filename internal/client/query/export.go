@@ -4,29 +4,63 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
 
+// ExportOptions say what an export may show of entries that don't match.
+type ExportOptions struct {
+	// RevealOthers gives a private log's export the proof that no match is missing, as a public
+	// log's has. That shows pages of the index, and the neighbours of a range of time.
+	RevealOthers bool
+	// WithUnread puts in the entries that the index couldn't read. Without them, each counts
+	// as undecided.
+	WithUnread bool
+}
+
+// ErrPrivate means that a private log's export has, or would have, only its matches.
+var ErrPrivate = errors.New("the log is private, and that proof would show something of its other entries")
+
 // Export writes the proof of a question's answer, once a [Verifier] has passed all of it,
-// and returns what its reader will be told. withUnread puts in the entries that the index
-// couldn't read, though they don't match. Without them, each counts as undecided.
-func (l *Searcher) Export(ctx context.Context, q Question, withUnread bool, out io.Writer) (a *Answer, err error) {
+// and returns what its reader will be told.
+func (l *Searcher) Export(ctx context.Context, q Question, o ExportOptions, out io.Writer) (a *Answer, err error) {
+	draft := newAnswer(q, l.Checkpoint, l.Reader.Format)
+	if err := l.checkExport(ctx, draft, o); err != nil {
+		return nil, err
+	}
+	if draft.Unproved == nil && len(q.Terms) > 0 {
+		if l, draft.Later, err = l.awaitIndex(ctx, q); err != nil {
+			return nil, err
+		}
+	}
 	err = retryLost(ctx, func() error {
 		return withSpool(func(file *os.File) error {
-			if err := l.export(ctx, q, withUnread, lineWriter{bufio.NewWriterSize(file, 256<<10)}); err != nil {
+			x := exporter{l, newAnswer(q, l.Checkpoint, l.Reader.Format), lineWriter{bufio.NewWriterSize(file, 256<<10)}}
+			if draft.Unproved != nil {
+				err = x.writeMatches(ctx)
+			} else {
+				err = x.writeWhole(ctx, o.WithUnread)
+			}
+			x.w.line("end")
+			if err := cmp.Or(err, x.w.Flush()); err != nil {
 				return err
 			}
 			v := Verifier{Trust: l.options.Trust, Keys: l.options.Keys, Kinds: map[string]kind.Client{l.Kind(): l.target.Kind}}
 			if a, err = v.check(ctx, fromStart(file), nil); err != nil {
 				return fmt.Errorf("the export wouldn't verify: %w", err)
+			}
+			if a.Later = draft.Later; draft.Unproved != nil {
+				a.Unproved, a.Undecided, a.FirstUndecided = draft.Unproved, x.a.Undecided, x.a.FirstUndecided
 			}
 			if _, err := io.Copy(out, fromStart(file)); err != nil {
 				return fmt.Errorf("the export was cut short: %w", err)
@@ -40,92 +74,177 @@ func (l *Searcher) Export(ctx context.Context, q Question, withUnread bool, out 
 	return a, err
 }
 
-func (l *Searcher) export(ctx context.Context, q Question, withUnread bool, w lineWriter) error {
-	a := newAnswer(q, l.Checkpoint, l.Reader.Format)
-	switch {
-	case q.Timed() && !a.Ordered:
+// checkExport refuses what can't be exported, and says in the answer if only its matches can.
+func (l *Searcher) checkExport(ctx context.Context, a *Answer, o ExportOptions) error {
+	switch private := !o.RevealOthers && l.target.MayBePrivate(ctx); {
+	case a.checkExact() != nil:
+		return a.checkExact()
+	case a.Timed() && !a.Ordered:
 		return fmt.Errorf("a log of kind %s doesn't keep entries in order of time, so no export can prove a range of time complete; export a term, with no times", l.Kind())
-	case q.Term != "" && l.Index == nil:
-		return fmt.Errorf("without an index, no export can prove that no match is missing, and %w", l.NoIndex)
-	case q.Term != "" && l.Index.Tree.N > a.Size:
-		return fmt.Errorf("the index has size %d, and the checkpoint only %d; a cache may be holding an old checkpoint, so try again", l.Index.Tree.N, a.Size)
-	case q.Term != "":
-		a.Size = l.Index.Tree.N
+	case private && o.WithUnread:
+		return BadQuestion{fmt.Errorf("unread entries go only with the proof that no match is missing: %w", ErrPrivate)}
+	case private:
+		a.Unproved = ErrPrivate
+	case len(a.Terms) > 0 && l.Index != nil && l.Index.Version != search.Version:
+		a.Unproved = errEarlierRules
 	}
-	r, err := l.plan(ctx, a)
+	return nil
+}
+
+// indexPatience is longer than a log on AWS takes to index an entry.
+const indexPatience = 90 * time.Second
+
+// awaitIndex gives the index time to reach any matches that the log has past it. It returns
+// the Searcher to export from, and how many matches that still lacks.
+func (l *Searcher) awaitIndex(ctx context.Context, q Question) (_ *Searcher, later int64, err error) {
+	if l.Index == nil || l.Index.Tree.N >= l.Checkpoint.Tree.N {
+		return l, 0, nil
+	}
+	a, err := l.Search(ctx, q, l.Index.Tree.N, false, func(kind.Format, int64, []kind.Leaf) error { return nil })
+	if err != nil || a.Matches == 0 || l.target.URL == "" {
+		return l, a.Matches, err
+	}
+	l.options.Notice("Waiting for the log to index its latest matches.")
+	for start := time.Now(); time.Since(start) < indexPatience; {
+		if err := wait.For(ctx, restartPause); err != nil {
+			return nil, 0, err
+		}
+		if x, _ := l.fetchIndex(ctx); x != nil && x.Tree.N >= l.Checkpoint.Tree.N {
+			l, err = Open(ctx, l.target, l.options)
+			return l, 0, err
+		}
+	}
+	return l, a.Matches, nil
+}
+
+// An exporter writes one export.
+type exporter struct {
+	*Searcher
+	a *Answer
+	w lineWriter
+}
+
+// writeMatches writes an export that has no proof of completeness.
+func (x exporter) writeMatches(ctx context.Context) error {
+	// The terms are spelled as its verifier will, who has no statement.
+	if err := x.a.understand(nil); err != nil {
+		return err
+	}
+	x.writeQuestion()
+	x.w.line("matches", x.Kind())
+	chain := &tiles.ProofChain{Tree: x.a.Checkpoint.Tree}
+	return x.answer(ctx, x.a, func(entries []entry) (err error) {
+		for i := 0; err == nil && i < len(entries); i++ {
+			if entries[i].verdict == search.Match {
+				err = x.writeEntry("entry", entries[i], chain)
+			}
+		}
+		return err
+	})
+}
+
+// writeWhole writes the matches, and the proof that there are no others.
+func (x exporter) writeWhole(ctx context.Context, withUnread bool) error {
+	a, byTerms := x.a, len(x.a.Terms) > 0
+	if byTerms {
+		if err := x.standOnIndex(ctx); err != nil {
+			return err
+		}
+	}
+	r, err := x.plan(ctx, a)
 	if err != nil {
 		return err
 	}
-	// An entry with the term's key goes in whatever it holds, or anyone could withhold a match.
-	withheld := func(e entry) bool { return e.marks == markUnread && e.verdict != search.Match && !withUnread }
-	prove := func(e *entry) (err error) {
-		if err = a.judge(e); err == nil && !withheld(*e) {
-			e.proof, err = l.snapshot.Prove(e.index)
+	x.writeQuestion()
+	if byTerms {
+		_, proof, err := x.snapshot.ProvePrefix(a.Size)
+		if err != nil {
+			return err
+		} else if a.Size == a.Checkpoint.Tree.N {
+			proof = nil
 		}
-		return err
+		x.w.line("statement", x.Index.File)
+		x.w.line("consistency", []tlog.Hash(proof))
 	}
-	write := func(name string, c choice) error {
-		return l.read(ctx, c, prove, func(entries []entry) error {
+	x.w.line("range", r.Start, r.End)
+	write := func(name string, c choice, chain *tiles.ProofChain) error {
+		return x.read(ctx, c, a.judge, func(entries []entry) error {
 			for _, e := range entries {
-				if withheld(e) {
-					w.line("withheld", e.index)
-				} else if err := l.writeEntry(w, name, e); err != nil {
+				// An entry with all the keys goes in whatever it holds, or anyone could withhold a match.
+				if !c.hasAll(e.marks) && e.verdict != search.Match && !withUnread {
+					x.w.line("withheld", e.index)
+				} else if err := x.writeEntry(name, e, chain); err != nil {
 					return err
 				}
 			}
 			if name == "entry" {
-				l.options.Progress(entries[len(entries)-1].index+1-r.Start, r.Len())
+				x.options.Progress(entries[len(entries)-1].index+1-r.Start, r.Len())
 			}
-			return w.Flush()
+			return nil
 		})
 	}
-	err = l.writePreamble(w, a)
-	w.line("range", r.Start, r.End)
-	if err == nil && a.Before != nil {
-		err = write("before", chooseOne(a.Before.Index))
+	newChain := func() *tiles.ProofChain { return &tiles.ProofChain{Tree: a.Checkpoint.Tree} }
+	if a.Before != nil {
+		err = write("before", chooseOne(a.Before.Index), newChain())
 	}
 	if err == nil && a.After != nil {
-		err = write("after", chooseOne(a.After.Index))
+		err = write("after", chooseOne(a.After.Index), newChain())
 	}
-	if err == nil && q.Term == "" {
-		err = write("entry", chooseAll(r))
+	if chain := newChain(); err == nil && !byTerms {
+		err = write("entry", chooseAll(r), chain)
 	} else if err == nil {
-		err = l.lookup(ctx, l.Index, search.KeyOf(a.term), r, w.files, func(c choice) error { return write("entry", c) })
+		err = x.lookup(ctx, a, r, x.w.files, func(c choice) error { return write("entry", c, chain) })
 	}
-	w.line("end")
-	return cmp.Or(err, w.Flush())
+	return err
 }
 
-func (l *Searcher) writePreamble(w lineWriter, a *Answer) error {
-	w.line(exportHeader)
-	if a.Term != "" {
-		w.line("term", []byte(a.Term))
+// standOnIndex ends the answer where the index does, and at a checkpoint of that size if
+// there is one that the user trusts. Without one, the answer is short of its checkpoint.
+func (x exporter) standOnIndex(ctx context.Context) error {
+	switch {
+	case x.Index == nil:
+		return fmt.Errorf("without an index, no export can prove that no match is missing, and %w", x.NoIndex)
+	case x.Index.Version != search.Version:
+		return errEarlierRules
+	case x.Index.Tree.N > x.a.Size:
+		return fmt.Errorf("the index has size %d, and the checkpoint only %d; a cache may be holding an old checkpoint, so try again", x.Index.Tree.N, x.a.Size)
 	}
-	if !a.Since.IsZero() {
-		w.line("since", kind.FormatTime(a.Since))
+	kept, err := x.options.Trust(x.Index.Note)
+	if err == nil && kept.Checkpoint == x.Index.Checkpoint && kept.Kind == x.Checkpoint.Kind && kept.Tree.N < x.a.Size {
+		x.a.Checkpoint = kept
 	}
-	if !a.Until.IsZero() {
-		w.line("until", kind.FormatTime(a.Until))
+	x.a.Size = x.Index.Tree.N
+	if _, err := x.admit(ctx, x.Index); err != nil {
+		return err
+	} else if err := x.a.understand(x.Index); err != nil {
+		return err
 	}
-	w.line("checkpoint", l.Checkpoint.Note)
-	if a.Term == "" {
-		return nil
+	return x.a.unindexed()
+}
+
+func (x exporter) writeQuestion() {
+	x.w.line(exportHeader)
+	for _, term := range x.a.Terms {
+		x.w.line("term", []byte(term))
 	}
-	_, proof, err := l.snapshot.ProvePrefix(a.Size)
-	w.line("statement", l.Index.File)
-	w.line("consistency", []tlog.Hash(proof))
-	return err
+	if !x.a.Since.IsZero() {
+		x.w.line("since", kind.FormatTime(x.a.Since))
+	}
+	if !x.a.Until.IsZero() {
+		x.w.line("until", kind.FormatTime(x.a.Until))
+	}
+	x.w.line("checkpoint", x.a.Checkpoint.Note)
 }
 
 // writeEntry checks a leaf again to get the files that it names, so that those of only
 // one entry are in memory at a time.
-func (l *Searcher) writeEntry(w lineWriter, name string, e entry) error {
-	w.line(name, e.index, e.leaf.Raw, e.proof)
-	if !e.attached {
-		return nil
+func (x exporter) writeEntry(name string, e entry, chain *tiles.ProofChain) error {
+	proof, err := x.snapshot.ProveNext(chain, e.index)
+	if x.w.line(name, e.index, e.leaf.Raw, []tlog.Hash(proof)); err != nil || !e.attached {
+		return err
 	}
-	files, err := l.snapshot.Checker(e.index/tiles.Width)(e.index, &e.leaf)
-	w.files(files...)
+	files, err := x.snapshot.Checker(e.index/tiles.Width)(e.index, &e.leaf)
+	x.w.files(files...)
 	return err
 }
 

@@ -38,7 +38,7 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 		others  int
 	}{
 		{ann, anns, 0},
-		{query.Question{Term: "user=ann", Since: indexedlog.TimeOf(10), Until: indexedlog.TimeOf(2400)}, anns[1:3], 2},
+		{query.Question{Terms: []string{"user=ann"}, Since: indexedlog.TimeOf(10), Until: indexedlog.TimeOf(2400)}, anns[1:3], 2},
 		{second, indexedlog.Indexes(4280, 4290), 2},
 	} {
 		export := l.export(c.q, false)
@@ -78,8 +78,8 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 	if a := l.verify(export, ann).shows(anns...); a.Size != 4200 || a.Uncovered != 100 || !slices.Equal(a.FirstUndecided, []int64{2500}) {
 		t.Errorf("the export proves %+v", a)
 	}
-	l.verify(indexedlog.WithLine(export, "term", []byte("user=bob")), query.Question{Term: "user=bob"}).fails("bad export")
-	l.verify(indexedlog.WithLine(export, "term", []byte("n=7")), query.Question{Term: "n=7"}).fails("isn't indexed")
+	l.verify(indexedlog.WithLine(export, "term", []byte("user=bob")), query.Question{Terms: []string{"user=bob"}}).fails("bad export")
+	l.verify(indexedlog.WithLine(export, "term", []byte("n=7")), query.Question{Terms: []string{"n=7"}}).fails("isn't indexed")
 	l.verify(indexedlog.WithLine(export, "checkpoint", newLog(t, "events", folderlog.Numbered, 4300).Read("checkpoint")), ann).fails("within the checkpoint's")
 }
 

@@ -31,7 +31,7 @@ func trusting(key string) client.Trust {
 func (l *testLog) open() *query.Searcher {
 	ctx, keys := l.t.Context(), []string{l.Key}
 	target := must.Get(must.Get(client.Open(l.Dir, nil)).Identify(ctx, clients.All(), keys))
-	return must.Get(query.Open(ctx, target, query.Options{Trust: trusting(l.Key), Keys: keys, Progress: func(int64, int64) {}}))
+	return must.Get(query.Open(ctx, target, query.Options{Trust: trusting(l.Key), Keys: keys, Progress: func(int64, int64) {}, Notice: func(string) {}}))
 }
 
 func (l *testLog) search(q query.Question) *result {
@@ -43,7 +43,7 @@ func (l *testLog) search(q query.Question) *result {
 func (l *testLog) export(q query.Question, withUnread bool) string {
 	l.t.Helper()
 	var file strings.Builder
-	_, err := l.open().Export(l.t.Context(), q, withUnread, &file)
+	_, err := l.open().Export(l.t.Context(), q, query.ExportOptions{WithUnread: withUnread}, &file)
 	must.OK(l.t, err)
 	return file.String()
 }
@@ -83,4 +83,4 @@ func (r *result) fails(want string) {
 	}
 }
 
-var ann = query.Question{Term: "user=ann"}
+var ann = query.Question{Terms: []string{"user=ann"}}

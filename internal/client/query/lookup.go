@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/client/budget"
@@ -20,85 +19,6 @@ var ErrIndexFile = errors.New("the index can't be read")
 // errLost is the [ErrIndexFile] that a newer statement may cure.
 var errLost = fmt.Errorf("%w", ErrIndexFile)
 
-// marks are what the index says of one entry.
-type marks uint8
-
-const (
-	markKey marks = 1 << iota
-	markUnread
-)
-
-// A choice is the entries of a range that have to be read: those that the index has
-// marked, and all from rest on. A segment's marks take 16 MiB at most.
-type choice struct {
-	search.Range
-	rest   int64
-	marked map[int64]*[tiles.Width]marks
-}
-
-func chooseAll(r search.Range) choice { return choice{Range: r, rest: r.Start} }
-
-func chooseOne(index int64) choice { return chooseAll(search.Range{Start: index, End: index + 1}) }
-
-func chooseNone(r search.Range) choice { return choice{r, r.End, map[int64]*[tiles.Width]marks{}} }
-
-func (c choice) mark(matches, unread []int64) {
-	for m, indexes := range map[marks][]int64{markKey: matches, markUnread: unread} {
-		for _, index := range indexes {
-			n := index / tiles.Width
-			if c.marked[n] == nil {
-				c.marked[n] = new([tiles.Width]marks)
-			}
-			c.marked[n][index%tiles.Width] |= m
-		}
-	}
-}
-
-// markPages reads pages of the index, one after another, and marks what they say of a key.
-func (c choice) markPages(pages []search.File, key search.Key, fetch search.Fetch) error {
-	for _, page := range pages {
-		matches, unread, err := page.Indexes(key, c.Range, fetch)
-		if err != nil {
-			return err
-		}
-		c.mark(matches, unread)
-	}
-	return nil
-}
-
-// bundles yields the number of each bundle with a chosen entry, once and in order.
-func (c choice) bundles(yield func(int64) bool) {
-	next := c.rest / tiles.Width
-	for _, n := range slices.Sorted(maps.Keys(c.marked)) {
-		next = max(next, n+1)
-		if !yield(n) {
-			return
-		}
-	}
-	for n := next; c.rest < c.End && n*tiles.Width < c.End; n++ {
-		if !yield(n) {
-			return
-		}
-	}
-}
-
-// in returns the chosen entries of a bundle, with no leaves yet.
-func (c choice) in(n int64) (entries []entry) {
-	marked := c.marked[n]
-	for index := max(c.Start, n*tiles.Width); index < min(c.End, (n+1)*tiles.Width); index++ {
-		if index >= c.rest {
-			entries = append(entries, entry{index: index})
-		} else if marked != nil && marked[index%tiles.Width] != 0 {
-			entries = append(entries, entry{index: index, marks: marked[index%tiles.Width]})
-		}
-	}
-	return entries
-}
-
-func overlap(a, b search.Range) search.Range {
-	return search.Range{Start: max(a.Start, b.Start), End: min(a.End, b.End)}
-}
-
 // touching returns the segments that hold an entry of a range.
 func (x *Index) touching(r search.Range) []search.Segment {
 	return slices.DeleteFunc(slices.Clone(x.Cover), func(s search.Segment) bool { return overlap(s.Range, r).Len() <= 0 })
@@ -110,39 +30,41 @@ const fewPages = 4
 
 // lookup gives use a choice for each segment in a range, in order. Before each, keep gets
 // the files that show it. They are checked, and come in the order of an export.
-func (l *Searcher) lookup(ctx context.Context, x *Index, key search.Key, r search.Range, keep func(...kind.File), use func(choice) error) error {
+func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep func(...kind.File), use func(choice) error) error {
 	type part struct {
-		choice
+		*sieve
 		files []kind.File
-		left  []search.File
+		due   []search.File
 	}
-	locate := func(ctx context.Context, s search.Segment) (p part, err error) {
-		p.choice = chooseNone(overlap(s.Range, r))
+	x := a.index()
+	start := func(ctx context.Context, s search.Segment) (p part, err error) {
 		fetch := l.indexFetch(ctx, &p.files)
-		p.left, err = s.Locate(key, p.Range, fetch)
-		if err == nil && len(p.left) <= fewPages {
-			p.left, err = nil, p.markPages(p.left, key, fetch)
+		if p.sieve, err = newSieve(s, r, a.keys, fetch); err == nil {
+			p.due, err = p.run(fewPages, fetch)
 		}
 		return p, l.blame(x, err)
 	}
-	return budget.InOrder(ctx, slices.Values(x.touching(r)), locate, func(p part) error {
+	return budget.InOrder(ctx, slices.Values(x.touching(r)), start, func(p part) error {
 		keep(p.files...)
 		type page struct {
-			matches, unread []int64
-			files           []kind.File
+			indexes [][]int64
+			files   []kind.File
 		}
-		err := budget.InOrder(ctx, slices.Values(p.left), func(ctx context.Context, f search.File) (read page, err error) {
-			read.matches, read.unread, err = f.Indexes(key, p.Range, l.indexFetch(ctx, &read.files))
-			return read, l.blame(x, err)
-		}, func(read page) error {
-			keep(read.files...)
-			p.mark(read.matches, read.unread)
-			return nil
-		})
-		if err != nil {
-			return err
+		for ; ; p.due = p.next() {
+			err := budget.InOrder(ctx, slices.Values(p.due), func(ctx context.Context, f search.File) (read page, err error) {
+				read.indexes, err = f.Indexes(p.keys, p.Range, l.indexFetch(ctx, &read.files))
+				return read, l.blame(x, err)
+			}, func(read page) error {
+				keep(read.files...)
+				p.add(read.indexes)
+				return nil
+			})
+			if err != nil {
+				return err
+			} else if len(p.turns) == 0 {
+				return use(p.choice)
+			}
 		}
-		return use(p.choice)
 	})
 }
 

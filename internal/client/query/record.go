@@ -22,7 +22,7 @@ import (
 // An export is lines of words. docs/reference/search-format.md gives their order.
 const (
 	exportLabel  = "kiln search export v"
-	exportHeader = exportLabel + "1"
+	exportHeader = exportLabel + "2"
 	// maxLineBytes has room for the largest statement, in base64.
 	maxLineBytes = 4 << 20
 )
@@ -64,14 +64,18 @@ type lineReader struct {
 	words []string
 	ended bool
 	err   error
+	// version is the export's.
+	version int
 }
 
 // newLineReader reads an export's first line.
 func newLineReader(file io.Reader) *lineReader {
-	r := &lineReader{scanner: bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))}
+	r := &lineReader{version: 2, scanner: bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))}
 	r.scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
 	switch r.advance(); {
 	case r.err != nil, r.accept(exportHeader):
+	case r.accept(exportLabel + "1"):
+		r.version = 1
 	case strings.HasPrefix(r.line, exportLabel):
 		r.err = fmt.Errorf("it is of a newer format; upgrade Kiln: %w", errors.ErrUnsupported)
 	default:

@@ -115,7 +115,7 @@ func TestSearchAndExportAgreeWithAPlainScan(t *testing.T) {
 			if scan[term] == nil && term != "user=nobody" {
 				t.Fatalf("seed %d: no entry has %q", seed, term)
 			}
-			q := query.Question{Term: term}
+			q := query.Question{Terms: []string{term}}
 			if a := l.search(q).shows(scan[term]...); a.Size != size || len(a.Indexes) != 1 || !slices.Equal(a.FirstUndecided, undecided) {
 				t.Errorf("seed %d: the search for %q gives %+v", seed, term, a)
 			}
@@ -127,7 +127,7 @@ func TestSearchAndExportAgreeWithAPlainScan(t *testing.T) {
 			}
 		}
 		got := result{t: t}
-		got.answer, got.err = l.open().Search(t.Context(), query.Question{Term: "user=nobody"}, 0, true, got.show)
+		got.answer, got.err = l.open().Search(t.Context(), query.Question{Terms: []string{"user=nobody"}}, 0, true, got.show)
 		got.shows(undecided...)
 	}
 }

@@ -23,9 +23,14 @@ func (l *Searcher) Search(ctx context.Context, q Question, from int64, undecided
 	if undecided {
 		shown = search.Undecided
 	}
+	return a, l.answer(ctx, a, func(entries []entry) error { return a.show(entries, shown, show) })
+}
+
+// answer gives use the entries that may match, judged and counted, a bundle at a time.
+func (l *Searcher) answer(ctx context.Context, a *Answer, use func([]entry) error) error {
 	all, err := l.plan(ctx, a)
 	if err != nil {
-		return a, err
+		return err
 	}
 	if l.Index != nil && a.After == nil {
 		// The statement shows that the checkpoint is an old one.
@@ -39,41 +44,46 @@ func (l *Searcher) Search(ctx context.Context, q Question, from int64, undecided
 		left.Start = c.End
 		return l.read(ctx, c, a.judge, func(entries []entry) error {
 			defer l.options.Progress(entries[len(entries)-1].index+1-all.Start, all.Len())
-			return a.countAndShow(entries, shown, show)
+			for _, e := range entries {
+				if err := a.count(e); err != nil {
+					return err
+				}
+			}
+			return use(entries)
 		})
 	}
 	if a.Indexes != nil {
 		err = retryLost(ctx, func() error {
-			return l.lookup(ctx, a.index(), search.KeyOf(a.term), left, func(...kind.File) {}, take)
+			return l.lookup(ctx, a, left, func(...kind.File) {}, take)
 		}, func() error {
 			// The checkpoint stays, so a larger statement answers only for the entries within that.
 			x, err := l.fetchIndex(ctx)
 			if err != nil || bytes.Equal(x.File, a.index().File) {
 				return err
 			}
-			return l.useIndex(ctx, a, x)
+			if err := l.useIndex(ctx, a, x); err != nil || a.index() == x {
+				return err
+			}
+			return errors.New("its new index can't answer the question; ask again")
 		})
 	}
 	if err == nil {
 		err = take(chooseAll(left))
 	}
-	return a, err
+	return err
 }
 
-// countAndShow gives show each run of neighbouring entries with a verdict together, so
+// show gives show each run of neighbouring entries with a verdict together, so
 // that it can write them at once.
-func (a *Answer) countAndShow(entries []entry, shown search.Verdict, show Show) error {
+func (a *Answer) show(entries []entry, shown search.Verdict, show Show) error {
 	var run []kind.Leaf
 	for i, e := range entries {
-		if err := a.count(e); err != nil {
-			return err
-		}
 		if e.verdict != shown {
 			continue
 		}
 		run = append(run, e.leaf)
 		if i+1 == len(entries) || entries[i+1].index != e.index+1 || entries[i+1].verdict != shown {
-			if err := show(a.format, e.index+1-int64(len(run)), run); err != nil {
+			if err := show(a.Format, e.index+1-int64(len(run)), run); err != nil {
 				return err
 			}
 			run = run[:0]
@@ -105,18 +115,15 @@ func retryLost(ctx context.Context, try, renew func() error) error {
 // plan checks an answer's question, and the statement that will answer it. It returns the
 // entries that the question leaves to look at.
 func (l *Searcher) plan(ctx context.Context, a *Answer) (r search.Range, err error) {
-	if a.Term != "" && l.Index != nil {
+	if len(a.Terms) > 0 && l.Index != nil {
 		err = l.useIndex(ctx, a, l.Index)
-	} else if a.Term != "" {
-		// A scan can look at any field that a log could list.
-		rules, _, badTerm := search.RulesFor(a.format, a.Term)
-		if badTerm != nil {
-			return r, BadQuestion{badTerm}
+	} else if len(a.Terms) > 0 || a.TimeField != "" {
+		if a.otherKind, err = l.target.OtherKind, a.understand(nil); err == nil && l.NoIndex != nil {
+			l.noticeScan(l.NoIndex)
 		}
-		a.otherKind, err = l.target.OtherKind, a.useRules(rules)
 	}
 	r = search.Range{Start: a.From, End: a.Size}
-	if err != nil || !a.Timed() || r.Len() == 0 {
+	if err != nil || !a.ByLoggedTime() || r.Len() == 0 {
 		return r, err
 	}
 	if !a.Ordered {
@@ -136,13 +143,32 @@ func (l *Searcher) plan(ctx context.Context, a *Answer) (r search.Range, err err
 	return r, err
 }
 
+// useIndex reads the question, and takes up a statement if that can narrow it.
 func (l *Searcher) useIndex(ctx context.Context, a *Answer, x *Index) error {
-	rules, err := l.admit(ctx, x)
-	if err != nil {
+	if _, err := l.admit(ctx, x); err != nil {
 		return err
 	}
-	a.Indexes = append(a.Indexes, x)
-	return a.useRules(rules)
+	why, usable := errEarlierRules, (*Index)(nil)
+	if x.Version == search.Version {
+		why, usable = errors.New("the index can't answer a pattern; add an exact term to narrow it"), x
+	}
+	switch err := a.understand(usable); {
+	case err != nil:
+		return err
+	case a.keys != nil:
+		a.Indexes = append(a.Indexes, x)
+	case usable != nil && a.unindexed() != nil:
+		return a.unindexed()
+	default:
+		l.noticeScan(why)
+	}
+	return nil
+}
+
+var errEarlierRules = errors.New("the index was built by earlier rules, which miss some matches; a running log builds it again")
+
+func (l *Searcher) noticeScan(why error) {
+	l.options.Notice(fmt.Sprintf("Reading every entry, as %v.", why))
 }
 
 // bisect returns the first index of a range whose time is t or later, and the entries

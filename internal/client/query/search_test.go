@@ -33,8 +33,8 @@ func TestEveryRangeOfTimeIsCutWhereAScanCutsIt(t *testing.T) {
 	}
 	l.search(query.Question{Since: indexedlog.TimeOf(1080).Add(time.Millisecond)}).shows(indexedlog.Indexes(1090, size)...)
 	l.search(query.Question{Until: indexedlog.TimeOf(0)}).shows()
-	l.search(query.Question{Term: "user=ann", Since: indexedlog.TimeOf(10)}).shows(1007)
-	l.search(query.Question{Term: "user=ann", Until: indexedlog.TimeOf(1000)}).shows(7)
+	l.search(query.Question{Terms: []string{"user=ann"}, Since: indexedlog.TimeOf(10)}).shows(1007)
+	l.search(query.Question{Terms: []string{"user=ann"}, Until: indexedlog.TimeOf(1000)}).shows(7)
 }
 
 func TestTimesThatGoBackBoundNoRange(t *testing.T) {
@@ -52,7 +52,7 @@ func TestTimesThatGoBackBoundNoRange(t *testing.T) {
 		r.shown = nil // A search shows entries as it goes.
 		r.fails("out of order")
 		var file strings.Builder
-		if _, err := l.open().Export(t.Context(), q, false, &file); err == nil || file.Len() > 0 {
+		if _, err := l.open().Export(t.Context(), q, query.ExportOptions{}, &file); err == nil || file.Len() > 0 {
 			t.Errorf("with entry %d out of order, an export of %d bytes gives %v", odd, file.Len(), err)
 		}
 	}
@@ -78,7 +78,7 @@ func TestAnIndexThatMakesUpAMatchIsFalse(t *testing.T) {
 func TestAnEntryOfAnotherKindsFormIsUndecidedUntilTheKindIsSigned(t *testing.T) {
 	t.Parallel()
 	l := newLog(t, "bytes", func(i int64) []byte { return [][]byte{indexedlog.AnnOrOther(i), indexedlog.AnnOrOthersEvent(i)}[i] }, 2)
-	q := query.Question{Term: "name=a"}
+	q := query.Question{Terms: []string{"name=a"}}
 	if a := l.search(q).shows(); a.Undecided != 1 || a.FirstUndecided[0] != 1 || l.open().KindAuthenticated() {
 		t.Errorf("with no signed kind, %v are undecided", a.FirstUndecided)
 	}

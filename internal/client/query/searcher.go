@@ -36,6 +36,14 @@ func OpenIndex(file []byte, keys []string) (*Index, error) {
 	return &Index{s, file}, nil
 }
 
+// Shortfall says what the statement's rules could miss that the latest don't, or returns "".
+func (x *Index) Shortfall() string {
+	if x.Version == search.Version {
+		return ""
+	}
+	return "its rules are of version 1, which miss values nested below a field, the JSON keys name and sha256, other forms of checksum line, wildcard certificates, oddly written names, and signatures under other hashes"
+}
+
 func (x *Index) checkOrigin(c client.Checkpoint) error {
 	if x.Origin != c.Origin {
 		return fmt.Errorf("the index's statement is another log's: its origin is %.255q, and the checkpoint's is %q", x.Origin, c.Origin)
@@ -65,6 +73,8 @@ type Options struct {
 	Expect int64
 	// Progress follows the entries that a search or an export reads.
 	Progress func(done, total int64)
+	// Notice is told why one will take long.
+	Notice func(text string)
 }
 
 // A Searcher answers questions from one checkpoint of a log, and its search index.
@@ -145,7 +155,7 @@ func (x *Index) rules(name string, format kind.Format) (search.Rules, error) {
 	if x.Kind != name {
 		return search.Rules{}, fmt.Errorf("the index is of kind %.64q, and the log is read as kind %s; a line of its checkpoint was removed, the key is for another kind, or this Kiln is too old for it", x.Kind, name)
 	}
-	return search.NewRules(format, x.Listed)
+	return x.Rules(format)
 }
 
 func (l *Searcher) refute(x *Index, format string, args ...any) error {

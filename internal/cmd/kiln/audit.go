@@ -155,6 +155,7 @@ func printAudit(w io.Writer, r monitor.Report, checks string) {
 		default:
 			printField(w, "index", fmt.Sprintf("%s: checked for only %s of %s entries: %s", x.Source, humanize.Comma(x.Checked), humanize.Comma(x.Size), x.Why))
 		}
+		printField(w, "note", x.Note)
 	}
 }
 

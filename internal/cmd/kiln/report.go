@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/client"
@@ -13,7 +11,6 @@ import (
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
-	"github.com/spf13/cobra"
 )
 
 // An entryReport is a checked entry, as JSON.
@@ -113,49 +110,6 @@ func (r checkpointReport) print(w io.Writer) {
 	for _, witness := range r.Witnesses {
 		printField(w, "witness", fmt.Sprintf("%s (%s) at %s", witness.Name, checkpoint.ShortKey(witness.VerifierKey), witness.Time.Format(time.RFC3339)))
 	}
-}
-
-// A printer writes entries, one to a line, and tells their remarks on stderr.
-type printer struct {
-	out      *bufio.Writer
-	bar      *progress
-	asJSON   bool
-	terminal bool
-}
-
-func newPrinter(cmd *cobra.Command, asJSON bool, bar *progress) printer {
-	return printer{bufio.NewWriter(cmd.OutOrStdout()), bar, asJSON, isTerminal(cmd.OutOrStdout())}
-}
-
-// show is a [query.Show].
-func (p printer) show(format kind.Format, first int64, leaves []kind.Leaf) error {
-	return p.print(format, first, leaves, false)
-}
-
-// print writes some entries. If they are undecided, the mark goes beside the index,
-// where no entry's text can put one.
-func (p printer) print(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) error {
-	// A pipe often ends at a terminal, so the only control character that it gets is the
-	// tab, for the sake of columns.
-	mark, kept := "", "\t"
-	if p.terminal {
-		kept = ""
-		p.bar.clear()
-	}
-	if undecided {
-		mark = " (undecided)"
-	}
-	for i, leaf := range leaves {
-		index := first + int64(i)
-		p.bar.tellRemarks(index, leaf)
-		if !p.asJSON {
-			who := reportAttribution(format, leaf.Header).columns()
-			fmt.Fprintf(p.out, "%d%s\t%s%s\n", index, mark, who, escapeBut(strings.TrimSuffix(format.Describe(leaf), "\n"), kept))
-		} else if err := printJSON(p.out, reportEntry(format, index, leaf, undecided)); err != nil {
-			return err
-		}
-	}
-	return p.out.Flush()
 }
 
 func (p *progress) tellRemarks(index int64, leaf kind.Leaf) {

@@ -169,7 +169,7 @@ func TestASearchReadsOnlyWhatItNeedsAndEachFileOnce(t *testing.T) {
 	l.Index(4096, 4200)
 	url, requests := l.serve(nil)
 	kiln(t, "search", url, "user=nobody", "--key", l.Key).shows(0)
-	if index, bundles, all := requests("search/v1"), requests("tile/entries"), requests(""); index > 3 || bundles != 2 || all > 11 {
+	if index, bundles, all := requests("search/v2"), requests("tile/entries"), requests(""); index > 3 || bundles != 2 || all > 11 {
 		t.Errorf("a miss took %d requests: %d for segments and %d for bundles", all, index, bundles)
 	}
 	url, requests = l.serve(nil)

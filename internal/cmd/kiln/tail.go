@@ -44,17 +44,18 @@ stderr. A failed check or a refusal ends it with status 1.`,
 	}
 	t := &monitor.Tail{From: monitor.Latest}
 	settings, asJSON, flags := trustFlags(cmd), jsonFlag(cmd), cmd.Flags()
+	printer := printerFlags(cmd, asJSON)
 	fromText := flags.String("from", "", "start at index `N`, unless --state has a cursor")
 	flags.BoolVar(&t.Once, "once", false, "stop at the log's present end")
 	state := flags.String("state", "", "resume from the cursor in `FILE`, and update it")
-	flags.StringArrayVar(&t.Terms, "match", nil, "take only entries with this `TERM`, as FIELD=VALUE; if repeated, with any of them")
+	flags.StringArrayVar(&t.Terms, "match", nil, "take only entries with this `TERM`, as FIELD=VALUE, where * is any text; if repeated, with any of them")
 	command := flags.String("exec", "", "run the shell `COMMAND` for each entry taken, with its JSON on stdin")
 	readerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if err = settings.require(); err == nil && flags.Changed("from") {
 			t.From, err = parseIndex("--from", *fromText)
 		}
-		if err != nil {
+		if err := cmp.Or(err, printer.open(newProgress(cmd.ErrOrStderr(), ""), t.Terms != nil)); err != nil {
 			return err
 		}
 		if *state != "" {
@@ -67,7 +68,7 @@ stderr. A failed check or a refusal ends it with status 1.`,
 			return openLog(cmd, args[0], settings.keys, nil, nil)
 		}
 		var undecidedCount int64
-		stderr, printer := cmd.ErrOrStderr(), newPrinter(cmd, *asJSON, newProgress(cmd.ErrOrStderr(), ""))
+		stderr := cmd.ErrOrStderr()
 		t.Trust, t.Singly = settings.trust, *command != ""
 		t.OnNotice = func(text string) { fmt.Fprintln(stderr, escape(text)) }
 		t.OnStart = func(first, size int64) error { return announceStart(stderr, t, first, size) }
@@ -80,13 +81,18 @@ stderr. A failed check or a refusal ends it with status 1.`,
 			}
 			return execute(cmd, *command, first, reportEntry(format, first, leaves[0], undecided))
 		}
-		switch err := t.Run(cmd.Context()); {
+		if err = t.Run(cmd.Context()); err == nil {
+			err = printer.close()
+		}
+		switch {
 		case !t.Once && errors.Is(err, context.Canceled):
 			return nil // Ctrl-C is how following is meant to end.
 		case errors.Is(err, monitor.ErrBadTerm):
 			return usagef("--match: %w", err)
 		case err == nil && undecidedCount > 0:
 			return shortf("%s may or may not match; each was taken, and marked undecided", count(undecidedCount, "entry", "entries"))
+		case err == nil && t.Short != "":
+			return shortf("a term may miss what you mean: %s", t.Short)
 		default:
 			return advisePruned(err)
 		}

@@ -35,11 +35,12 @@ input), give the logged name with --name.
 
 A proof from an events log also shows who put the entry there, and when, by the
 log's word. --writer, --identity and --name make verify fail on any other. They
-match whole, with no wildcards, and --name works in a log of any kind.
+match whole, and --name works in a log of any kind. In an identity or a name, * is
+any text, \* a star and \\ a backslash.
 
 With --export, check a file that "kiln export" wrote, and print its matches as search
-does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
---since or --until, or several of them. The answer to any other question fails.`,
+does, with the same exit statuses. QUESTION is what you asked for: its terms, as
+FIELD=VALUE, and any --since and --until. The answer to any other question fails.`,
 		Example: `  kiln verify app.tar.gz --proof app.tar.gz.tlog-proof --key log.vkey
   kiln verify app.tar.gz --policy log.policy --max-age 30d
   kiln verify download.tgz --key log.vkey --writer ci --name app-1.2.0.tar.gz
@@ -53,7 +54,7 @@ does, with the same exit statuses. QUESTION is what you asked for: FIELD=VALUE,
 	flags.StringArrayVar(&required.Names, "name", nil, "fail unless the file's digest was logged under this `NAME` (default: the file's own); may repeat")
 	proofPath := flags.String("proof", "", "the `PROOF` file (default FILE"+proofSuffix+")")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if slices.ContainsFunc(required.Identities, func(identity string) bool { return !strings.Contains(identity, " ") }) {
+		if slices.ContainsFunc(required.Identities, func(identity string) bool { return !strings.ContainsAny(identity, " *") }) {
 			return usagef("--identity takes the issuer, a space and the subject, as verify prints them; put them in quotes")
 		}
 		if err := settings.require(); err != nil {

@@ -3,6 +3,7 @@
 package digest
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -29,6 +30,9 @@ var line = regexp.MustCompile(`^\\?([0-9a-f]{64}) [ *]([^\n]+)\n?$`)
 
 // Parse reads such an entry. It undoes any escapes in the name.
 func Parse(entry []byte) (sum [sha256.Size]byte, name string, ok bool) {
+	if !mayBeLine(entry) {
+		return sum, "", false
+	}
 	match := line.FindSubmatch(entry)
 	if match == nil {
 		return sum, "", false
@@ -47,10 +51,11 @@ func unescape(entry []byte, name string) string {
 }
 
 // Other tools spell the line in other ways than [Entry] does, and a file of checksums
-// that is logged line by line loses its line ends.
+// that is logged line by line loses its line ends. Logs sign the terms that follow from
+// these expressions, so a change needs a new version of the search rules.
 var (
-	gnuLine = regexp.MustCompile(`^\\?(?P<sum>[0-9a-fA-F]{64}) [ *]?(?P<name>[^\n]+?)\r?\n?$`)
-	bsdLine = regexp.MustCompile(`^\\?SHA256 \((?P<name>[^\n]+)\) = (?P<sum>[0-9a-fA-F]{64})\r?\n?$`)
+	gnuLine = regexp.MustCompile(`^\\?(?P<sum>[0-9a-fA-F]{64})(?:[ \t][ *]?(?P<name>.+)|[ \t]?)$`)
+	bsdLine = regexp.MustCompile(`^\\?SHA(?:2-)?256 ?\((?P<name>.+)\)[ \t]*=[ \t]*(?P<sum>[0-9a-fA-F]{64})[ \t]*$`)
 )
 
 // A Line is a checksum line in any spelling.
@@ -60,19 +65,48 @@ type Line struct {
 	Name, FileName string
 }
 
-// Read reads a line in any of its [Spellings]. [Parse] takes fewer, as the terms of a
-// search index rest on it.
+// Read reads an entry that is one line with a name, in any spelling that sha256sum takes.
+// [Parse] takes fewer, as version 1 of the search rules rests on it.
 func Read(entry []byte) (l Line, ok bool) {
+	lines, only := ReadAll(entry)
+	if !only || len(lines) != 1 || lines[0].Name == "" {
+		return Line{}, false
+	}
+	return lines[0], true
+}
+
+// ReadAll returns the checksum lines of a text, and whether all its other lines are blank.
+// A line that is a bare digest has no name.
+func ReadAll(text []byte) (lines []Line, only bool) {
+	only = true
+	for line := range bytes.SplitSeq(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\n")) {
+		line = bytes.TrimLeft(bytes.TrimSuffix(line, []byte("\r")), " \t")
+		if l, ok := readLine(line); ok {
+			lines = append(lines, l)
+		} else if len(line) > 0 {
+			only = false
+		}
+	}
+	return lines, only
+}
+
+func readLine(line []byte) (l Line, ok bool) {
+	if !mayBeLine(line) {
+		return l, false
+	}
 	for _, form := range []*regexp.Regexp{gnuLine, bsdLine} {
-		if match := form.FindSubmatch(entry); match != nil {
+		if match := form.FindSubmatch(line); match != nil {
 			l.Name = string(match[form.SubexpIndex("name")])
-			l.FileName = unescape(entry, l.Name)
+			l.FileName = unescape(line, l.Name)
 			_, err := hex.Decode(l.Sum[:], match[form.SubexpIndex("sum")])
 			return l, err == nil
 		}
 	}
-	return Line{}, false
+	return l, false
 }
+
+// mayBeLine spares JSON the regexps, as every entry of an indexed log is tried.
+func mayBeLine(line []byte) bool { return len(line) >= 2*sha256.Size && line[0] != '{' }
 
 // Spellings returns every line that gives a SHA-256 for one of some names. The most
 // common come first, starting with the [Entry] of the first name.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -93,4 +94,55 @@ func hashReader(size int64, fetch Fetch) tlog.HashReader {
 		}
 		return hashes, nil
 	})
+}
+
+// A ProofChain proves or checks rising indexes of one tree. The first proof is an ordinary
+// one. Each later one stops at the largest subtree that holds its index and not the one
+// before, whose hash an earlier proof has given. So many proofs take linear time and room.
+type ProofChain struct {
+	Tree tlog.Tree
+	// next is the index after the last one, and siblings has the hashes beside its path, by level.
+	next     int64
+	siblings [64]tlog.Hash
+}
+
+// subtree returns where the proof of an index stops, and the first entry below that.
+func (c *ProofChain) subtree(index int64) (start int64, top tlog.Tree) {
+	if c.next == 0 {
+		return 0, c.Tree
+	}
+	level := bits.Len64(uint64(index^(c.next-1))) - 1
+	start = index >> level << level
+	return start, tlog.Tree{N: min(1<<level, c.Tree.N-start), Hash: c.siblings[level]}
+}
+
+// Check reports whether a proof shows a leaf hash at an index, and if so moves past it.
+func (c *ProofChain) Check(index int64, leaf tlog.Hash, proof tlog.RecordProof) bool {
+	if index < c.next || index >= c.Tree.N {
+		return false
+	}
+	start, top := c.subtree(index)
+	if tlog.CheckRecord(proof, top.N, top.Hash, index-start, leaf) != nil {
+		return false
+	}
+	// A level that the path skips is on the tree's right edge, where no later proof stops.
+	copy(c.siblings[:], proof)
+	c.next = index + 1
+	return true
+}
+
+// Prove returns the next proof, unchecked. fetch has the tiles of a tree of that size,
+// which is the chain's or has grown from it.
+func (c *ProofChain) Prove(index, size int64, fetch Fetch) (tlog.RecordProof, error) {
+	start, top := c.subtree(index)
+	whole := hashReader(size, fetch)
+	c.next = index + 1
+	return tlog.ProveRecord(top.N, index-start, tlog.HashReaderFunc(func(indexes []int64) ([]tlog.Hash, error) {
+		shifted := make([]int64, len(indexes))
+		for i, stored := range indexes {
+			level, n := tlog.SplitStoredHashIndex(stored)
+			shifted[i] = tlog.StoredHashIndex(level, n+start>>level)
+		}
+		return whole.ReadHashes(shifted)
+	}))
 }

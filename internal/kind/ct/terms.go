@@ -2,10 +2,10 @@ package ct
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"strings"
+	"net/netip"
 
 	"golang.org/x/crypto/cryptobyte"
 	tags "golang.org/x/crypto/cryptobyte/asn1"
@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	domainField = "domain"
+	domainField, ipField = "domain", "ip"
 	// maxNameBytes is more than DNS allows. A longer name has too many parents.
 	maxNameBytes = 255
 )
@@ -28,72 +28,54 @@ var (
 // SearchFields implements [kind.Searchable].
 func (Format) SearchFields() ([]kind.SearchField, bool) {
 	return []kind.SearchField{
-		{Name: domainField, Means: "a certificate's names, and their parents down to two labels; a wildcard is found under its parent", Spell: spellDomain},
-		{Name: "sha256", Means: "the fingerprint of a certificate; a precertificate is found by that of its TBSCertificate without the poison, and not by its own", Spell: kind.SpellSHA256},
+		{Name: domainField, Means: "a certificate's names, and their parents down to two labels; a name also finds the wildcard that covers it", Interpret: interpretDomain},
+		{Name: ipField, Means: "an IP address among a certificate's names", Since: 2, Interpret: interpretAddress},
+		{Name: "sha256", Means: "the fingerprint of a certificate; a precertificate is found by that of its TBSCertificate without the poison, and not by its own", Interpret: kind.InterpretHash(crypto.SHA256)},
 	}, false
-}
-
-func spellDomain(typed string) (string, error) {
-	switch {
-	case strings.ContainsFunc(typed, func(r rune) bool { return r > '~' }):
-		return "", errors.New("certificates spell a name in ASCII; give its xn-- form")
-	case typed == "" || typed[0] == '.' || strings.ContainsAny(typed, "/:"):
-		return "", errors.New("give a bare name, such as example.com, which finds the names below it too")
-	}
-	return foldName([]byte(typed)), nil
 }
 
 // Terms implements [kind.Searchable]. They come from the bytes that the tree hashes,
 // which a precertificate's own are not.
-func (Format) Terms(leaf kind.Leaf, _ []string) (terms []kind.Term, unread []string) {
+func (Format) Terms(leaf kind.Leaf, _ []string, version int) (terms []kind.Term, unread []kind.Unread) {
 	raw := cryptobyte.String(leaf.Raw)
 	l, ok := readLeaf(&raw)
 	if !ok {
-		return nil, []string{domainField, "sha256"}
+		return nil, kind.UnreadIn(domainField, ipField, "sha256")
 	}
 	sum := sha256.Sum256(l.signed.body())
 	terms = []kind.Term{{Field: "sha256", Value: hex.EncodeToString(sum[:])}}
-	names, whole := l.signed.names()
-	for _, raw := range names {
+	n := l.signed.names()
+	for _, raw := range n.names {
 		if len(raw) > maxNameBytes {
-			whole = false
+			n.whole = false
 			continue
 		}
-		for name := foldName(raw); name != ""; {
-			terms = append(terms, kind.Term{Field: domainField, Value: name})
-			_, name, _ = strings.Cut(name, ".")
-			if !strings.Contains(name, ".") {
-				break // A parent has two labels at least.
-			}
+		if terms = appendDomain(terms, foldName(string(raw))); version > 1 {
+			terms = appendReadings(terms, raw)
 		}
 	}
-	if !whole {
-		unread = []string{domainField}
+	if version > 1 {
+		for _, address := range n.addresses {
+			terms = append(terms, addressTerm(address))
+		}
+	}
+	if !n.whole {
+		unread = kind.UnreadIn(domainField, ipField)
+	} else if n.oddAddress && version > 1 {
+		unread = kind.UnreadIn(ipField)
 	}
 	return terms, unread
 }
 
-// foldName puts ASCII letters in lower case, and drops a last dot.
-func foldName(raw []byte) string {
-	name := bytes.Clone(bytes.TrimSuffix(raw, []byte(".")))
-	for i, c := range name {
-		if 'A' <= c && c <= 'Z' {
-			name[i] += 'a' - 'A'
-		}
-	}
-	return string(name)
-}
-
-// names returns the common names and DNS names. whole is false if a part that could
-// hold another can't be read.
-func (e signedEntry) names() (names [][]byte, whole bool) {
+// names reads the common names, the DNS names and the addresses.
+func (e signedEntry) names() nameReader {
 	tbs := der.Reader(e.body())
 	if !e.isPrecert() && !tbs.Enter(tags.SEQUENCE) {
-		return nil, false
+		return nameReader{}
 	}
 	t, err := parseTBS(tbs)
 	if err != nil {
-		return nil, false
+		return nameReader{}
 	}
 	n := nameReader{whole: true}
 	n.readSubject(t.subject)
@@ -103,12 +85,14 @@ func (e signedEntry) names() (names [][]byte, whole bool) {
 			n.readAltNames(x.value)
 		}
 	}
-	return n.names, n.whole
+	return n
 }
 
 type nameReader struct {
-	names [][]byte
-	whole bool
+	names     [][]byte
+	addresses []netip.Addr
+	// whole is false if a part that could hold another name can't be read.
+	whole, oddAddress bool
 }
 
 // split returns the elements that can be read from the start of some bytes.
@@ -139,7 +123,7 @@ func (n *nameReader) readSubject(subject der.Reader) {
 }
 
 func (n *nameReader) readAltNames(value der.Reader) {
-	dns := tags.Tag(2).ContextSpecific()
+	dns, ip := tags.Tag(2).ContextSpecific(), tags.Tag(7).ContextSpecific()
 	outer := n.split(value)
 	if len(outer) != 1 || outer[0].Tag != tags.SEQUENCE {
 		n.whole = false
@@ -149,6 +133,10 @@ func (n *nameReader) readAltNames(value der.Reader) {
 		n.whole = n.whole && name.Tag != dns.Constructed()
 		if name.Tag == dns {
 			n.names = append(n.names, name.Body)
+		} else if address, ok := netip.AddrFromSlice(name.Body); ok && name.Tag == ip {
+			n.addresses = append(n.addresses, address)
+		} else if name.Tag == ip || name.Tag == ip.Constructed() {
+			n.oddAddress = true
 		}
 	}
 }

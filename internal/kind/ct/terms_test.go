@@ -43,12 +43,12 @@ func TestEveryNameIsATermOrTheEntryIsUnread(t *testing.T) {
 		dir, _ := oddcert.WriteLog(t, oddcert.Leaf{Certs: tbs.Cert(ca).Certs}, precert)
 		for i, leaf := range must.Get(ct.NewFormat().Split(must.Read(t, dir, "tile/data/000.p/2"))) {
 			hashed := [][]byte{leaf.Entry, tbs.Bytes()}[i]
-			terms, unread := ct.NewFormat().Terms(leaf, nil)
+			terms, unread := ct.NewFormat().Terms(leaf, nil, 1)
 			var got []string
 			for _, term := range terms[1:] {
 				got = append(got, strings.TrimPrefix(term.String(), "domain="))
 			}
-			if slices.Sort(got); slices.Equal(unread, []string{"domain"}) {
+			if slices.Sort(got); len(unread) > 0 && unread[0].Field == "domain" {
 				got = append(got, "unread")
 			}
 			if strings.Join(got, " ") != c.want || terms[0].String() != fmt.Sprintf("sha256=%x", sha256.Sum256(hashed)) {

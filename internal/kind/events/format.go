@@ -51,23 +51,28 @@ func (f Format) SearchFields() ([]kind.SearchField, bool) {
 	own, listable := f.Format.SearchFields()
 	return append(own,
 		kind.SearchField{Name: "writer", Means: "the name that the log gave an event's writer"},
-		kind.SearchField{Name: "identity", Means: "the issuer and subject of a writer's OIDC token", Spell: spellIdentity},
+		kind.SearchField{Name: "identity", Means: "the issuer and subject of a writer's OIDC token", Interpret: checkIdentity},
 	), listable
 }
 
-func spellIdentity(typed string) (string, error) {
-	if !strings.Contains(typed, " ") {
-		return "", errors.New("an identity is the issuer, a space and the subject; put the whole term in quotes")
+// checkIdentity refuses a bare subject, which would match nothing.
+func checkIdentity(c *kind.Condition) error {
+	_, exact := c.Value.Exact()
+	mayStartIssuer := !exact && (c.Value[0] == "" || strings.HasPrefix(c.Value[0], "http"))
+	if !mayStartIssuer && !strings.Contains(c.Value[0], " ") {
+		return errors.New("an identity is the issuer, a space and the subject; put the whole term in quotes, or start it with * for any issuer")
 	}
-	return typed, nil
+	return nil
 }
 
+var headerFields = []string{"writer", "identity"}
+
 // Terms implements [kind.Searchable].
-func (f Format) Terms(leaf kind.Leaf, listed []string) ([]kind.Term, []string) {
-	terms, unread := f.Format.Terms(leaf, listed)
+func (Format) Terms(leaf kind.Leaf, listed []string, version int) ([]kind.Term, []kind.Unread) {
+	terms, unread := bytes.BodyTerms(leaf.Entry, listed, version, headerFields)
 	a, _, ok := cutHeader(leaf.Header)
 	if !ok {
-		return terms, append([]string{"writer", "identity"}, unread...)
+		return terms, append(kind.UnreadIn(headerFields...), unread...)
 	}
 	if a.Name != "" {
 		terms = append(terms, kind.Term{Field: "writer", Value: a.Name})

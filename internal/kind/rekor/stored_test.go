@@ -26,7 +26,7 @@ func TestAQueuedDSSEEntryIsLoggedAuditedAndSearched(t *testing.T) {
 	if remarks, err := check(leaf); remarks != "" || err != nil {
 		t.Errorf("an audit says %q, %v", remarks, err)
 	}
-	terms, unread := rekor.Format{}.Terms(kind.Leaf{Entry: []byte(leaf)}, nil)
+	terms, unread := rekor.Format{}.Terms(kind.Leaf{Entry: []byte(leaf)}, nil, 1)
 	want := []kind.Term{{Field: "sha256", Value: fmt.Sprintf("%x", sha256.Sum256([]byte("a")))}, {Field: "key", Value: p256.Fingerprint()}}
 	if !slices.Equal(terms, want) || unread != nil {
 		t.Errorf("its terms are %v, and %v are unread", terms, unread)

@@ -59,8 +59,9 @@ type run struct {
 	head         logstore.Head
 	signers      []checkpoint.Key
 	verifierKeys []string
-	// tree is that of a checkpoint which one of them signed, as of loadedAt.
+	// tree is that of a checkpoint which one of them signed, as of loadedAt. note is its file.
 	tree     tlog.Tree
+	note     []byte
 	loadedAt time.Time
 	// statement is the published one, or is empty if that can't be built on. unsigned
 	// means that the file with this etag isn't it, as signed by each of the signers.

@@ -43,7 +43,7 @@ func (r *run) open(ctx context.Context) error {
 	switch {
 	case unusable != nil:
 		empty := checkpoint.Checkpoint{Origin: r.log.Origin, Tree: tiles.Edge{}.Tree()}
-		r.statement = search.Statement{Checkpoint: empty, Kind: r.log.KindName, Listed: r.rules.Listed()}
+		r.statement = search.Statement{Checkpoint: empty, Version: search.Version, Kind: r.log.KindName, Listed: r.rules.Listed(), Note: r.note}
 		if etag != "" {
 			r.logger.WarnContext(ctx, "the search index is built again from the log's start", "reason", unusable)
 			r.abandonIndex()
@@ -69,6 +69,8 @@ func (r *run) checkStatement(ctx context.Context, file []byte) (s search.Stateme
 		return s, unusable, nil
 	case s.Origin != r.log.Origin || s.Kind != r.log.KindName:
 		return s, errors.New("its statement is another log's"), nil
+	case s.Version != search.Version:
+		return s, errors.New("it was built by earlier rules"), nil
 	case !slices.Equal(s.Listed, r.rules.Listed()):
 		return s, errors.New("the fields have changed"), nil
 	case s.Tree.N > r.tree.N:
@@ -111,7 +113,7 @@ func (r *run) loadCheckpoint(ctx context.Context) error {
 	}
 	r.loadedAt = time.Now()
 	if verified.Tree.N >= r.tree.N {
-		r.tree = verified.Tree
+		r.tree, r.note = verified.Tree, published.Note
 	}
 	return nil
 }
@@ -170,6 +172,10 @@ func (r *run) publish(ctx context.Context, next search.Statement) (err error) {
 func (r *run) signAndSwap(ctx context.Context, next search.Statement) error {
 	if _, err := r.checkMaySign(ctx); err != nil {
 		return err
+	}
+	// A statement keeps a checkpoint of its own size where it can, as an export needs one.
+	if next.Tree == r.tree || next.Tree != r.statement.Tree {
+		next.Note = r.note
 	}
 	file, err := next.Sign(ctx, r.signers...)
 	if err != nil {

@@ -67,7 +67,7 @@ func TestOnlyTheLogsOwnStatementIsBuiltOn(t *testing.T) {
 		"unsigned":       func(r *rig, s search.Statement) []byte { return must.Get(s.Sign(r.Context())) },
 		"another key":    func(r *rig, s search.Statement) []byte { return must.Get(s.Sign(r.Context(), r.key(origin, 9))) },
 		"a retired key":  func(r *rig, s search.Statement) []byte { return must.Get(s.Sign(r.Context(), r.key(origin, 1))) },
-		"a newer format": func(*rig, search.Statement) []byte { return []byte("kiln search statement v2\n") },
+		"a newer format": func(*rig, search.Statement) []byte { return []byte("kiln search statement v3\n") },
 		"another kind": func(r *rig, s search.Statement) []byte {
 			s.Kind = "events"
 			return must.Get(s.Sign(r.Context(), r.key(origin, 2)))

@@ -21,7 +21,7 @@ func Read(log *config.Log, s *config.Section) config.Follower {
 	if err != nil {
 		s.Errorf("fields", "can't be used: %v", err)
 	}
-	return config.Follower{Settings: &rules, Digest: rules.Dir(), Signs: true, Headers: headers}
+	return config.Follower{Settings: &rules, Digest: rules.Digest(), Signs: true, Headers: headers}
 }
 
 // Rules returns the rules of a log's index, or nil if it has none.

@@ -35,7 +35,7 @@ var ranks = []string{
 	"search",
 	"kind format/policy",
 	"format/checkpoint store metrics",
-	"format/tiles format/textfile format/lines format/digest format/der core/wait client/budget",
+	"format/tiles format/textfile format/lines format/digest format/pattern format/der core/wait client/budget",
 }
 
 type pkg struct{ files, imports, deps []string }

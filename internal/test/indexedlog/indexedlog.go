@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -23,10 +24,11 @@ import (
 type Log struct {
 	*folderlog.Log
 	Kind string
-	// Fields are those that the next index lists.
-	Fields []string
-	Entry  func(index int64) []byte
-	Signer checkpoint.Key
+	// Version and Fields give the rules of the next index.
+	Version int
+	Fields  []string
+	Entry   func(index int64) []byte
+	Signer  checkpoint.Key
 	// Trees has the tree at each size that the log has had.
 	Trees map[int64]checkpoint.Checkpoint
 
@@ -35,7 +37,7 @@ type Log struct {
 
 // New returns a log that has had some sizes, and has no index yet.
 func New(t *testing.T, kindName string, entry func(int64) []byte, sizes ...int64) *Log {
-	l := &Log{folderlog.New(t), kindName, []string{"user"}, entry, DerivedKey(t, 1), map[int64]checkpoint.Checkpoint{}, t}
+	l := &Log{folderlog.New(t), kindName, search.Version, []string{"user"}, entry, DerivedKey(t, 1), map[int64]checkpoint.Checkpoint{}, t}
 	l.ClaimKind(kindName)
 	for _, size := range sizes {
 		l.Trees[size] = checkpoint.Checkpoint{Origin: folderlog.Origin, Tree: l.Grow(size, entry).Tree}
@@ -60,6 +62,12 @@ func (l *Log) ShowCheckpoint(size int64) { l.Key = l.SignCheckpoint(size, l.Sign
 
 // SignCheckpoint is [Log.ShowCheckpoint] with any keys, and returns their verifier keys.
 func (l *Log) SignCheckpoint(size int64, keys ...checkpoint.Key) (verifierKeys []string) {
+	note, verifierKeys := l.note(size, keys...)
+	l.Write("checkpoint", note)
+	return verifierKeys
+}
+
+func (l *Log) note(size int64, keys ...checkpoint.Key) (_ []byte, verifierKeys []string) {
 	var signers []checkpoint.Signer
 	for _, key := range keys {
 		signer := must.Get(checkpoint.NewSigner(folderlog.Origin, key))
@@ -67,15 +75,15 @@ func (l *Log) SignCheckpoint(size int64, keys ...checkpoint.Key) (verifierKeys [
 			signers = append(signers, signer.OfKind(l.Kind))
 		}
 	}
-	l.Write("checkpoint", must.Get(checkpoint.Sign(l.t.Context(), l.Trees[size], 1, signers)))
-	return verifierKeys
+	return must.Get(checkpoint.Sign(l.t.Context(), l.Trees[size], 1, signers)), verifierKeys
 }
 
 // Build writes the segments that end at some indexes, as if the log's entries were those given.
 func (l *Log) Build(entry func(int64) []byte, ends ...int64) search.Statement {
 	format := clients.All()[l.Kind].Format
-	rules := must.Get(search.NewRules(format, l.Fields))
-	s, r := search.Statement{Checkpoint: l.Trees[ends[len(ends)-1]], Kind: l.Kind, Listed: rules.Listed()}, search.Range{}
+	s, r := search.Statement{Checkpoint: l.Trees[ends[len(ends)-1]], Version: l.Version, Kind: l.Kind, Listed: slices.Sorted(slices.Values(l.Fields))}, search.Range{}
+	s.Note, _ = l.note(s.Tree.N, l.Signer)
+	rules := must.Get(s.Rules(format))
 	for _, end := range ends {
 		r = search.Range{Start: r.End, End: end}
 		var pairs []search.Pair

@@ -11,16 +11,17 @@ func Lookup(s search.Segment, key search.Key, fetch search.Fetch) (matches, unre
 
 // LookupWithin is [Lookup] for a range of the segment's entries.
 func LookupWithin(s search.Segment, key search.Key, within search.Range, fetch search.Fetch) (matches, unread []int64, err error) {
-	pages, err := s.Locate(key, within, fetch)
+	keys := []search.Key{key, search.Unread}
+	pages, err := s.Locate(keys, within, fetch)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, page := range pages {
-		moreMatches, moreUnread, err := page.Indexes(key, within, fetch)
+		more, err := page.Indexes(keys, within, fetch)
 		if err != nil {
 			return nil, nil, err
 		}
-		matches, unread = append(matches, moreMatches...), append(unread, moreUnread...)
+		matches, unread = append(matches, more[0]...), append(unread, more[1]...)
 	}
 	return matches, unread, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 const (
 	indexRoot      = publicRoot + "search/"
 	statementKey   = indexRoot + "statement"
-	statementLabel = "kiln search statement v1\n"
+	statementLabel = "kiln search statement v2\n"
 )
 
 type indexOracle struct {
@@ -67,7 +68,7 @@ func (w *world) termsOf(l leaf, fields []string) (terms []string, unread bool) {
 	}
 	var object map[string]string
 	if json.Unmarshal([]byte(entry), &object) != nil {
-		return terms, len(fields) > 0
+		return terms, slices.ContainsFunc(fields, func(field string) bool { return strings.Contains(entry, field) || strings.ContainsAny(entry, "\\\x00") })
 	}
 	for _, field := range fields {
 		terms = append(terms, field+"="+object[field])
@@ -88,8 +89,8 @@ func (w *world) rekorTerms(entry string) (terms []string) {
 	}
 	w.must(json.Unmarshal([]byte(entry), &leaf))
 	signed := leaf.Spec.HashedRekordV002
-	if len(signed.Data.Digest) == sha256.Size {
-		terms = append(terms, fmt.Sprintf("sha256=%x", signed.Data.Digest))
+	if terms = append(terms, fmt.Sprintf("sha%d=%x", 8*len(signed.Data.Digest), signed.Data.Digest)); len(signed.Data.Digest) != sha256.Size {
+		terms = append(terms, "sha256=")
 	}
 	key := signed.Signature.Verifier.PublicKey.RawBytes
 	if key == nil {
@@ -102,7 +103,7 @@ func (w *world) rekorTerms(entry string) (terms []string) {
 
 func (w *world) buildSegment(fields []string, start, end int64) builtSegment {
 	rules := sha256.Sum256([]byte(strings.Join(fields, "\n")))
-	dir := fmt.Sprintf("%sv1-%x/%d-%d/", indexRoot, rules[:8], start, end)
+	dir := fmt.Sprintf("%sv2-%x/%d-%d/", indexRoot, rules[:8], start, end)
 	if s, ok := w.index.segments[dir]; ok {
 		return s
 	}
@@ -137,7 +138,7 @@ func (w *world) buildSegment(fields []string, start, end int64) builtSegment {
 // sawStatementSigned checks all that a key is shown, which of the cover is only a hash.
 func (w *world) sawStatementSigned(text string) (s seenStatement, coverHash string) {
 	var named, root, kind string
-	_, err := fmt.Sscanf(text, statementLabel+"origin %s\nsize %d\nroot %s\nkind %s\nrules 1\n", &named, &s.size, &root, &kind)
+	_, err := fmt.Sscanf(text, statementLabel+"origin %s\nsize %d\nroot %s\nkind %s\nrules 2\n", &named, &s.size, &root, &kind)
 	w.must(err)
 	for line := range strings.SplitSeq(text, "\n") {
 		if field, ok := strings.CutPrefix(line, "field "); ok {
@@ -168,7 +169,9 @@ func (w *world) sawStatement(file []byte) *seenStatement {
 		s.signers = append(s.signers, signature.Hash)
 	}
 	var reached int64
-	for line := range strings.Lines(cover) {
+	segments, encoded, _ := strings.Cut(cover, "checkpoint ")
+	w.checkKeptCheckpoint(encoded, s.size)
+	for line := range strings.Lines(segments) {
 		var start, end int64
 		_, err := fmt.Sscanf(line, "segment %d %d", &start, &end)
 		w.must(err)
@@ -190,6 +193,19 @@ func (w *world) sawStatement(file []byte) *seenStatement {
 	}
 	w.counts["case: statement checked"]++
 	return &s
+}
+
+// checkKeptCheckpoint holds a statement to one of the log's own, which covers its tree.
+func (w *world) checkKeptCheckpoint(encoded string, indexed int64) {
+	kept, err := base64.StdEncoding.DecodeString(encoded)
+	w.must(err)
+	var named, root string
+	var size int64
+	_, err = fmt.Sscanf(string(kept), "%s\n%d\n%s\n", &named, &size, &root)
+	w.must(err)
+	if want, err := tlog.TreeHash(min(size, w.published.N), w); err != nil || named != origin || size < indexed || want.String() != root {
+		w.violate("a statement of size %d keeps the checkpoint\n%s", indexed, kept)
+	}
 }
 
 func (w *world) sawIndexPut(key string, data []byte, err error) {
@@ -240,7 +256,7 @@ func (w *world) mayRepair(s *seenStatement, size int64) bool {
 // checkPage holds a file to the one content that its path can have.
 func (w *world) checkPage(key string, data []byte) {
 	var start, end int64
-	_, err := fmt.Sscanf(key[len(indexRoot+"v1-")+16:], "/%d-%d/", &start, &end)
+	_, err := fmt.Sscanf(key[len(indexRoot+"v2-")+16:], "/%d-%d/", &start, &end)
 	w.must(err)
 	for deploys := range 3 {
 		if fields, on := w.plan.fields(deploys); on && end <= w.published.N && bytes.Equal(w.buildSegment(fields, start, end).files[key], data) {

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"bufio"
+	"encoding/csv"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/search"
+)
+
+// A printer writes entries, one to a line or a row, and tells their remarks on stderr.
+type printer struct {
+	cmd           *cobra.Command
+	asJSON, asCSV *bool
+	fields        []string
+
+	// open sets these.
+	out      *bufio.Writer
+	bar      *progress
+	terminal bool
+	sheet    *sheet
+}
+
+// printerFlags adds the flags that say how a command prints entries, beside its --json.
+func printerFlags(cmd *cobra.Command, asJSON *bool) *printer {
+	p := &printer{cmd: cmd, asJSON: asJSON, asCSV: cmd.Flags().Bool("csv", false, "print the entries as CSV, for a spreadsheet")}
+	cmd.Flags().StringSliceVar(&p.fields, "fields", nil, "with --csv, give each of these `FIELDS` a column, in place of the whole entry: user,resource.id")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	return p
+}
+
+// open checks the flags. mayBeUndecided gives CSV a column for that mark.
+func (p *printer) open(bar *progress, mayBeUndecided bool) (err error) {
+	p.out, p.bar, p.terminal = bufio.NewWriter(p.cmd.OutOrStdout()), bar, isTerminal(p.cmd.OutOrStdout())
+	if *p.asCSV {
+		p.sheet, err = newSheet(p.out, p.fields, mayBeUndecided)
+	} else if p.fields != nil {
+		err = usagef("--fields goes with --csv")
+	}
+	return err
+}
+
+// close ends a run that succeeded, so that CSV with no rows has its header.
+func (p *printer) close() error { return p.print(nil, 0, nil, false) }
+
+// show is a [query.Show].
+func (p *printer) show(format kind.Format, first int64, leaves []kind.Leaf) error {
+	return p.print(format, first, leaves, false)
+}
+
+// print writes some entries. If they are undecided, the mark goes beside the index,
+// where no entry's text can put one.
+func (p *printer) print(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) (err error) {
+	// A pipe often ends at a terminal, so the only control character that it gets is the
+	// tab, for the sake of columns.
+	mark, kept := "", "\t"
+	if p.terminal {
+		kept = ""
+		p.bar.clear()
+	}
+	if undecided {
+		mark = " (undecided)"
+	}
+	for i := 0; err == nil && i < len(leaves); i++ {
+		index, leaf := first+int64(i), leaves[i]
+		switch p.bar.tellRemarks(index, leaf); {
+		case *p.asJSON:
+			err = printJSON(p.out, reportEntry(format, index, leaf, undecided))
+		case *p.asCSV:
+			err = p.sheet.add(format, index, leaf, undecided)
+		default:
+			who := reportAttribution(format, leaf.Header).columns()
+			fmt.Fprintf(p.out, "%d%s\t%s%s\n", index, mark, who, escapeBut(strings.TrimSuffix(format.Describe(leaf), "\n"), kept))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return p.out.Flush()
+}
+
+// A sheet writes CSV. Its columns are the index, the time, the writer and the identity, and
+// then some fields, or else the whole entry.
+type sheet struct {
+	csv            *csv.Writer
+	fields         []string
+	mayBeUndecided bool
+	// rules read the fields, once the first row has shown the log's kind.
+	rules *search.Rules
+}
+
+// senderFields have columns in any sheet.
+var senderFields = []string{"writer", "identity"}
+
+// newSheet writes the header, which stays in w's buffer until the first row.
+func newSheet(w *bufio.Writer, fields []string, mayBeUndecided bool) (*sheet, error) {
+	s, header := &sheet{csv: csv.NewWriter(w), mayBeUndecided: mayBeUndecided}, []string{"index", "time"}
+	for _, field := range fields {
+		s.fields = append(s.fields, strings.TrimSpace(field))
+	}
+	if len(fields) > search.MaxFields || slices.Contains(s.fields, "") {
+		return nil, usagef("--fields takes 1 to %d names, with commas between them", search.MaxFields)
+	}
+	for _, field := range s.columns() {
+		if field == "index" || field == "time" {
+			field = "body." + field
+		}
+		header = append(header, field)
+	}
+	if fields == nil {
+		header = append(header, "entry")
+	}
+	if mayBeUndecided {
+		header = append(header, "undecided")
+	}
+	return s, s.write(header)
+}
+
+// columns returns the fields that have one.
+func (s *sheet) columns() []string {
+	return append(slices.Clip(senderFields), slices.DeleteFunc(slices.Clone(s.fields), func(field string) bool { return slices.Contains(senderFields, field) })...)
+}
+
+func (s *sheet) add(format kind.Format, index int64, leaf kind.Leaf, undecided bool) error {
+	if s.rules == nil {
+		rules, err := search.NewRules(format, nil)
+		for i := 0; err == nil && i < len(s.fields); i++ {
+			err = rules.CheckField(s.fields[i])
+		}
+		if err != nil {
+			return usagef("--fields: %w", err)
+		}
+		s.rules = new(rules.With(s.fields...))
+	}
+	row, reading := []string{strconv.FormatInt(index, 10), ""}, s.rules.Read(leaf)
+	if leaf.Timestamp != 0 {
+		row[1] = kind.FormatTime(time.UnixMilli(leaf.Timestamp))
+	}
+	for _, field := range s.columns() {
+		values, unread := reading.Values(field)
+		if unread {
+			values = append(values, "(unreadable)")
+		}
+		row = append(row, strings.Join(slices.Compact(values), "; "))
+	}
+	if s.fields == nil {
+		row = append(row, strings.TrimSuffix(format.Describe(leaf), "\n"))
+	}
+	if s.mayBeUndecided {
+		row = append(row, strconv.FormatBool(undecided))
+	}
+	return s.write(row)
+}
+
+// write keeps each cell as text: a spreadsheet would run one that starts as a formula does.
+func (s *sheet) write(row []string) error {
+	for i, cell := range row {
+		if row[i] = escape(cell); strings.IndexAny(strings.TrimLeft(row[i], " "), "=+-@") == 0 {
+			row[i] = "'" + row[i]
+		}
+	}
+	return s.csv.Write(row)
+}
