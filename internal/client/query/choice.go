@@ -80,7 +80,13 @@ type sieve struct {
 	// left has the pages that are yet to be read, and turns the conditions.
 	left  []search.File
 	turns []marks
+	// mayPass lets it pass over a turn that needs about a page for each entry, which is wasted
+	// if they match. Those entries are then read, so an export can't do that.
+	mayPass bool
 }
+
+// cheapPages is how many a turn may need, and be taken in any case.
+const cheapPages = 24
 
 // newSieve reads a segment's nodes. conditions has the keys of each.
 func newSieve(s search.Segment, within search.Range, conditions [][]search.Key, fetch search.Fetch) (_ *sieve, err error) {
@@ -123,16 +129,21 @@ func (v *sieve) needs(page search.File, m marks) bool {
 
 // next returns the pages of the next turn, which must be added before it is called again.
 // The choice is made once no turn is left.
-func (v *sieve) next() (pages []search.File) {
+func (v *sieve) next() []search.File {
 	turn := v.turns[0]
-	v.left = slices.DeleteFunc(v.left, func(page search.File) bool {
-		needed := v.needs(page, turn|markUnread)
-		if needed {
+	v.turns = v.turns[1:]
+	var pages, left []search.File
+	for _, page := range v.left {
+		if v.needs(page, turn|markUnread) {
 			pages = append(pages, page)
+		} else {
+			left = append(left, page)
 		}
-		return needed
-	})
-	v.turns, v.wanted = v.turns[1:], v.wanted|turn
+	}
+	if v.mayPass && v.wanted != 0 && len(pages) > cheapPages && 2*len(pages) > len(slices.Collect(v.bundles)) {
+		return nil
+	}
+	v.left, v.wanted = left, v.wanted|turn
 	return pages
 }
 

@@ -101,8 +101,12 @@ func (l *Searcher) awaitIndex(ctx context.Context, q Question) (_ *Searcher, lat
 		return l, 0, nil
 	}
 	a, err := l.Search(ctx, q, l.Index.Tree.N, false, func(kind.Format, int64, []kind.Leaf) error { return nil })
-	if err != nil || a.Matches == 0 || l.target.URL == "" {
+	if err != nil || a.Matches == 0 {
 		return l, a.Matches, err
+	}
+	// A copy, or a log that signs no more, won't catch up.
+	if status, _ := l.target.StatusIfKiln(ctx, l.target.About); status == nil || status.Sealed || status.State == "halted" {
+		return l, a.Matches, nil
 	}
 	l.options.Notice("Waiting for the log to index its latest matches.")
 	for start := time.Now(); time.Since(start) < indexPatience; {

@@ -6,27 +6,20 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kiln-log/kiln/internal/client/query"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-// decoded returns all that an export holds in base64.
-func decoded(export string) (text string) {
-	for word := range strings.FieldsSeq(export) {
-		data, _ := base64.StdEncoding.DecodeString(word)
-		text += string(data)
-	}
-	return text
-}
-
 func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 	t.Parallel()
 	l := newLog(t, "events", func(i int64) []byte {
 		if i == 2500 {
-			return indexedlog.Event(indexedlog.TimeOf(i), []byte("a secret that is no JSON"))
+			return indexedlog.Event(indexedlog.TimeOf(i), []byte("a secret of a user, ann, that is no JSON"))
 		}
 		return indexedlog.AnnOrOthersEvent(i)
 	}, 4200, 4300)
@@ -39,20 +32,23 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 	}{
 		{ann, anns, 0},
 		{query.Question{Terms: []string{"user=ann"}, Since: indexedlog.TimeOf(10), Until: indexedlog.TimeOf(2400)}, anns[1:3], 2},
+		{query.Question{Terms: []string{"writer=ci", "user=ann"}}, anns, 0},
 		{second, indexedlog.Indexes(4280, 4290), 2},
 	} {
 		export := l.export(c.q, false)
-		if a := l.verify(export, c.q).shows(c.matches...); (a.Undecided+a.Uncovered == 0) != c.q.Timed() {
+		if a := l.verify(export, c.q).shows(c.matches...); a.Uncovered > 0 || (a.Undecided == 0) != c.q.Timed() {
 			t.Errorf("the export of %s has %d undecided and %d uncovered", c.q, a.Undecided, a.Uncovered)
 		}
-		if n := strings.Count(decoded(export), "kiln-event/v1"); n != len(c.matches)+c.others || strings.Contains(decoded(export), "secret") {
+		if n := strings.Count(indexedlog.Decoded(export), "kiln-event/v1"); n != len(c.matches)+c.others || strings.Contains(indexedlog.Decoded(export), "secret") {
 			t.Errorf("the export of %s holds %d entries", c.q, n)
 		}
 		lines := strings.SplitAfter(export, "\n")
 		for i, line := range lines[:len(lines)-1] {
 			l.verify(strings.Join(slices.Delete(slices.Clone(lines), i, i+1), ""), c.q).fails("bad export")
 			l.verify(strings.Join(lines[:i], ""), c.q).fails("bad export")
-			l.verify(strings.Join(slices.Insert(slices.Clone(lines), i, line), ""), c.q).fails("bad export")
+			if !strings.HasPrefix(line, "term ") { // A term that is repeated changes nothing.
+				l.verify(strings.Join(slices.Insert(slices.Clone(lines), i, line), ""), c.q).fails("bad export")
+			}
 			switch words := strings.Fields(line); words[0] {
 			case "entry":
 				l.verify(strings.Replace(export, line, "withheld "+words[1]+"\n", 1), c.q).fails("bad export")
@@ -66,15 +62,17 @@ func TestTakingAnythingOutOfAnExportFailsIt(t *testing.T) {
 	}
 
 	// An entry of the range can't pass for its neighbour.
-	export := l.export(second, false)
-	for _, edit := range [][]string{
-		{"range 4280 4290\nbefore .*\n(after .*\n)entry (4280 .*\n)", "range 4281 4290\nbefore $2$1"},
-		{"range 4280 4290\n(before .*\n)after .*\n((?s).*)entry (4289 .*\n)", "range 4280 4289\n${1}after $3$2"},
-	} {
-		l.verify(regexp.MustCompile(edit[0]).ReplaceAllString(export, edit[1]), second).fails("the range of time")
+	wider := query.Question{Since: indexedlog.TimeOf(4270), Until: indexedlog.TimeOf(4300)}
+	for old, edited := range map[time.Time]query.Question{second.Since: {Since: wider.Since, Until: second.Until}, second.Until: {Since: second.Since, Until: wider.Until}} {
+		moved := map[bool]time.Time{true: wider.Since, false: wider.Until}[old.Equal(second.Since)]
+		l.verify(strings.Replace(l.export(second, false), kind.FormatTime(old), kind.FormatTime(moved), 1), edited).fails("the range of time")
 	}
 
-	export = l.export(ann, false)
+	// While the index catches up, its statement has no checkpoint of its own size.
+	s := l.Index(4096, 4200)
+	s.Note = l.Read("checkpoint")
+	l.Publish(s)
+	export := l.export(ann, false)
 	if a := l.verify(export, ann).shows(anns...); a.Size != 4200 || a.Uncovered != 100 || !slices.Equal(a.FirstUndecided, []int64{2500}) {
 		t.Errorf("the export proves %+v", a)
 	}
@@ -96,4 +94,20 @@ func TestAStatementOfARetiredKeyCountsIfThatKeySignedTheCheckpointToo(t *testing
 	}
 	l.SignCheckpoint(100, next)
 	l.verify(indexedlog.WithLine(export, "checkpoint", l.Read("checkpoint")), ann, keys[0]).fails("isn't signed")
+}
+
+func TestAnExportOfOnlyItsMatchesIsNeverComplete(t *testing.T) {
+	t.Parallel()
+	l := newLog(t, "events", indexedlog.AnnOrOthersEvent, 1100, 2100)
+	l.Index(1100)
+	l.Remove("log.json") // A log that has lost this may be private.
+	export := l.export(ann, false)
+	if a := l.verify(export, ann).shows(7, 1007, 2007); a.Unproved == nil || strings.Contains(export, "\nstatement ") {
+		t.Errorf("the export passes for complete:\n%s", export)
+	}
+	bob := query.Question{Terms: []string{"user=bob"}}
+	l.verify(indexedlog.WithLine(export, "term", []byte("user=bob")), bob).fails("entry 7 doesn't match")
+	l.verify(strings.Replace(export, "matches events\n", "", 1), ann).fails("statement")
+	l.verify(strings.Replace(export, "export v2", "export v1", 1), ann).fails("statement")
+	l.verify(regexp.MustCompile("(?m)^entry 1007 .*\n").ReplaceAllString(export, "$0$0"), ann).fails("entry 1007 don't lead")
 }

@@ -29,17 +29,22 @@ func (x *Index) touching(r search.Range) []search.Segment {
 const fewPages = 4
 
 // lookup gives use a choice for each segment in a range, in order. Before each, keep gets
-// the files that show it. They are checked, and come in the order of an export.
+// the files that show it. They are checked, and come in the order of an export. If keep is
+// nil, a choice may have entries that lack a key, where reading them is cheaper.
 func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep func(...kind.File), use func(choice) error) error {
 	type part struct {
 		*sieve
 		files []kind.File
 		due   []search.File
 	}
-	x := a.index()
+	x, mayPass := a.index(), keep == nil
+	if mayPass {
+		keep = func(...kind.File) {}
+	}
 	start := func(ctx context.Context, s search.Segment) (p part, err error) {
 		fetch := l.indexFetch(ctx, &p.files)
 		if p.sieve, err = newSieve(s, r, a.keys, fetch); err == nil {
+			p.mayPass = mayPass
 			p.due, err = p.run(fewPages, fetch)
 		}
 		return p, l.blame(x, err)

@@ -54,7 +54,7 @@ func (l *Searcher) answer(ctx context.Context, a *Answer, use func([]entry) erro
 	}
 	if a.Indexes != nil {
 		err = retryLost(ctx, func() error {
-			return l.lookup(ctx, a, left, func(...kind.File) {}, take)
+			return l.lookup(ctx, a, left, nil, take)
 		}, func() error {
 			// The checkpoint stays, so a larger statement answers only for the entries within that.
 			x, err := l.fetchIndex(ctx)

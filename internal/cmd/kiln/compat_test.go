@@ -31,7 +31,7 @@ func TestTheFilesThatEarlierVersionsKeptStillWork(t *testing.T) {
 		run := func(args ...string) result { return kiln(t, append(args, keysOf(events)...)...) }
 
 		run("tail", events, "--once", "--state", kept+"/tail.state").shows(0, 3, 4)
-		run("verify", "--export", kept+"/ann.export", "user=ann").shows(0, 0, 2)
+		run("verify", "--export", kept+"/ann.export", "user=ann").shows(0, 0, 2).says(0, "rules are of version 1")
 		run("verify", scratchFile(t, "event", `{"user":"bob"}`), "--proof", kept+"/event.proof", "--writer", "ci").prints()
 		run("audit", events, "--state", kept+"/audit.state").prints("2 new entries")
 		run("audit", events, "--statement", kept+"/statement", "--export", kept+"/ann.export").

@@ -228,8 +228,10 @@ func TestVerifyRequiresAWholeIdentity(t *testing.T) {
 	kiln(t, "add", log, "--digest", "--proof", "--token-file", scratchFile(t, "token", token), file).prints()
 	identity := issuer.URL + " repo:acme/app"
 	kiln(t, "verify", file, "--key", key, "--writer", "ci", "--identity", identity).prints("identity   " + identity + "\n")
-	for _, other := range []string{issuer.URL + " repo:acme/ap", issuer.URL + " repo:acme/*", "https://example.com repo:acme/app"} {
+	for _, other := range []string{issuer.URL + " repo:acme/ap", issuer.URL + ` repo:acme/\*`, issuer.URL + " repo:other/*", "https://example.com repo:acme/app"} {
 		kiln(t, "verify", file, "--key", key, "--identity", other).says(1, "its identity is")
 	}
-	kiln(t, "tail", log, "--key", key, "--once").prints("\tci\t" + identity + "\t")
+	kiln(t, "verify", file, "--key", key, "--identity", issuer.URL+" repo:acme/*", "--name", "a*p").prints()
+	kiln(t, "verify", file, "--key", key, "--name", "b*").says(1, "its name is")
+	kiln(t, "tail", log, "--key", key, "--once", "--match", "identity=* repo:acme/*").prints("\tci\t" + identity + "\t")
 }

@@ -51,9 +51,9 @@ func TestTailTakesAnEntryThatItCannotReadAndMarksItUndecided(t *testing.T) {
 
 func TestAPipeGetsNoEscapeSequencesButFromGet(t *testing.T) {
 	const entry = "{\"user\":\"ann\",\"note\":\"\u009b2J\u202e\"}"
-	const raw = "a\x1b]0;title\a\b\tb"
+	const raw = "user\x1b]0;ann\a\b\tb"
 	l := folderlog.New(t).Grow(2, func(i int64) []byte { return []byte([]string{entry, raw}[i]) })
-	first, second := "0\t"+`{"user":"ann","note":"\u009b2J\u202e"}`+"\n", "1\t"+`a\x1b]0;title\a\b`+"\tb\n"
+	first, second := "0\t"+`{"user":"ann","note":"\u009b2J\u202e"}`+"\n", "1\t"+`user\x1b]0;ann\a\b`+"\tb\n"
 	kiln(t, "tail", l.Dir, "--key", l.Key, "--once").printsExactly(first + second)
 	for flag, want := range map[string]string{"--scan": first, "--undecided": second} {
 		if r := kiln(t, "search", l.Dir, "user=ann", "--key", l.Key, flag); r.stdout != want {

@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/elliptic"
 	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -79,6 +80,13 @@ func TestARekorLogIsSearchedByDigestKeyAndIdentity(t *testing.T) {
 	}
 	awaitIndex(t, s, 3)
 	url, key := s.LogURL("demo"), "--key="+s.Keys("demo")[0]
+	defer func() {
+		s.Post("demo/"+rekortest.Route, rekortest.ECDSA(elliptic.P384()).Sign("a").Request(), logtest.JSON).Want(http.StatusCreated)
+		awaitIndex(t, s, 4)
+		kiln(t, "search", url, fmt.Sprintf("sha256=%x", sha256.Sum256([]byte("a"))), key).shows(3, 0, 1).says(3, "may be a match: 3.", "container image", "identity= or key=")
+		kiln(t, "search", url, fmt.Sprintf("sha384=%x", sha512.Sum384([]byte("a"))), key).shows(0, 3)
+		kiln(t, "search", url, "identity=*@example.com", "key="+ann.Fingerprint(), key).shows(0, 2)
+	}()
 	for term, want := range map[string][]int64{
 		fmt.Sprintf("sha256=%x", sha256.Sum256([]byte("a"))): {0, 1}, "key=" + ann.Fingerprint(): {0, 2}, "identity=ann@example.com": {2},
 	} {
@@ -95,8 +103,8 @@ func TestAPrivateLogIsSearchedWithAReadersTokenAndItsExportNeedsNone(t *testing.
 	key, token := "--key="+l.key, "--read-token-file="+scratchFile(t, "token", readerSecret)
 	var export result
 	must.Eventually(t, "the index", func() bool {
-		export = kiln(t, "export", l.url, "user=ann", key, token)
-		return export.status == 0
+		export = kiln(t, "export", l.url, "user=ann", key, token, "--reveal-others")
+		return export.status == 0 && strings.HasPrefix(export.stderr, "1 match")
 	})
 	for _, command := range []string{"search", "export"} {
 		kiln(t, command, l.url, "user=ann", key).shows(1).says(1, "401", "--read-token-file")

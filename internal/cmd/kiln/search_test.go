@@ -65,7 +65,7 @@ func TestACompleteAnswerTakesOneLineUnlessVerbose(t *testing.T) {
 	t.Parallel()
 	l := newIndexedLog(t, "events", indexedlog.AnnOrOthersEvent, 100)
 	l.Index(100)
-	const verdict = "1 match, complete up to size 100.\n"
+	const verdict = "1 match, complete up to size 100, among entries logged from 2027-01-15T00:00:00.000Z on.\n"
 	question := []string{"user=ann", "--since", timeOf(0)}
 	export := l.run("export", question...).says(0, verdict, "reveals")
 	if found, verified := l.run("search", question...), l.verify(export.stdout, question...); found.stderr != verdict || verified.stderr != "Verified: "+verdict || strings.Count(export.stderr, "\n") != 2 {
@@ -73,14 +73,14 @@ func TestACompleteAnswerTakesOneLineUnlessVerbose(t *testing.T) {
 	}
 	question = append(question, "--verbose")
 	for _, r := range []result{l.run("search", question...), l.run("export", question...), l.verify(export.stdout, question...)} {
-		r.says(0, verdict, `"user=ann", from 2027`, "that field of a JSON entry", "index of size 100", "never going back", "signed by")
+		r.says(0, verdict, `"user=ann", logged from 2027`, "that field of a JSON entry", "index of size 100", "never going back", "signed by")
 	}
-	l.run("search", "name=ann").says(0, "0 matches", "digest line")
+	l.run("search", "name=ann").says(0, "0 matches", "checksum line")
 }
 
 func TestAnotherProjectsLogIsSearchedWhole(t *testing.T) {
 	t.Parallel()
-	l := folderlog.New(t).Grow(300, indexedlog.AnnOrOther).Grow(301, folderlog.Numbered)
+	l := folderlog.New(t).Grow(300, indexedlog.AnnOrOther).Grow(301, func(int64) []byte { return []byte("user ann") })
 	// Its server has a page for any path.
 	url := must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		data, err := os.ReadFile(l.Dir + r.URL.Path)

@@ -134,3 +134,32 @@ func FuzzSplitBundle(f *testing.F) {
 		}
 	})
 }
+
+func TestAChainOfProofsHoldsOnlyForItsLeaves(t *testing.T) {
+	const size = 1300
+	var reference outside.Tree
+	for i := range size {
+		reference.Append(fmt.Append(nil, i))
+	}
+	fetch := func(t tiles.Tile) ([]byte, error) {
+		return tlog.ReadTileData(tlog.Tile{H: tiles.Height, L: t.Level, N: t.Index, W: t.Width}, &reference)
+	}
+	r := rand.New(rand.NewPCG(3, 4))
+	for range 200 {
+		tree, gap, hashes := reference.At(1+r.Int64N(size)), 1+r.Int64N(1<<r.IntN(10)), 0
+		prover, checker := tiles.ProofChain{Tree: tree}, tiles.ProofChain{Tree: tree}
+		for index := r.Int64N(gap); index < tree.N; index += 1 + r.Int64N(gap) {
+			proof, leaf := must.Get(prover.Prove(index, size, fetch)), tlog.RecordHash(fmt.Append(nil, index))
+			if whole := must.Get(tlog.ProveRecord(tree.N, index, &reference)); !slices.Equal(proof, whole[:len(proof)]) {
+				t.Fatalf("in size %d, the proof of %d is not the start of the whole one", tree.N, index)
+			}
+			if checker.Check(index, tlog.RecordHash(nil), proof) || checker.Check(index+1, leaf, proof) || !checker.Check(index, leaf, proof) || checker.Check(index, leaf, proof) {
+				t.Fatalf("in size %d, index %d isn't proved just once, for just its leaf", tree.N, index)
+			}
+			hashes += len(proof)
+		}
+		if hashes > int(tree.N) {
+			t.Fatalf("the proofs in size %d have %d hashes", tree.N, hashes)
+		}
+	}
+}

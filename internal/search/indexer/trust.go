@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 )
+
+var errEarlierRules = errors.New("it was built by earlier rules")
 
 // open finds what the run may build on. The statement is read before the checkpoint,
 // and that before the head, so in a healthy log none is ahead of the next.
@@ -42,10 +45,14 @@ func (r *run) open(ctx context.Context) error {
 	r.unsigned = unusable != nil || slices.ContainsFunc(r.verifierKeys, lacks) || slices.ContainsFunc(r.head.RetiredKeys, signedBy)
 	switch {
 	case unusable != nil:
+		level := slog.LevelWarn
+		if errors.Is(unusable, errEarlierRules) {
+			level = slog.LevelInfo
+		}
 		empty := checkpoint.Checkpoint{Origin: r.log.Origin, Tree: tiles.Edge{}.Tree()}
 		r.statement = search.Statement{Checkpoint: empty, Version: search.Version, Kind: r.log.KindName, Listed: r.rules.Listed(), Note: r.note}
 		if etag != "" {
-			r.logger.WarnContext(ctx, "the search index is built again from the log's start", "reason", unusable)
+			r.logger.Log(ctx, level, "the search index is built again from the log's start", "reason", unusable)
 			r.abandonIndex()
 		} else if since := r.progress.SweepSince; r.progress.Rules != "" {
 			// With no statement no reader has started since, so the sweep isn't put off.
@@ -70,7 +77,7 @@ func (r *run) checkStatement(ctx context.Context, file []byte) (s search.Stateme
 	case s.Origin != r.log.Origin || s.Kind != r.log.KindName:
 		return s, errors.New("its statement is another log's"), nil
 	case s.Version != search.Version:
-		return s, errors.New("it was built by earlier rules"), nil
+		return s, errEarlierRules, nil
 	case !slices.Equal(s.Listed, r.rules.Listed()):
 		return s, errors.New("the fields have changed"), nil
 	case s.Tree.N > r.tree.N:

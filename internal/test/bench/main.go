@@ -43,7 +43,7 @@ type section struct {
 func (s *suite) sections() []section {
 	return []section{
 		{"singles", s.singles}, {"latency", s.latency}, {"batches", s.batches}, {"events", s.events},
-		{"audit", s.auditMillion}, {"copy", s.copy}, {"scale", s.scale}, {"search", s.search},
+		{"audit", s.auditMillion}, {"copy", s.copy}, {"scale", s.scale}, {"search", s.search}, {"export", s.export},
 	}
 }
 

@@ -34,7 +34,7 @@ func (e effort) String() string {
 func queryRows(small, large query) []row {
 	name, sooner := fmt.Sprintf("Search: no match in %d entries", large.entries), float64(large.tail.took)/float64(large.search.took)
 	return []row{
-		judge(name, large.search.String(), "50 requests and 1 MiB", large.search.requests <= 50 && large.search.bytes <= 1<<20),
+		judge(name, large.search.String(), "23 requests and 1 MiB", large.search.requests <= 23 && large.search.bytes <= 1<<20),
 		judge(name+", against `tail --once` with grep", fmt.Sprintf("%.0f × sooner than %s", sooner, large.tail), "100 ×", sooner >= 100),
 		judge(name+", requests", fmt.Sprintf("%.2f × those at %d: %s", float64(large.search.requests)/float64(small.search.requests), small.entries, small.search), "3 ×", large.search.requests <= 3*small.search.requests),
 	}
@@ -70,6 +70,55 @@ func (s *suite) queryMiss(ctx context.Context, l *log) (q query, err error) {
 	}
 	q.tail.took, err = bestOfThree(func() error { return tail(l.url) })
 	return q, err
+}
+
+// questionRows counts the requests of a rare term with a common one. The user has a hundred
+// entries in ten million, and all have the first action, so its pages rule none out.
+func (s *suite) questionRows(ctx context.Context, l *log) (rows []row, err error) {
+	requests := func(terms ...string) int64 {
+		e, failed := l.count(func(logURL string) error {
+			return exec.CommandContext(ctx, s.kiln, append([]string{"search", logURL, "--key", l.key}, terms...)...).Run()
+		}, "/search/v")
+		err = errors.Join(err, failed)
+		return e.requests
+	}
+	forMatches := requests("user=user-7") - requests("user=nobody")
+	all, none := requests("user=user-7", "action=action-7"), requests("user=user-7", "action=action-8")
+	got := fmt.Sprintf("%d requests if all of its entries match, and %d if none does; they take %d", all, none, forMatches)
+	return []row{judge("Search: a rare term with one that every tenth entry has", got, "100, beside those for its entries", max(all, none)-forMatches <= 100)}, err
+}
+
+// export compares the CPU that it takes to export a tenth of a log with that for all of it,
+// and for a search.
+func (s *suite) export(ctx context.Context) (rows []row, err error) {
+	const size = 300_000
+	config := unindexed + "    search: {fields: [action, note]}\n"
+	err = s.withConfig(config, func(l *log) error {
+		if _, _, err := l.sendAndFollow(ctx, jsonLoad(0, size)); err != nil {
+			return err
+		}
+		cpu := func(command, term string) (least float64) {
+			for range 3 {
+				cmd := exec.CommandContext(ctx, s.kiln, command, l.url, term, "--key", l.key)
+				if err = errors.Join(err, cmd.Run()); err != nil {
+					return 0
+				}
+				if took := (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(); least == 0 || took < least {
+					least = took
+				}
+			}
+			return least
+		}
+		const everyEntry = "note=the same in every entry!!"
+		few, many, search := cpu("export", "action=action-7"), cpu("export", everyEntry), cpu("search", everyEntry)
+		name, got := "`kiln export` of 300,000 matches", fmt.Sprintf("%.2f s of CPU", many)
+		rows = []row{
+			judge(name, got, fmt.Sprintf("12 × the %.2f s of 30,000", few), many <= 12*few),
+			judge(name, got, fmt.Sprintf("5 × the %.2f s of `search`", search), many <= 5*search),
+		}
+		return err
+	})
+	return rows, err
 }
 
 // count runs a command on a proxy of the log, which must see a path with the given part.

@@ -41,7 +41,7 @@ const (
 func jsonLoad(from, to int64) load.Load {
 	entry := func(request uint64, i int) []byte {
 		n := uint64(from) + request*batchSize + uint64(i)
-		return fmt.Appendf(nil, `{"user":"user-%d","action":"action-%d","id":"%016x","note":"this field is not indexed"}`, n%100_000, n%20, n*0x9e3779b97f4a7c15)
+		return fmt.Appendf(nil, `{"user":"user-%d","action":"action-%d","id":"%016x","note":"the same in every entry!!"}`, n%100_000, n%10, n*0x9e3779b97f4a7c15)
 	}
 	w := bytes.Workload(0, batchSize)
 	w.AppendBody = func(b []byte, request uint64) []byte {
@@ -125,6 +125,10 @@ func (s *suite) growIndex(ctx context.Context, l *log) (rows []row, err error) {
 	}
 	large, err := s.queryMiss(ctx, l)
 	if err != nil {
+		return rows, err
+	}
+	several, err := s.questionRows(ctx, l)
+	if rows = append(rows, several...); err != nil {
 		return rows, err
 	}
 	l.Kill()

@@ -3,6 +3,8 @@ package compat
 import (
 	"bytes"
 	"cmp"
+	"fmt"
+	"net/http"
 	"reflect"
 	"regexp"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -80,6 +83,9 @@ func TestRecordedExchangesReplay(t *testing.T) {
 			if strings.HasSuffix(exchanges[i].Request.Path, rekortest.Route) && want.Headers["Content-Type"] == "application/problem+json" {
 				want = inRekorsShape(want)
 			}
+			if strings.HasSuffix(exchanges[i].Request.Path, search.StatementPath) && got.Status == http.StatusOK {
+				got.Body, want.Body = subjectOf(got.Body), subjectOf(want.Body)
+			}
 			same := got.Status == want.Status
 			for name, value := range want.Headers {
 				// A list of methods or of headers may grow, and a delay may change.
@@ -105,6 +111,12 @@ func inRekorsShape(recorded response) response {
 	recorded.Headers["Content-Type"] = "application/json"
 	recorded.Body = contentOf([]byte(`{"code": 3, "message": "", "details": []}`))
 	return recorded
+}
+
+// subjectOf returns what a statement is of. Its version, and so its segments, may change.
+func subjectOf(statement content) content {
+	s := must.Get(search.Parse(statement.data()))
+	return contentOf(fmt.Append(nil, s.Checkpoint, s.Kind, s.Listed))
 }
 
 // alike compares JSON values. An object may have gained fields, and a field with

@@ -129,9 +129,11 @@ func (s *stack) checkIndexGrows(name string, p promises) {
 	if settings.Rules(s.Log(name)) == nil {
 		return
 	}
+	version := 0
 	size := func() int64 {
 		statement, err := search.Open(s.get("/logs/"+name+"/"+search.StatementPath), p.Keys...)
 		must.OK(s.T, err)
+		version = statement.Version
 		return statement.Tree.N
 	}
 	progress := func() any {
@@ -141,10 +143,10 @@ func (s *stack) checkIndexGrows(name string, p promises) {
 	}
 	before, kept := size(), progress()
 	s.index(name)
-	if before == 0 || before >= p.Committed.N || size() != p.Committed.N {
+	if before == 0 || before >= p.Committed.N || size() != p.Committed.N || version != search.Version {
 		s.T.Errorf("%s: the index went from size %d to %d, want %d", name, before, size(), p.Committed.N)
 	}
-	if kept == nil || !alike(kept, progress(), []string{"done", "extended", "checked", "scrub_from", "scrub_page", "superseded"}) {
+	if kept == nil || !alike(kept, progress(), []string{"rules", "done", "extended", "checked", "scrub_from", "scrub_page", "superseded"}) {
 		s.T.Errorf("%s: the indexer's progress went from %v to %v", name, kept, progress())
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -150,4 +151,14 @@ func Indexes(start, end int64) (indexes []int64) {
 // WithLine gives an export's line another value.
 func WithLine(export, name string, value []byte) string {
 	return regexp.MustCompile("(?m)^"+name+" .*$").ReplaceAllLiteralString(export, name+" "+base64.StdEncoding.EncodeToString(value))
+}
+
+// Decoded returns all that an export holds in base64, at any depth.
+func Decoded(export string) (text string) {
+	for word := range strings.FieldsSeq(export) {
+		if data, err := base64.StdEncoding.DecodeString(word); err == nil {
+			text += string(data) + Decoded(string(data))
+		}
+	}
+	return text
 }
