@@ -2,12 +2,13 @@
 import { reader, writeBase } from "./about.js";
 import { hex } from "./bytes.js";
 import { bearer, describeAnswer, fieldsOf, readOnlyStatuses, request, sleep } from "./http.js";
+import { readBase } from "./place.js";
 /** @import { Bytes } from "./bytes.js" */
 /** @import { Answer } from "./http.js" */
 
 /**
  * @typedef {{token: string, keyFor: (body: Bytes) => string, signal: AbortSignal}} Attempt
- * @typedef {{state: string, size: number, reason: string, problem: string, missingWitnesses: string[]}} Status
+ * @typedef {{state: string, size: number, reason: string, problem: string, missingWitnesses: string[], sealed: boolean}} Status
  */
 
 /** How many times a ticket is asked for, a second apart. */
@@ -42,12 +43,19 @@ const askAsReader = (route, signal) => reader?.ask(route, signal) ?? request(wri
  */
 export async function fetchStatus() {
   const answer = await askAsReader("status").catch(() => null);
-  const { state, size, reason, problem, missing_witnesses: missing } = answer?.status === 200 ? fieldsOf(answer) : {};
+  const { state, size, reason, problem, missing_witnesses: missing, sealed } = answer?.status === 200 ? fieldsOf(answer) : {};
   if (typeof state !== "string") return null;
   return {
     state, size: Number(size ?? 0), reason: String(reason ?? ""), problem: String(problem ?? ""),
-    missingWitnesses: Array.isArray(missing) ? missing.map(String) : [],
+    missingWitnesses: Array.isArray(missing) ? missing.map(String) : [], sealed: sealed === true,
   };
+}
+
+/** Returns the final size that log.json gives, or null. A seal changes that file, and not the copy in this page. */
+export async function fetchSealedSize() {
+  const answer = await (reader?.ask("log.json") ?? request(readBase + "log.json", { cache: "no-cache" })).catch(() => null);
+  const size = answer?.status === 200 ? fieldsOf(answer).sealed_size : null;
+  return typeof size === "number" ? size : null;
 }
 
 /**

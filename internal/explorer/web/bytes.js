@@ -41,8 +41,30 @@ export const asText = (bytes) => orElse(null, () => new TextDecoder("utf-8", { f
 /** @param {Bytes} bytes */
 export const hex = (bytes) => Array.from(bytes, (b) => b.toString(16).padStart(2, "0")).join("");
 
-/** @param {Bytes} bytes */
-export const latin1 = (bytes) => Array.from(bytes, (b) => String.fromCharCode(b)).join("");
+/** @param {string} digits */
+export const fromHex = (digits) => Uint8Array.from(digits.match(/../g) ?? [], (pair) => parseInt(pair, 16));
+
+/** How many arguments any browser lets a call have. */
+const callWidth = 8192;
+
+/**
+ * Returns a byte string: one character for each byte.
+ * @param {Bytes} bytes
+ */
+export function latin1(bytes) {
+  let text = "";
+  for (let at = 0; at < bytes.length; at += callWidth) text += Reflect.apply(String.fromCharCode, null, bytes.subarray(at, at + callWidth));
+  return text;
+}
+
+/** @param {string} text a byte string */
+export const fromLatin1 = (text) => new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
+
+/**
+ * Returns the byte string of a text's UTF-8.
+ * @param {string} text
+ */
+export const byteString = (text) => (/[^\0-\x7f]/.test(text) ? latin1(utf8(text)) : text);
 
 /** @param {Bytes} bytes */
 export const base64 = (bytes) => btoa(latin1(bytes));
@@ -53,7 +75,7 @@ export const base64 = (bytes) => btoa(latin1(bytes));
  */
 export function fromBase64(text) {
   const binary = orElse(null, () => atob(text));
-  return binary !== null && btoa(binary) === text ? Uint8Array.from(binary, (c) => c.charCodeAt(0)) : null;
+  return binary !== null && btoa(binary) === text ? fromLatin1(binary) : null;
 }
 
 /** @param {...ArrayLike<number>} parts */

@@ -60,7 +60,7 @@ export function update(parent, ...children) {
   if (parent.textContent !== children.map((child) => child.textContent).join("")) parent.replaceChildren(...children);
 }
 
-/** @type {(name: string, data: Bytes | string) => void} */
+/** @type {(name: string, data: Bytes | Blob | string) => void} */
 export function download(name, data) {
   const href = URL.createObjectURL(new Blob([data], { type: "application/octet-stream" }));
   Object.assign(el("a", ""), { href, download: name }).click();

@@ -53,6 +53,9 @@ export function describeAnswer(answer) {
   return `The server answered ${status}.` + (readOnlyStatuses.includes(status) ? " It may hold only a read-only copy of the log." : "");
 }
 
+/** The log's own words for a token that it refuses are meant for a program's author. */
+export const tokenAdvice = "Check that you pasted all of it and that it hasn't expired, or ask the log's operator for a new one.";
+
 /**
  * Returns the header that carries a token, or none for "".
  * @param {string} token

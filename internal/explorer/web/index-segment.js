@@ -1,6 +1,7 @@
-// Looking a key up in one segment of the index (docs/reference/search-format.md). Pairs are held
+// Looking keys up in one segment of the index (docs/reference/search-format.md). Pairs are held
 // in hex, which sorts as their bytes do.
 import { CheckFailed, concat, equal, hex, readItems, sha256 } from "./bytes.js";
+import { remember } from "./memo.js";
 import { NotATile, fetchFile, isMissing, isPageOfText, withFreshRetry } from "./tiles.js";
 /** @import { Bytes } from "./bytes.js" */
 /** @import { Segment } from "./index-statement.js" */
@@ -10,12 +11,15 @@ import { NotATile, fetchFile, isMissing, isPageOfText, withFreshRetry } from "./
  * that of the file after it. Either is "" if nothing above it says.
  * @typedef {{level: number, index: number, hash: Bytes, first: string, next: string}} IndexFile
  *
- * An entry to read. It is keyed if the index says that it has the term's key.
+ * An entry to read. It is keyed if the index says that it has a key of every term.
  * @typedef {{index: number, keyed: boolean}} Candidate
  */
 
 const pagePairs = 2048, fanOut = 256, pairBytes = 16, keyDigits = 24;
 const unreadKey = "0".repeat(keyDigits);
+
+/** Enough for a page and a node for each key of the largest question. */
+const keptIndexFiles = 96;
 
 /** A SegmentLost means that a file is gone, as it is some time after a merge. */
 export class SegmentLost extends Error {}
@@ -59,39 +63,73 @@ const readIndexFile = (segment, { level, index, hash, first, next }) => withFres
 });
 
 /**
- * Yields the entries before an index that have a key or the reserved one, newest first.
- * It reads a page only when it gets there, so a common term costs no more than a rare one.
+ * Returns the greatest offset below a limit that has some property, or -1. Limits never rise from call to call.
+ * @typedef {(limit: number) => Promise<number>} Cursor
+ */
+
+/**
+ * Returns the cursor of one key. It reads only the page that holds its answer.
+ * @type {(segment: Segment, read: (file: IndexFile) => ReturnType<typeof readIndexFile>, key: string) => Cursor}
+ */
+function keyCursor(segment, read, key) {
+  const root = { level: levelWidths(segment).length - 2, index: 0, hash: segment.root, first: "", next: "" };
+  /** @type {(file: IndexFile, bound: string) => Promise<number>} */
+  async function descend(file, bound) {
+    const items = await read(file);
+    let below = 0;
+    for (let above = items.length; below < above; ) {
+      const middle = (below + above) >> 1;
+      if (items[middle].pair < bound) below = middle + 1;
+      else above = middle;
+    }
+    if (below === 0) return -1;
+    const { pair, hash } = items[below - 1];
+    if (file.level === 0) return pair.startsWith(key) ? offsetOf(pair) : -1;
+    return descend({ level: file.level - 1, index: file.index * fanOut + below - 1, hash, first: pair, next: items[below]?.pair ?? file.next }, bound);
+  }
+  let last = Infinity;
+  return async (limit) => (last < limit ? last : (last = await descend(root, pairOf(key, limit))));
+}
+
+/** @type {(cursors: Cursor[]) => Cursor} */
+const anyCursor = (cursors) => async (limit) => Math.max(-1, ...await Promise.all(cursors.map((cursor) => cursor(limit))));
+
+/**
+ * Each cursor in turn skips to where the last one stopped. So beside a rare term, a common
+ * one costs only a page for each of the rare one's entries.
+ * @type {(cursors: Cursor[], floor: number) => Cursor}
+ */
+const everyCursor = (cursors, floor) => async (limit) => {
+  let offset = limit - 1;
+  for (let i = 0, agreed = 0; agreed < cursors.length && offset >= floor; i = (i + 1) % cursors.length) {
+    const found = await cursors[i](offset + 1);
+    agreed = found === offset ? agreed + 1 : 1;
+    offset = found;
+  }
+  return offset;
+};
+
+/**
+ * Yields a range's entries that have the reserved key, or a key of every term, newest first.
  * @param {Segment} segment
- * @param {string} key
- * @param {number} before
+ * @param {string[][]} keys those of each term
+ * @param {{start: number, end: number}} range
+ * @param {AbortSignal} signal
  * @returns {AsyncGenerator<Candidate>}
  */
-export async function* segmentCandidates(segment, key, before) {
+export async function* segmentCandidates(segment, keys, range, signal) {
   if (segment.pairs === 0) return;
-  /** @type {Map<string, ReturnType<typeof readIndexFile>>} */
-  const read = new Map();
-
-  /** @type {(file: IndexFile, from: string, to: string) => AsyncGenerator<number>} */
-  async function* offsets(file, from, to) {
-    const name = `${file.level}-${file.index}`, reading = read.get(name) ?? readIndexFile(segment, file);
-    read.set(name, reading);
-    const items = await reading;
-    for (let i = items.length - 1; i >= 0; i--) {
-      const { pair, hash } = items[i], next = items[i + 1]?.pair ?? file.next;
-      if (pair >= to || next && next <= from) continue;
-      if (file.level > 0) yield* offsets({ level: file.level - 1, index: file.index * fanOut + i, hash, first: pair, next }, from, to);
-      else if (pair >= from) yield offsetOf(pair);
-    }
-  }
-
-  const root = { level: levelWidths(segment).length - 2, index: 0, hash: segment.root, first: "", next: "" };
-  const limit = Math.min(before, segment.end) - segment.start;
-  const streams = [key, unreadKey].map((k) => offsets(root, pairOf(k, 0), pairOf(k, limit)));
-  const advance = async (/** @type {number} */ i) => (await streams[i].next()).value ?? -1;
-  for (let [keyed, unread] = await Promise.all([advance(0), advance(1)]); keyed >= 0 || unread >= 0; ) {
-    const offset = Math.max(keyed, unread);
-    yield { index: segment.start + offset, keyed: keyed === offset };
-    if (keyed === offset) keyed = await advance(0);
-    if (unread === offset) unread = await advance(1);
+  const files = new Map(), floor = Math.max(range.start - segment.start, 0);
+  /** @param {IndexFile} file */
+  const read = (file) => remember(files, keptIndexFiles, `${file.level}-${file.index}`, async () => {
+    signal.throwIfAborted();
+    return readIndexFile(segment, file);
+  });
+  const cursor = (/** @type {string} */ key) => keyCursor(segment, read, key);
+  const nextKeyed = everyCursor(keys.map((some) => anyCursor(some.map(cursor))), floor), nextUnread = cursor(unreadKey);
+  for (let limit = Math.min(range.end, segment.end) - segment.start, keyed = limit, unread = limit; limit > floor; ) {
+    [keyed, unread] = await Promise.all([keyed < limit ? keyed : nextKeyed(limit), nextUnread(limit)]);
+    limit = Math.max(keyed, unread);
+    if (limit >= floor) yield { index: segment.start + limit, keyed: keyed === limit };
   }
 }

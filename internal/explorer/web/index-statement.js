@@ -1,7 +1,7 @@
 // The log's signed word for its index (docs/reference/search-format.md).
 import { CheckFailed, asText, base64, fromBase64, hex, sha256, utf8 } from "./bytes.js";
 import { shortKey, splitNote } from "./note.js";
-import { checkSignature } from "./signature.js";
+import { checkSignature, keyTypes } from "./signature.js";
 import { isFieldName } from "./terms.js";
 import { fetchFile, isMissing } from "./tiles.js";
 /** @import { Bytes } from "./bytes.js" */
@@ -10,16 +10,18 @@ import { fetchFile, isMissing } from "./tiles.js";
 /**
  * A segment's dir is its folder, with a slash at its end.
  * @typedef {{dir: string, start: number, end: number, pairs: number, root: Bytes}} Segment
- * @typedef {Checkpoint & {file: string, kind: string, listed: string[], cover: Segment[], signer: Key}} Statement
+ * @typedef {Checkpoint & {file: string, version: number, kind: string, listed: string[], cover: Segment[], signer: Key}} Statement
  */
 
 const maxStatementBytes = 2 << 20, maxSegments = 1 << 14, maxListed = 32;
 const minSegmentEntries = 1 << 12, maxSegmentEntries = 1 << 24, maxSegmentPairs = 1 << 24;
-const ed25519Type = 1;
 
-const statementForm = /^kiln search statement v1\norigin ([^\n]+)\nsize (0|[1-9]\d{0,14})\nroot (\S+)\nkind ([^\n]+)\nrules 1\n((?:field [^\n]+\n)*)cover (\S+)\n$/;
+/** The version of the rules that this page has. An index of an earlier one can miss matches. */
+export const rulesVersion = 2;
+
+const statementForm = /^kiln search statement v([12])\norigin ([^\n]+)\nsize (0|[1-9]\d{0,14})\nroot (\S+)\nkind ([^\n]+)\nrules \1\n((?:field [^\n]+\n)*)cover (\S+)\n$/;
 const segmentForm = /^segment (0|[1-9]\d*) ([1-9]\d*) (0|[1-9]\d*) (\S+)$/;
-const laterVersion = /(?:^|\n)(?:kiln search statement v|rules )(?!1\n)[1-9]\d*\n/;
+const laterVersion = /(?:^|\n)(?:kiln search statement v|rules )(?![12]\n)[1-9]\d*\n/;
 
 /** @param {string} why */
 const falseStatement = (why) => new CheckFailed(`The index's statement is malformed: ${why}.`);
@@ -35,9 +37,9 @@ function isSegmentRange(start, length) {
 
 /**
  * Reads segments that must hold each entry of a tree, once.
- * @type {(lines: string[], size: number, listed: string[]) => Promise<Segment[]>}
+ * @type {(lines: string[], size: number, version: number, listed: string[]) => Promise<Segment[]>}
  */
-async function readCover(lines, size, listed) {
+async function readCover(lines, size, version, listed) {
   if (lines.length > maxSegments) throw falseStatement("it has too many segments");
   const rules = hex(await sha256(utf8(listed.join("\n")))).slice(0, 16), emptyRoot = base64(await sha256(new Uint8Array(1)));
   let covered = 0;
@@ -46,7 +48,7 @@ async function readCover(lines, size, listed) {
     const fits = pairs > 0 ? pairs <= maxSegmentPairs : parts[4] === emptyRoot;
     if (start !== covered || !isSegmentRange(start, end - start) || !fits || root?.length !== 32) throw falseStatement(`it has no sound segment from entry ${covered}`);
     covered = end;
-    return { dir: `search/v1-${rules}/${start}-${end}/`, start, end, pairs, root };
+    return { dir: `search/v${version}-${rules}/${start}-${end}/`, start, end, pairs, root };
   });
   if (covered !== size) throw falseStatement(`its segments cover ${covered} entries of ${size}`);
   return cover;
@@ -58,7 +60,7 @@ async function readCover(lines, size, listed) {
  * @type {(note: Checkpoint, trusted: Key[]) => Promise<Key>}
  */
 async function statementSigner(note, trusted) {
-  const keys = trusted.filter((key) => key.type === ed25519Type && key.name === note.origin);
+  const keys = trusted.filter((key) => key.type === keyTypes.ed25519 && key.name === note.origin);
   if (keys.length === 0) throw new Error("The index is signed with the log's Ed25519 key, which is not among those that this page trusts. Pin the whole file that kiln keys writes.");
   let signer;
   for (const key of keys) {
@@ -86,7 +88,7 @@ export async function openStatement(bytes, log) {
   if (laterVersion.test(file)) throw new Error("The index is of a newer format than this page reads. Reload the page.");
   if (split < 0) throw misshapen("it lacks the label");
   const coverText = file.slice(0, split), signed = splitNote(utf8(file.slice(split)), misshapen);
-  const [, origin, size, encodedRoot = "", kind, fields, coverHash] = statementForm.exec(signed.text) ?? [];
+  const [, digit, origin, size, encodedRoot = "", kind, fields, coverHash] = statementForm.exec(signed.text) ?? [];
   const root = fromBase64(encodedRoot);
   if (root?.length !== 32) throw misshapen("its lines can't be read");
   if (origin !== log.origin) throw new CheckFailed(`The index's statement is for ${origin}, but the log is ${log.origin}.`);
@@ -98,8 +100,11 @@ export async function openStatement(bytes, log) {
   if (listed.length > maxListed || !listed.every(isFieldName) || order.some((name, i) => i > 0 && order[i - 1] >= name)) {
     throw falseStatement("its fields are not names in order");
   }
-  if (coverText && !coverText.endsWith("\n")) throw falseStatement("its last segment has no line end");
-  return { ...note, file, kind, listed, signer, cover: await readCover(linesOf(coverText), note.size, listed) };
+  if (coverText && !coverText.endsWith("\n")) throw falseStatement("its cover has no line end");
+  const version = Number(digit), lines = linesOf(coverText);
+  // Only an export needs the checkpoint that the index was built on. The page has a newer one.
+  if (version > 1 && !fromBase64(/^checkpoint (.*)$/.exec(lines.pop() ?? "")?.[1] ?? "-")) throw falseStatement("it lacks its checkpoint");
+  return { ...note, file, version, kind, listed, signer, cover: await readCover(lines, note.size, version, listed) };
 }
 
 /** Returns the file of the statement, or null if the log publishes none. */

@@ -3,8 +3,10 @@
 import { Doubt, submit } from "./api.js";
 import { Reader, base64, canVerify, concat, equal, fromBase64, hex, readItems, sha256, utf8 } from "./bytes.js";
 import { utcTime } from "./format.js";
+import { reportCertificate } from "./kind-ct-report.js";
 import { tileWidth } from "./merkle.js";
 import { pemCertificates } from "./pem.js";
+import { keyTypes } from "./signature.js";
 import { certificateFields, certificateTerms, enterSequence } from "./terms-ct.js";
 import { readCertificate, sharedTBS, tbsOf } from "./x509.js";
 /** @import { Bytes } from "./bytes.js" */
@@ -55,7 +57,7 @@ async function readChain({ text, file }) {
     if (logged.precertificate === first.poisoned) return "";
     return logged.precertificate ? "as its precertificate" : "as its final certificate";
   };
-  return { chain, first, compare };
+  return { chain, tbs, first, compare };
 }
 
 /**
@@ -70,12 +72,28 @@ function leafIndex(extensions) {
   return null;
 }
 
+/**
+ * Reads a log.v3.json, or a log list as browsers publish them.
+ * @type {NonNullable<Kind["publishedKeys"]>}
+ */
+function listedLogKeys(file) {
+  const logs = [file, ...[...file.operators ?? []].flatMap((operator) => [...operator.tiled_logs ?? [], ...operator.logs ?? []])];
+  return logs.filter(({ key }) => key).map((log) => {
+    const urls = [log.submission_url || log.submission_endpoint?.url || log.url, log.monitoring_url || log.monitoring_endpoint?.url].map((url) => (url ?? "").replace(/\/+$/, ""));
+    // A checkpoint's origin is the submission prefix, less its scheme.
+    return { spki: log.key, sha256: log.log_id, origin: urls[0].replace(/^https?:\/\//, ""), urls, ecdsaType: keyTypes.rfc6962 };
+  });
+}
+
 /** @type {Kind} */
 export const ctKind = {
   bundleDir: "data",
   prompt: "Paste a PEM certificate, or drop its file. To add it, put its issuers after it.",
   unchecked: "Older tiles and other entries were not checked, nor the chains and precertificate signatures, which the tree doesn't hash",
   digests: false,
+  loggedAt: (leaf) => new Reader(leaf.subarray(2)).uint(8),
+  report: async (leaf) => reportCertificate(readLeaf(leaf)),
+  publishedKeys: listedLogKeys,
 
   rules: {
     kind: "ct",
@@ -117,14 +135,14 @@ export const ctKind = {
   },
 
   async query(input) {
-    const { compare } = await readChain(input);
+    const { chain, tbs, compare } = await readChain(input), { terms: [fingerprint, ...names] } = await certificateTerms(chain[0], tbs);
     return {
-      stepTiles: 8,
-      ask: async () => null,
-      async scan(tree, tile) {
-        const differences = (await tree.bundle(tile)).map(compare);
-        const at = differences.includes("") ? differences.lastIndexOf("") : differences.findLastIndex((how) => how !== null);
-        return at < 0 ? null : { index: tile * tileWidth + at, how: differences[at] ?? "" };
+      computed: "Certificate SHA-256 " + fingerprint.value,
+      // A certificate shares its names with its precertificate, and not its fingerprint.
+      lead: async () => ({ terms: (names.length > 0 ? names : [fingerprint]).map((term) => [term]), sure: names.length > 0 }),
+      compare(leaf) {
+        const how = compare(leaf);
+        return how === null ? null : { how, rank: how ? 1 : 0 };
       },
     };
   },

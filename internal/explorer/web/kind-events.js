@@ -1,15 +1,18 @@
 // Logs that put a header before each body, to say who sent it and when (docs/reference/events.md).
-import { asText, equal, utf8 } from "./bytes.js";
-import { addBody, bytesKind, likenessScan, readings } from "./kind-bytes.js";
-import { tileWidth } from "./merkle.js";
-import { bytesRules } from "./terms-bytes.js";
-import { termBytes } from "./terms.js";
+import { asText, byteString, latin1, utf8 } from "./bytes.js";
+import { bodyQuery } from "./kind-bytes-find.js";
+import { addBody, bytesKind } from "./kind-bytes.js";
+import { isExact } from "./pattern.js";
+import { bodyTerms, bytesRules } from "./terms-bytes.js";
+import { unreadIn } from "./terms.js";
 /** @import { Bytes } from "./bytes.js" */
+/** @import { Condition } from "./condition.js" */
 /** @import { Attribution, Kind } from "./kind.js" */
 /** @import { Rules } from "./terms.js" */
 
 const maxBodyBytes = 64_000, maxWriterBytes = 128, maxIssuerBytes = 255, maxSubjectBytes = 1024;
 
+const eventStart = "kiln-event/v1\ntime ";
 const headerForm = /^kiln-event\/v1\ntime (\d{4}-.+)\n(?:writer (.+)\n(?:identity ([^ \n]+) (.*)\n)?)?\n$/;
 
 /** @type {(value: string, limit: number) => boolean} */
@@ -32,11 +35,19 @@ function readEvent(leaf) {
 /** @param {Bytes} leaf */
 const bodyOf = (leaf) => readEvent(leaf)?.body ?? leaf;
 
-/** @param {string} typed */
-function spellIdentity(typed) {
-  if (!typed.includes(" ")) throw new Error("An identity is the issuer, a space and the subject. Give both.");
-  return typed;
+/**
+ * Refuses a bare subject, which would match nothing.
+ * @param {Condition} typed
+ */
+function checkIdentity({ value }) {
+  const mayStartIssuer = !isExact(value) && /^(http|$)/.test(value[0]);
+  if (!mayStartIssuer && !value[0].includes(" ")) {
+    throw new Error("An identity is the issuer, a space and the subject. Put both in quotes, or start with * for any issuer.");
+  }
+  return {};
 }
+
+const headerFields = ["writer", "identity"];
 
 /** @type {Rules} */
 const eventsRules = {
@@ -44,41 +55,33 @@ const eventsRules = {
   listable: true,
   fields: [
     { name: "writer", means: "the name that the log gave an event's writer" },
-    { name: "identity", means: "the issuer of a writer's OIDC token, a space and its subject", spell: spellIdentity },
+    { name: "identity", means: "the issuer of a writer's OIDC token, a space and its subject", interpret: checkIdentity },
     ...bytesRules.fields,
   ],
   terms(leaf, listed) {
-    const event = readEvent(leaf), { terms, unread } = bytesRules.terms(event?.body ?? leaf, listed);
-    if (!event) return { terms, unread: ["writer", "identity", ...unread] };
+    const event = readEvent(leaf), { terms, unread } = bodyTerms(event?.body ?? leaf, listed, headerFields);
+    if (!event) return { terms, unread: [...unreadIn(...headerFields), ...unread] };
     const sender = [["writer", event.writer], ["identity", event.identity]].filter(([, value]) => value);
-    return { terms: [...terms, ...sender.map(([field, value]) => termBytes(field, value))], unread };
+    return { terms: [...terms, ...sender.map(([field, value]) => ({ field, value: byteString(value) }))], unread };
   },
 };
 
 /** @type {Kind} */
 export const eventsKind = {
   ...bytesKind,
-  prompt: "Paste an event's body, or drop a file",
+  prompt: "Paste an event's body or a SHA-256, or drop a file",
   maxBytes: maxBodyBytes,
   attribution: readEvent,
+  loggedAt: (leaf) => Date.parse(readEvent(leaf)?.time ?? "") || 0,
+  recognizes: (leaf) => latin1(leaf.subarray(0, eventStart.length)) === eventStart,
   rules: eventsRules,
   summary: (leaf) => bytesKind.summary(bodyOf(leaf)),
+  report: (leaf) => bytesKind.report(bodyOf(leaf)),
 
   async query(input) {
-    const wanted = await readings(input), alike = likenessScan(input);
-    return {
-      // A leaf's hash covers its header, so neither an index nor the hash tiles can help.
-      stepTiles: 8,
-      ask: async () => null,
-      async scan(tree, tile) {
-        const bodies = (await tree.bundle(tile)).map(bodyOf);
-        for (const { entry, how, digest } of wanted) {
-          const at = bodies.findLastIndex((body) => equal(body, entry));
-          if (at >= 0) return { index: tile * tileWidth + at, how, digest };
-        }
-        return alike?.(bodies, tile) ?? null;
-      },
-    };
+    // A leaf's hash covers its header, so neither the log's lookup nor the hash tiles can help.
+    const { query } = await bodyQuery(input, maxBodyBytes);
+    return { ...query, compare: (leaf) => query.compare(bodyOf(leaf)) };
   },
 
   add: (input, attempt) => addBody(input, attempt, maxBodyBytes, bodyOf),

@@ -1,6 +1,6 @@
 // The log as this page knows it: the newest checkpoint that passed every check.
-import { fetchStatus } from "./api.js";
-import { CheckFailed, canVerify } from "./bytes.js";
+import { fetchSealedSize, fetchStatus } from "./api.js";
+import { CheckFailed, canVerify, orElse } from "./bytes.js";
 import { sleep } from "./http.js";
 import { kindToShow } from "./kind.js";
 import { parseCheckpoint } from "./note.js";
@@ -20,6 +20,9 @@ const cacheGrace = 20_000;
 
 /** The checkpoint comes from the CDN, but each status costs a function call. */
 export const checkpointPause = 2_000, statusPause = 60_000;
+
+/** The least time between two requests for the status that the tree's growth sets off. */
+const earlyStatusPause = 10_000;
 
 /** How long past its pause an answer may be, before the last one no longer counts. */
 const lateness = 8_000;
@@ -54,6 +57,11 @@ export class Log extends EventTarget {
   #heardAt = 0;
   /** @type {{value: Status | null, at: number}} */
   #status = { value: null, at: 0 };
+  /** Counts the requests for the status, so that only the last one is heard. */
+  #statusRequests = 0;
+  #earlyStatusAt = 0;
+  /** @type {number | null} */
+  #sealedSize = null;
   #turn = Promise.resolve();
 
   get failure() {
@@ -70,6 +78,11 @@ export class Log extends EventTarget {
     return Date.now() - this.#status.at > statusPause + lateness ? null : this.#status.value;
   }
 
+  /** Whether the log says that it signs nothing more here. A tree that has passed a seal's size has moved on. */
+  get sealed() {
+    return this.status?.sealed || this.#sealedSize !== null && this.#sealedSize >= (this.accepted?.tree.size ?? 0);
+  }
+
   /** Fetches and checks the checkpoint. Calls take turns, and never throw. */
   refresh() {
     return (this.#turn = this.#turn.then(async () => {
@@ -78,6 +91,7 @@ export class Log extends EventTarget {
       const result = await this.#examine(pin, look).catch((/** @type {Error} */ error) => error);
       // What was judged under another pin is void. The change of pin looks again.
       if (pin !== this.pin) return;
+      const sizeBefore = this.#newest?.tree.size ?? (this.trouble ? -1 : Infinity);
       this.trouble = "";
       if (result instanceof CheckFailed) {
         this.#forget(look.signers);
@@ -94,6 +108,7 @@ export class Log extends EventTarget {
           this.#changed();
         }
         if (result) [this.accepted, this.#newest, this.signers] = [result, result, look.signers];
+        if (result && result.tree.size > sizeBefore) this.#doubtStatus();
       }
       this.#changed();
     }));
@@ -106,9 +121,13 @@ export class Log extends EventTarget {
    * @returns {Promise<Accepted | null>}
    */
   async #examine(pin, look) {
-    const { status, body } = await fetchFile("checkpoint", "no-cache");
+    const { status, headers, body } = await fetchFile("checkpoint", "no-cache");
     if (status === 404) throw new Error("The log has published no checkpoint yet.");
     if (status !== 200) throw new Error(`The checkpoint can't be read: the server answered ${status}.`);
+    // A proxy's page says nothing about the log. Anything else is served as its checkpoint.
+    if (/html|json|xml/.test(headers.get("Content-Type") ?? "") && !orElse(null, () => parseCheckpoint(body))) {
+      throw new Error("The checkpoint can't be read: the server sent a page of text in its place.");
+    }
     const checkpoint = parseCheckpoint(body);
     const last = this.#newest;
     if (checkpoint.note === this.accepted?.checkpoint.note) {
@@ -149,8 +168,23 @@ export class Log extends EventTarget {
   }
 
   async refreshStatus() {
-    this.#status = { value: await fetchStatus(), at: Date.now() };
+    const mine = ++this.#statusRequests, value = await fetchStatus();
+    if (mine !== this.#statusRequests) return;
+    this.#status = { value, at: Date.now() };
     this.#changed();
+  }
+
+  async refreshSeal() {
+    this.#sealedSize = await fetchSealedSize() ?? this.#sealedSize;
+    this.#changed();
+  }
+
+  /** A tree that has grown belies any status but a healthy one, which is thus the only one that can wait. */
+  #doubtStatus() {
+    const { status } = this, healthy = status?.state === "active" && !status.problem && status.missingWitnesses.length === 0;
+    if (healthy || Date.now() - this.#earlyStatusAt < earlyStatusPause) return;
+    this.#earlyStatusAt = Date.now();
+    this.refreshStatus();
   }
 
   /**

@@ -1,4 +1,4 @@
-// Wiring, and the two polls.
+// Wiring, and the polls.
 import { reader } from "./about.js";
 import { sleep } from "./http.js";
 import { Log, checkpointPause, statusPause } from "./log.js";
@@ -37,5 +37,6 @@ watchPin((pin) => theLog.setPin(pin));
 
 poll(checkpointPause, () => theLog.refresh());
 poll(statusPause, () => theLog.refreshStatus());
+poll(statusPause, () => theLog.refreshSeal());
 // No list shows a private log.
 if (!reader) mountHomeLink();

@@ -1,5 +1,5 @@
 // Checkpoints and verifier keys, as text (c2sp.org/tlog-checkpoint, c2sp.org/signed-note).
-import { asText, fromBase64, hex } from "./bytes.js";
+import { CheckFailed, asText, fromBase64, hex } from "./bytes.js";
 /** @import { Bytes } from "./bytes.js" */
 
 /**
@@ -31,13 +31,12 @@ export function splitNote(bytes, malformed) {
 }
 
 /**
- * Checks a checkpoint's form, and no signature. What lacks the form is signed by
- * nobody, and may be a proxy's page, so it is no failed check.
+ * Checks a checkpoint's form, and no signature.
  * @param {Bytes} bytes
  * @returns {Checkpoint}
  */
 export function parseCheckpoint(bytes) {
-  const malformed = (/** @type {string} */ why) => new Error(`The server's answer is not a checkpoint: ${why}.`);
+  const malformed = (/** @type {string} */ why) => new CheckFailed(`The log's checkpoint is damaged: ${why}.`);
   const signed = splitNote(bytes, malformed);
   const [origin, size = "", encodedRoot = ""] = signed.text.split("\n");
   const root = fromBase64(encodedRoot);

@@ -1,6 +1,6 @@
 // A reader of a private log. Its token stays in this object, and goes only to the
 // page's own origin. The read side gets a pass (docs/guides/private.md).
-import { bearer, describeAnswer, fieldsOf, request } from "./http.js";
+import { bearer, describeAnswer, fieldsOf, request, tokenAdvice } from "./http.js";
 import { readBase } from "./place.js";
 /** @import { Answer } from "./http.js" */
 
@@ -17,13 +17,12 @@ const askOwnOrigin = (route, token, signal) => request(readBase + route, { heade
 /**
  * Says why a token that may not read was refused.
  * @param {string} token
- * @param {Answer} refusal
  */
-async function explainRefusal(token, refusal) {
+async function explainRefusal(token) {
   // A writer may have log.json. So may anyone, if anyone may write.
   const [withIt, without] = await Promise.all([askOwnOrigin("log.json", token), askOwnOrigin("log.json", "")]);
   if (withIt.status === 200 && without.status === 401) return "That is a writer's token. It can add entries, but reading takes a reader's.";
-  return `The log doesn't accept that token from a reader. ${describeAnswer(refusal)}`;
+  return `The log doesn't accept that token from a reader. ${tokenAdvice}`;
 }
 
 /** A Session sends "refused" once the log stops accepting its token. */
@@ -45,7 +44,7 @@ export class Session extends EventTarget {
   static async open(token) {
     const session = new Session(token), askedAt = Date.now();
     const pass = await session.ask("pass");
-    if (pass.status === 401) throw new Error(await explainRefusal(token, pass));
+    if (pass.status === 401) throw new Error(await explainRefusal(token));
     session.#keep(pass, askedAt);
     const answer = await session.ask("log.json"), about = fieldsOf(answer);
     if (answer.status === 404) throw new Error("The log accepts that token, but has published nothing yet. If that lasts, kiln status says why.");

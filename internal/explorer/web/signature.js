@@ -1,4 +1,4 @@
-// The four types of signature that a checkpoint may carry, checked with WebCrypto.
+// The types of signature that a checkpoint may carry, checked with WebCrypto.
 import { Reader, canVerify, concat, hex, sha256, uint64, utf8 } from "./bytes.js";
 import { derSequence } from "./der.js";
 /** @import { Bytes } from "./bytes.js" */
@@ -16,21 +16,27 @@ import { derSequence } from "./der.js";
 /** @param {string} text */
 const withLength = (text) => concat([utf8(text).length], utf8(text));
 
+/** The first byte of a verifier key. */
+export const keyTypes = { ed25519: 1, ecdsa: 2, cosignature: 4, rfc6962: 5, mldsa: 6 };
+
+const onP256 = { label: "ECDSA P-256", format: "spki", algorithm: { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" } };
+
 /** @type {Record<number, Scheme | undefined>} */
 const schemes = {
-  1: {
+  [keyTypes.ed25519]: {
     label: "Ed25519", format: "raw", algorithm: { name: "Ed25519" },
     open: (line, c) => ({ message: utf8(c.text), signature: line.take(64) }),
   },
-  4: {
+  [keyTypes.ecdsa]: { ...onP256, open: (line, c) => ({ message: utf8(c.text), signature: rawECDSA(line.take(line.left)) }) },
+  [keyTypes.cosignature]: {
     label: "Ed25519 cosignature", format: "raw", algorithm: { name: "Ed25519" },
     open(line, c) {
       const seconds = line.uint(8);
       return { message: utf8(`cosignature/v1\ntime ${seconds}\n${c.text}`), signature: line.take(64), time: seconds * 1000 };
     },
   },
-  5: {
-    label: "ECDSA P-256", format: "spki", algorithm: { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" },
+  [keyTypes.rfc6962]: {
+    ...onP256,
     open(line, c) {
       const time = line.uint(8);
       // The signature covers no extension line, so there may be none.
@@ -38,7 +44,7 @@ const schemes = {
       return { message: concat([0, 1], uint64(time), uint64(c.size), c.root), signature: rawECDSA(line.prefixed(2)), time };
     },
   },
-  6: {
+  [keyTypes.mldsa]: {
     label: "ML-DSA-44", format: "raw-public", algorithm: { name: "ML-DSA-44" },
     open(line, c, key) {
       const seconds = line.uint(8);
@@ -49,7 +55,7 @@ const schemes = {
 };
 
 /**
- * WebCrypto takes r and s side by side, where RFC 6962 has a DER sequence.
+ * WebCrypto takes r and s side by side, where a note has a DER sequence.
  * @param {Bytes} der
  */
 function rawECDSA(der) {
@@ -64,12 +70,12 @@ function rawECDSA(der) {
 export const schemeLabel = (key) => schemes[key.type]?.label ?? `type ${key.type}`;
 
 /**
- * Reports whether a key's ID belongs to its name and material, which catches a bad paste.
- * @param {Key} key
+ * Returns the ID that belongs to a key's name and material.
+ * @param {{name: string, type: number, material: Bytes}} key
  */
-export async function idMatches(key) {
-  const material = key.type === 5 ? await sha256(key.material) : key.material;
-  return hex(await sha256(concat(utf8(key.name + "\n"), [key.type], material))).startsWith(key.id);
+export async function keyID({ name, type, material }) {
+  const hashed = type === keyTypes.ecdsa ? material : concat(utf8(name + "\n"), [type], type === keyTypes.rfc6962 ? await sha256(material) : material);
+  return hex(await sha256(hashed)).slice(0, 8);
 }
 
 /**

@@ -2,7 +2,7 @@
 // one can leave the other, so an entry stands for a bundle only if the two agree.
 import { concat, equal, fromBase64, hex, orElse, utf8 } from "./bytes.js";
 /** @import { Bytes } from "./bytes.js" */
-/** @import { RekorEntry } from "./kind-rekor.js" */
+/** @import { RekorEntry } from "./kind-rekor-entry.js" */
 
 /**
  * The parts that are compared. Each string but payloadType is in base64.

@@ -1,63 +1,49 @@
-// The terms of a digest line, and of JSON (docs/reference/search-format.md).
-import { asText, latin1 } from "./bytes.js";
-import { spellSHA256, termBytes } from "./terms.js";
+// The terms of an entry that may be any bytes (docs/reference/search-format.md).
+import { byteString, latin1 } from "./bytes.js";
+import { baseName, checksumLines, ownChecksum } from "./checksum.js";
+import { interpretHash } from "./condition.js";
+import { jsonTerms } from "./terms-json.js";
+import { unreadIn } from "./terms.js";
 /** @import { Bytes } from "./bytes.js" */
-/** @import { Rules } from "./terms.js" */
+/** @import { Rules, Term, Terms, Unread } from "./terms.js" */
 
-const maxJSONDepth = 256;
-
-/** Of text that is known to be JSON: a string with any colon after it, a bracket, or another value. */
-const jsonTokens = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[[\]{}]|[^\s,[\]{}]+/g;
+/** @type {(sum: string, names: string[]) => Term[]} */
+const checksumTerms = (sum, names) => [{ field: "sha256", value: sum }, ...names.filter(Boolean).map((value) => ({ field: "name", value }))];
 
 /**
- * Returns null unless the entry is a digest line. Its name needn't be UTF-8.
- * @param {Bytes} entry
+ * Returns the listed fields that some other parser might find in text that isn't JSON.
+ * A backslash may start an escape, and a NUL may be of UTF-16, so either hides anything.
+ * @type {(text: string, listed: string[]) => Unread[]}
  */
-function digestTerms(entry) {
-  const [start, escaped, sum] = /^(\\?)([0-9a-f]{64}) [ *]/.exec(latin1(entry.subarray(0, 67))) ?? [];
-  const written = start && /^([^\n]+)\n?$/.exec(latin1(entry.subarray(start.length)))?.[1];
-  if (!written) return null;
-  const name = escaped ? written.replace(/\\([\\nr])/g, (_, c) => (c === "n" ? "\n" : c === "r" ? "\r" : c)) : written;
-  return [termBytes("sha256", sum ?? ""), termBytes("name", Uint8Array.from(name, (c) => c.charCodeAt(0)))];
+function mayHold(text, listed) {
+  if (/[\\\0]/.test(text)) return unreadIn(...listed);
+  return listed.filter((field) => text.includes(byteString(field.slice(field.lastIndexOf(".") + 1)))).map((field) => ({ field, text }));
 }
 
 /**
- * Returns null unless the entry is JSON. JSON.parse checks only the grammar here, as
- * it would drop a repeated key and spell a number anew.
- * @type {(entry: Bytes, listed: string[]) => Bytes[] | null}
+ * @param {Bytes} body
+ * @param {string[]} listed
+ * @param {string[]} taken the fields that a header gives: a key of JSON with such a name has "body." before it
+ * @returns {Terms}
  */
-function jsonTerms(entry, listed) {
-  const text = asText(entry)?.replace(/^\ufeff/, "") ?? "";
-  try {
-    JSON.parse(text);
-  } catch {
-    return null;
-  }
-  // A path has a dot before each key. within has that of each open object and array.
-  const terms = [], within = [], paths = listed.map((field) => "." + field);
-  let path = "";
-  for (const [token, quoted, colon] of text.matchAll(jsonTokens)) {
-    const value = quoted ? JSON.parse(quoted) : token;
-    if (/\p{Cs}/u.test(value)) return null;
-    if (colon) path = `${within.at(-1)}.${value}`;
-    else if (token === "{" || token === "[") within.push(path);
-    else if (token === "}" || token === "]") path = within.pop() ?? "";
-    else if (paths.includes(path)) terms.push(termBytes(path.slice(1), value));
-    if (within.length > maxJSONDepth) return null;
-  }
-  return terms;
+export function bodyTerms(body, listed, taken = []) {
+  const text = latin1(body), json = jsonTerms(text, listed, taken), own = ownChecksum(text), { lines, only } = checksumLines(text);
+  return {
+    terms: [
+      ...json?.terms ?? [], ...own ? checksumTerms(own.sum, [own.name]) : [],
+      ...lines.flatMap(({ sum, name }) => checksumTerms(sum, [name, name.replace(/^\.\//, ""), baseName(name)])),
+    ],
+    unread: json?.unread ?? (only ? [] : mayHold(text, listed)),
+  };
 }
 
-/** @satisfies {Rules} */
+/** @type {Rules} */
 export const bytesRules = {
   kind: "bytes",
   listable: true,
   fields: [
-    { name: "name", means: "the whole name of a file that was logged by its SHA-256" },
-    { name: "sha256", means: "the digest of a file that was logged by its SHA-256", spell: spellSHA256 },
+    { name: "name", means: "the file's name in a checksum line, or that key of a JSON entry", inJSON: true },
+    { name: "sha256", means: "the digest in a checksum line, or that key of a JSON entry", inJSON: true, interpret: interpretHash(256) },
   ],
-  terms(entry, listed) {
-    const terms = digestTerms(entry) ?? (listed.length > 0 ? jsonTerms(entry, listed) : []);
-    return terms ? { terms, unread: [] } : { terms: [], unread: listed };
-  },
+  terms: bodyTerms,
 };

@@ -1,14 +1,17 @@
 // The terms of a certificate (docs/reference/search-format.md). x509.js shows what it can of an
 // odd one. This must also tell when a name may have been missed, by the index's own rules.
-import { hex, latin1, sha256 } from "./bytes.js";
+import { hex, sha256 } from "./bytes.js";
+import { interpretHash } from "./condition.js";
 import { splitDER } from "./der.js";
-import { spellSHA256, termBytes } from "./terms.js";
+import { addressText } from "./ip.js";
+import { interpretAddress, interpretDomain, nameTerms } from "./terms-domain.js";
+import { unreadIn } from "./terms.js";
 /** @import { Bytes } from "./bytes.js" */
 /** @import { Value } from "./der.js" */
 /** @import { Field, Terms } from "./terms.js" */
 
 const maxNameBytes = 255;
-const asn1 = { boolean: 1, integer: 2, octets: 4, oid: 6, universal: 28, bmp: 30, constructed: 0x20, sequence: 0x30, dns: 0x82, version: 0xa0, extensions: 0xa3 };
+const asn1 = { boolean: 1, integer: 2, octets: 4, oid: 6, universal: 28, bmp: 30, constructed: 0x20, sequence: 0x30, dns: 0x82, ip: 0x87, version: 0xa0, extensions: 0xa3 };
 const commonNameID = "550403", altNamesID = "551d11";
 
 /**
@@ -44,14 +47,17 @@ function splitTBS(tbs) {
 }
 
 /**
- * Returns the common names and DNS names, and whether there can be no other.
+ * Returns the common names and DNS names, the addresses, and whether there can be no other.
+ * An address that can't be read is "".
  * @param {Bytes | null} tbs
  */
 function certificateNames(tbs) {
   const parts = splitTBS(tbs);
   /** @type {Bytes[]} */
   const names = [];
-  if (!parts) return { names, whole: false };
+  /** @type {string[]} */
+  const addresses = [];
+  if (!parts) return { names, addresses, whole: false };
   let whole = true;
   const members = (/** @type {Bytes} */ bytes) => {
     const split = splitDER(bytes);
@@ -73,20 +79,11 @@ function certificateNames(tbs) {
     for (const { tag, body } of listed ? members(outer[0].body) : []) {
       whole &&= tag !== (asn1.dns | asn1.constructed);
       if (tag === asn1.dns) names.push(body);
+      if ((tag & ~asn1.constructed) === asn1.ip) addresses.push(tag === asn1.ip ? addressText(body) : "");
     }
   }
   const short = names.filter((name) => name.length <= maxNameBytes);
-  return { names: short, whole: whole && short.length === names.length };
-}
-
-/** @param {string} name */
-const foldName = (name) => name.replace(/\.$/, "").replace(/[A-Z]/g, (letter) => letter.toLowerCase());
-
-/** @param {Bytes} raw */
-function domainTerms(raw) {
-  const labels = foldName(latin1(raw)).split(".");
-  const names = labels.slice(0, Math.max(labels.length - 1, 1)).map((_, i) => labels.slice(i).join("."));
-  return names.filter(Boolean).map((name) => termBytes("domain", Uint8Array.from(name, (c) => c.charCodeAt(0))));
+  return { names: short, addresses, whole: whole && short.length === names.length };
 }
 
 /**
@@ -95,20 +92,16 @@ function domainTerms(raw) {
  * @returns {Promise<Terms>}
  */
 export async function certificateTerms(hashed, tbs) {
-  const { names, whole } = certificateNames(tbs);
-  return { terms: [termBytes("sha256", hex(await sha256(hashed))), ...names.flatMap(domainTerms)], unread: whole ? [] : ["domain"] };
-}
-
-/** @param {string} typed */
-function spellDomain(typed) {
-  const name = typed.trim();
-  if (/[^\0-~]/.test(name)) throw new Error("Certificates spell a name in ASCII. Give its xn-- form.");
-  if (/^$|^\.|[/:]/.test(name)) throw new Error("Give a bare name, such as example.com, which finds the names below it too.");
-  return foldName(name);
+  const { names, addresses, whole } = certificateNames(tbs);
+  return {
+    terms: [{ field: "sha256", value: hex(await sha256(hashed)) }, ...names.flatMap(nameTerms), ...addresses.filter(Boolean).map((value) => ({ field: "ip", value }))],
+    unread: !whole ? unreadIn("domain", "ip") : addresses.includes("") ? unreadIn("ip") : [],
+  };
 }
 
 /** @type {Field[]} */
 export const certificateFields = [
-  { name: "domain", means: "a name, and all below it if it has two labels or more; a wildcard is found under its parent", spell: spellDomain },
-  { name: "sha256", means: "a certificate's fingerprint, or a precertificate's TBS SHA-256, not its own", spell: spellSHA256 },
+  { name: "domain", means: "a name, and all below it if it has two labels or more; it also finds the wildcard that covers it", interpret: interpretDomain },
+  { name: "ip", means: "an IP address among a certificate's names", interpret: interpretAddress },
+  { name: "sha256", means: "a certificate's fingerprint, or a precertificate's TBS SHA-256, not its own", interpret: interpretHash(256) },
 ];

@@ -1,70 +1,146 @@
-// Terms: what a visitor asks for, and whether an entry has it (docs/reference/search-format.md).
-import { concat, equal, hex, sha256, utf8 } from "./bytes.js";
+// The terms of an entry (docs/reference/search-format.md). A value may be any bytes, so it is
+// held as a byte string: one character for each byte.
+import { concat, fromLatin1, hex, sha256, utf8 } from "./bytes.js";
 /** @import { Bytes } from "./bytes.js" */
+/** @import { Condition } from "./condition.js" */
 
 /**
  * @typedef {object} Field
  * @property {string} name
  * @property {string} means
- * @property {(typed: string) => string} [spell] writes a value as entries have it, or throws if none can
+ * @property {string} [caveat] goes with every answer
+ * @property {boolean} [inJSON] whether a key of JSON with this name gives terms too, and may be listed
+ * @property {(typed: Condition) => Partial<Condition>} [interpret] spells a condition as entries have it, or throws if none can meet it
  *
- * A leaf's terms, and the fields in which it may have others.
- * @typedef {{terms: Bytes[], unread: string[]}} Terms
+ * The term of a path of JSON counts for each indexed field above it too.
+ * @typedef {{field: string, value: string}} Term
+ *
+ * A field that may have values which can't be read. text, if given, holds any such value as it is.
+ * @typedef {{field: string, text?: string}} Unread
+ * @typedef {{terms: Term[], unread: Unread[]}} Terms
  *
  * @typedef {object} Rules
  * @property {string} kind the name that a statement gives
  * @property {Field[]} fields the kind's own
  * @property {boolean} listable whether a log may list fields of JSON besides
  * @property {(leaf: Bytes, listed: string[]) => Terms | Promise<Terms>} terms
- *
- * @typedef {{field: Field, value: string, bytes: Bytes}} Term
  */
 
-const maxFieldBytes = 100, termKeyBytes = 12;
+export const maxFieldBytes = 100;
+const termKeyBytes = 12;
 
 /** @param {string} name */
 export const isFieldName = (name) => /^[^=\p{Cc}]+$/u.test(name) && utf8(name).length <= maxFieldBytes;
 
-/** @type {(name: string) => Field} */
-export const listedField = (name) => ({ name, means: "that field of a JSON entry, exactly, with no quotes" });
+/** @type {(path: string, field: string) => boolean} */
+export const isWithin = (path, field) => path.startsWith(field) && (path.length === field.length || path[field.length] === ".");
 
-/** @type {(field: string, value: string | Bytes) => Bytes} */
-export const termBytes = (field, value) => (typeof value === "string" ? utf8(`${field}=${value}`) : concat(utf8(field + "="), value));
+/** @type {(...fields: string[]) => Unread[]} */
+export const unreadIn = (...fields) => fields.map((field) => ({ field }));
+
+/** @param {string} text */
+export const lowerASCII = (text) => text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 
 /**
  * Returns a term's key, in hex.
- * @param {Bytes} term
+ * @param {Term} term
  */
-export const termKey = async (term) => hex((await sha256(term)).subarray(0, termKeyBytes));
+export const termKey = async ({ field, value }) => hex((await sha256(concat(utf8(field + "="), fromLatin1(value)))).subarray(0, termKeyBytes));
 
-/** @param {string} typed */
-export function spellSHA256(typed) {
-  const digits = typed.trim().toLowerCase().replace(/^sha256:/, "");
-  if (!/^[0-9a-f]{64}$/.test(digits)) throw new Error("A SHA-256 is 64 hex digits. Give all of them.");
-  return digits;
+/** A Schema is a kind's own fields, and some listed ones. */
+export class Schema {
+  /**
+   * @param {Rules} rules
+   * @param {string[]} listed
+   */
+  constructor(rules, listed) {
+    this.rules = rules;
+    this.listed = listed;
+  }
+
+  /** All the fields, the listed ones first. */
+  get fields() {
+    return [...new Set([...this.listed, ...this.rules.fields.map(({ name }) => name)])].map((name) => this.field(name));
+  }
+
+  /** @type {(name: string) => Field} */
+  field(name) {
+    return this.rules.fields.find((field) => field.name === name) ?? { name, means: "that field of a JSON entry, or any value below it", inJSON: true };
+  }
+
+  /** @param {string} name */
+  mayList(name) {
+    return this.rules.listable && this.field(name).inJSON === true;
+  }
+
+  /**
+   * Reports whether a field has the values of the paths below it. One that a header gives
+   * never does, or a body could pass for another writer's.
+   * @param {string} name
+   */
+  covers(name) {
+    return this.listed.some((listed) => isWithin(name, listed)) || this.rules.fields.some((own) => own.inJSON && isWithin(name, own.name));
+  }
+
+  /** @param {string} name */
+  has(name) {
+    return this.covers(name) || this.rules.fields.some((own) => own.name === name);
+  }
+
+  /**
+   * Returns a schema that reads some more paths of JSON. No index is built by it.
+   * @param {string[]} names
+   */
+  with(names) {
+    return new Schema(this.rules, [...this.listed, ...names.filter((name) => this.mayList(name))]);
+  }
+
+  /** @param {Bytes} leaf */
+  async read(leaf) {
+    return new LeafTerms(this, await this.rules.terms(leaf, this.listed));
+  }
 }
 
-/**
- * Reads field=value as a visitor typed it.
- * @type {(rules: Rules, typed: string) => Term}
- */
-export function parseTerm(rules, typed) {
-  const [name] = typed.split("=", 1);
-  if (name === typed || !isFieldName(name)) throw new Error("Choose a field, or write one in the form field=value.");
-  const own = rules.fields.find((field) => field.name === name);
-  if (!own && !rules.listable) throw new Error(`This kind of log has no field “${name}”. It has ${rules.fields.map((field) => field.name).join(", ")}.`);
-  const written = typed.slice(name.length + 1), value = own?.spell?.(written) ?? written;
-  return { field: own ?? listedField(name), value, bytes: termBytes(name, value) };
-}
+/** All that a schema finds in one leaf. The index's cap on terms doesn't apply, as the entry itself decides. */
+export class LeafTerms {
+  #schema;
+  #found;
 
-/**
- * Returns those of a leaf's terms that bear on a search for one.
- * @type {(rules: Rules, leaf: Bytes, term: Term) => Promise<Terms>}
- */
-export const termsFor = async (rules, leaf, { field }) => rules.terms(leaf, rules.fields.includes(field) ? [] : [field.name]);
+  /**
+   * @param {Schema} schema
+   * @param {Terms} found
+   */
+  constructor(schema, found) {
+    this.#schema = schema;
+    this.#found = found;
+  }
 
-/** @type {(has: Terms, term: Term) => "match" | "undecided" | "miss"} */
-export function judgeTerms({ terms, unread }, { field, bytes }) {
-  if (terms.some((term) => equal(term, bytes))) return "match";
-  return unread.includes(field.name) ? "undecided" : "miss";
+  /** @type {(path: string, field: string) => boolean} */
+  #counts(path, field) {
+    return path === field || isWithin(path, field) && this.#schema.covers(field);
+  }
+
+  /** @param {string} field */
+  values(field) {
+    return this.#found.terms.filter((term) => this.#counts(term.field, field)).map((term) => term.value);
+  }
+
+  /**
+   * Returns what may hide other values of a field.
+   * @param {string} field
+   */
+  gaps(field) {
+    return this.#found.unread.filter((gap) => this.#counts(gap.field, field) || this.#counts(field, gap.field));
+  }
+
+  /**
+   * Yields each term under its own path, and under every indexed field above that.
+   * @returns {Generator<Term>}
+   */
+  *[Symbol.iterator]() {
+    for (let { field, value } of this.#found.terms) {
+      do yield { field, value };
+      while (field.includes(".") && this.#schema.covers((field = field.slice(0, field.lastIndexOf(".")))));
+    }
+  }
 }

@@ -2,6 +2,7 @@
 // checked against the root, unless the browser can't verify at all.
 import { CheckFailed, canVerify, equal, readItems } from "./bytes.js";
 import { kind } from "./kind.js";
+import { remember } from "./memo.js";
 import { climb, inclusionProof, leafHash, perfectRoot, subtreeHash, tileWidth } from "./merkle.js";
 import { fetchTile, withFreshRetry } from "./tiles.js";
 /** @import { Bytes } from "./bytes.js" */
@@ -11,25 +12,6 @@ const keptTiles = 512, keptBundles = 4;
 
 /** @param {Bytes} tile */
 const splitHashes = (tile) => readItems(tile, (reader) => reader.take(32));
-
-/**
- * Returns what a map holds for a key, loading it first if need be. It forgets
- * failures, and the oldest value once there are too many.
- * @template T
- * @param {Map<string, Promise<T>>} map
- * @param {number} limit
- * @param {string} key
- * @param {() => Promise<T>} load
- */
-function remember(map, limit, key, load) {
-  let value = map.get(key);
-  if (!value) {
-    map.set(key, (value = load()));
-    value.catch(() => map.delete(key));
-    if (map.size > limit) map.delete(map.keys().next().value ?? "");
-  }
-  return value;
-}
 
 export class Tree {
   /** The partial tile of each level. @type {Bytes[][]} */

@@ -6,27 +6,31 @@ import { reader } from "./about.js";
 import { Doubt, Refused, Unanswered } from "./api.js";
 import { canVerify, hex, latin1 } from "./bytes.js";
 import { button, byId, el, notice, onFileDrop, singleClick } from "./dom.js";
-import { confirmAdded, confirmIndex, scanBack } from "./find.js";
-import { counted, grouped } from "./format.js";
+import { confirmAdded } from "./find.js";
+import { counted } from "./format.js";
+import { tokenAdvice } from "./http.js";
 import { kind } from "./kind.js";
 import { selection } from "./selection.js";
+import { findOutcome } from "./view-find.js";
 /** @import { Bytes } from "./bytes.js" */
-/** @import { Input, Match, Query } from "./kind.js" */
+/** @import { Match } from "./find.js" */
+/** @import { Input } from "./kind.js" */
 /** @import { Log } from "./log.js" */
-/** @import { Tree } from "./tree.js" */
 
 /**
  * How an action ended: with a notice, or with an entry and the words that lead up to it.
- * @typedef {HTMLElement | {words: string, match: Match, offer?: HTMLElement}} Outcome
- * @typedef {(signal: AbortSignal) => Promise<Outcome>} Work
+ * @typedef {HTMLElement | {words: string, match: Match, after?: (Node | string)[]}} Outcome
+ *
+ * An action. It may say in progress how far it has come.
+ * @typedef {(signal: AbortSignal, progress: HTMLElement) => Promise<Outcome>} Work
  */
 
 const newIdempotencyKey = () => hex(crypto.getRandomValues(new Uint8Array(16)));
 
 /** @param {Match} match */
 function entryLink({ index, how }) {
-  const link = Object.assign(el("a", "", `entry ${index}`), { href: "#" + index, onclick: () => byId("entry").scrollIntoView() });
-  return [link, how ? `, ${how}.` : "."];
+  const link = Object.assign(el("a", "", `entry ${index}`), { href: "#" + index });
+  return [link, el("span", "text", how ? `, ${how}.` : ".")];
 }
 
 /** @param {Log} log */
@@ -67,6 +71,7 @@ export function mountCompose(log) {
     if (current.is === "index" && current.index === known?.index) selection.close();
     known = null;
     sure = false;
+    byId("computed").replaceChildren();
   }
 
   /** @param {HTMLElement} message */
@@ -82,14 +87,19 @@ export function mountCompose(log) {
     selection.close();
     const controller = new AbortController();
     running = { adding, controller };
-    say(notice("idle", adding ? "Adding…" : "Searching…", button(adding ? "Stop waiting" : "Cancel", singleClick(stop))));
-    const result = await work(controller.signal).catch((error) => notice(error instanceof Unanswered ? "warn" : "bad", log.report(error)));
+    // A screen reader would announce each change.
+    const progress = Object.assign(el("span", "", adding ? "Adding…" : "Searching…"), { ariaLive: "off" });
+    say(notice("idle", progress, button(adding ? "Stop waiting" : "Cancel", singleClick(stop))));
+    const result = await work(controller.signal, progress).catch((error) => notice(error instanceof Unanswered ? "warn" : "bad", log.report(error)));
     if (controller.signal.aborted) return;
     running = null;
-    if (result instanceof HTMLElement) return say(result);
+    if (result instanceof HTMLElement) {
+      selection.close();
+      return say(result);
+    }
     known = result.match;
     if (file && known.digest !== undefined) digest.checked = known.digest;
-    say(notice(canVerify ? "good" : "warn", result.words, ...entryLink(known), result.offer ?? ""));
+    say(notice(canVerify ? "good" : "warn", result.words, ...entryLink(known), ...result.after ?? []));
     selection.open(known.index, "answer");
   }
 
@@ -100,29 +110,11 @@ export function mountCompose(log) {
   }
 
   /** @type {Work} */
-  async function find(signal) {
+  async function find(signal, progress) {
     const query = await (log.accepted?.kind ?? kind).query(input());
-    const named = await query.ask(signal);
-    if (named) {
-      await confirmIndex(log, named.index, named.matches, signal);
-      return { words: "Found: ", match: named };
-    }
-    await log.refresh();
-    if (!log.accepted) throw new Error("There is no valid checkpoint to search.");
-    return scan(query, log.accepted.tree, log.accepted.tree.size, signal);
-  }
-
-  /** @type {(query: Query, tree: Tree, end: number, signal: AbortSignal, after?: Match) => Promise<Outcome>} */
-  async function scan(query, tree, end, signal, after) {
-    const { match, unread } = await scanBack(query, tree, end, signal);
-    /** @type {(label: string, from: number, last?: Match) => HTMLElement} */
-    const goOn = (label, from, last) => button(label, singleClick(() => run(false, (next) => scan(query, tree, from, next, last))));
-    if (match) return { words: "Found: ", match, offer: query.several && match.index > 0 ? goOn("Find an earlier one", match.index, match) : undefined };
-    if (after && unread === 0) return notice("idle", `There is none before entry ${after.index}.`);
-    if (after) return notice("warn", `There is none in the ${grouped(after.index - unread)} entries before entry ${after.index}.`, goOn("Search further", unread, after));
-    const hint = file && kind.digests ? " A file that was logged by its SHA-256 is found only under the name that it had then." : "";
-    if (unread === 0) return notice("warn", `Not found. Your browser searched the whole log of ${counted(tree.size, "entry", "entries")}.`, hint);
-    return notice("warn", `Not found in the newest ${grouped(tree.size - unread)} of ${grouped(tree.size)} entries.`, hint, goOn("Search further", unread));
+    signal.throwIfAborted();
+    byId("computed").textContent = query.computed ?? "";
+    return findOutcome(log, query, Infinity, (work) => run(false, work))(signal, progress);
   }
 
   /** @type {(signal: AbortSignal, afresh: boolean) => Promise<Outcome>} */
@@ -139,7 +131,7 @@ export function mountCompose(log) {
       const { add: send } = writtenKind();
       if (!send) throw new Error("This page can't add to a log of this kind.");
       const { index, duplicate, matches } = await send(input(), { token: token.value.trim(), keyFor, signal });
-      const match = { index: await confirmAdded(log, index, matches, signal), how: "" };
+      const match = { index: await confirmAdded(log, index, matches, signal), how: "", rank: 0 };
       if (!signal.aborted) unsettled.delete(sent);
       return { words: duplicate ? "Already in the log as " : "Logged as ", match };
     } catch (error) {
@@ -154,7 +146,7 @@ export function mountCompose(log) {
   function askForToken() {
     token.hidden = false;
     token.focus();
-    return token.value ? notice("bad", reader ? "The log doesn't accept that token from a writer. A reader's token can't add." : "The log doesn't accept that token.")
+    return token.value ? notice("bad", reader ? "The log doesn't accept that token from a writer. A reader's token can't add." : "The log doesn't accept that token.", " ", tokenAdvice)
       : notice("warn", "This log needs a writer token. It goes only to the log, and this page doesn't keep it.");
   }
 
@@ -180,12 +172,17 @@ export function mountCompose(log) {
   }
 
   /** @param {File | null} chosen */
-  function choose(chosen) {
+  function hold(chosen) {
     inputChanged();
     file = chosen;
     picker.value = "";
     text.hidden = file !== null;
     byId("chosen").hidden = file === null;
+  }
+
+  /** @param {File | null} chosen */
+  function choose(chosen) {
+    hold(chosen);
     if (!file) return text.focus();
     byId("file-name").replaceChildren(el("span", "text", file.name), ` (${counted(file.size, "byte")})`);
     digest.checked = digest.disabled = file.size > (writtenKind().maxBytes ?? Infinity);
@@ -214,10 +211,15 @@ export function mountCompose(log) {
     say(why);
   });
 
+  // A verified entry must not pass for an input that wasn't found, however the visitor came to it.
+  selection.addEventListener("change", () => {
+    if (selection.by === "visitor" && !known && !running?.adding) hold(null);
+  });
+
   log.addEventListener("change", () => {
     byId("compose").hidden = !log.accepted;
     text.placeholder = log.accepted?.kind.prompt ?? "";
-    byId("add", HTMLButtonElement).disabled = log.status?.state === "frozen" || log.status?.state === "halted";
+    byId("add", HTMLButtonElement).disabled = log.sealed || log.status?.state === "frozen" || log.status?.state === "halted";
     // What was found in a tree goes with it.
     if (!log.accepted) {
       stop();

@@ -77,6 +77,8 @@ export function mountEntry(log, opened) {
   let drawn = null;
   /** Whether the visitor has asked for an entry that is still to be brought into view. */
   let wanted = selection.sought;
+  /** Whether the keyboard's focus is still to follow. It moves once, so that a slow entry takes it from nothing else. */
+  let focusDue = wanted;
 
   /** @type {(index: number, parts: Node[]) => void} */
   function fill(index, [verdict, ...body]) {
@@ -114,22 +116,37 @@ export function mountEntry(log, opened) {
     }
     if (drawn !== mine) return;
     fill(index, parts);
+    // In one column the page stays with the answer, which links to its entry.
+    if (selection.by === "answer" && selected.is === "index" && !inOneColumn()) bringIntoView();
     log.recordShown("entry", checked);
   }
 
-  /** In two columns the entry is beside the list, and focus stays where it is. */
   const inOneColumn = () => card.offsetLeft === byId("list").offsetLeft;
 
+  /** In two columns the card stays beside the list, so the page moves only if its top is out of view. */
+  function bringIntoView() {
+    const { top } = card.getBoundingClientRect();
+    if (inOneColumn()) title.scrollIntoView();
+    else if (top < 0 || top > innerHeight / 2) card.scrollIntoView({ block: "nearest" });
+  }
+
   function reveal() {
-    if (!wanted || card.hidden || !inOneColumn()) return;
-    title.focus({ preventScroll: true });
-    title.scrollIntoView();
+    if (!wanted || card.hidden) return;
+    if (focusDue) title.focus({ preventScroll: true });
+    focusDue = false;
+    bringIntoView();
   }
 
   /** Where the visitor last chose an entry: the list, or a search's answer. */
-  let chosenFrom = byId("list");
+  let chosenFrom = byId(selection.asked ? "search" : "list");
   for (const section of [byId("list"), byId("search")]) section.addEventListener("click", () => (chosenFrom = section));
   const showList = () => chosenFrom.scrollIntoView({ block: "nearest" });
+
+  function returnToRow() {
+    const row = chosenFrom.querySelector('a[aria-current="true"]');
+    showList();
+    if (row instanceof HTMLElement) row.focus();
+  }
 
   log.addEventListener("change", () => {
     if (!log.accepted || !drawn?.settled) draw();
@@ -140,9 +157,10 @@ export function mountEntry(log, opened) {
     if (!Object.values(log.shown).includes("pending")) wanted = false;
   });
   selection.addEventListener("change", () => {
-    wanted = selection.sought;
+    wanted = focusDue = selection.sought;
     draw();
     if (selection.current.is === "newest" && inOneColumn()) showList();
   });
-  byId("to-list").onclick = showList;
+  byId("to-list").onclick = returnToRow;
+  card.addEventListener("keydown", (event) => event.key === "Escape" && returnToRow());
 }

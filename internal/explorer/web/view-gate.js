@@ -21,7 +21,8 @@ function leaveLog(why) {
   if (leaving) return;
   leaving = true;
   hideLog();
-  history.replaceState(why, "");
+  // The address may hold a question, which the next person at this browser has no need to see.
+  history.replaceState(why, "", why === "forgotten" ? location.pathname : null);
   location.reload();
 }
 

@@ -25,6 +25,12 @@ export function entryRow(kind, leaf, index, top) {
 }
 
 /**
+ * Marks the row of the entry that is open.
+ * @type {(list: HTMLElement, index: number) => void}
+ */
+export const markRow = (list, index) => list.querySelectorAll("a").forEach((a) => (a.ariaCurrent = String(a.hash === "#" + index)));
+
+/**
  * @param {Accepted} accepted
  * @param {number} top the first index to list
  */
@@ -47,7 +53,7 @@ export function mountList(log) {
 
   const size = () => log.accepted?.tree.size ?? 0;
   const top = () => held ?? size() - 1;
-  const mark = () => list.querySelectorAll("a").forEach((a) => (a.ariaCurrent = String(a.hash === "#" + open)));
+  const mark = () => markRow(list, open);
 
   async function draw() {
     const { accepted } = log, tree = accepted?.tree;

@@ -11,7 +11,8 @@ import { witnessKeyName } from "./trust.js";
  * @param {Log} log
  * @returns {[Tone, string]}
  */
-function pulse({ status, trouble, silent, accepted }) {
+function pulse({ status, trouble, silent, accepted, sealed }) {
+  if (sealed) return ["idle", "Sealed"];
   if (status?.state === "halted") return ["bad", "Halted"];
   if (status?.state === "frozen") return ["idle", "Frozen"];
   if (status?.problem) return ["bad", "Has a problem"];
@@ -24,16 +25,17 @@ function pulse({ status, trouble, silent, accepted }) {
 }
 
 /** @param {Log} log */
-function notices({ status, trouble, accepted }) {
+function notices({ status, trouble, accepted, sealed }) {
   const all = [];
   if (trouble) all.push(notice("warn", trouble, " This page keeps trying."));
   if (elsewhere) all.push(notice("idle", `The log's own address is ${about.monitoring_url}/. This may be a copy that doesn't follow it.`));
   if (accepted && kind.attribution && !accepted.kind.attribution) {
-    all.push(notice("warn", "The log calls itself an events log, but this page has checked no signature that says so. Its entries show as plain bytes, and say nothing of who or when."));
+    all.push(notice("warn", `The log says that it is of kind ${about.kind}, but this page has checked no signature that says so. Its entries show as plain bytes, and say nothing of who or when.`));
   }
+  if (sealed) all.push(notice("idle", "The log is sealed. It signs nothing more here, and its entries stay verifiable. If it has moved, its operator can give you the new address."));
   if (!status) return all;
   if (status.state === "halted") all.push(notice("bad", "The log is halted, and takes no entries. ", status.reason && `It says: ${status.reason}`));
-  if (status.state === "frozen") all.push(notice("idle", "The log is frozen. It takes no more entries, and those that it has stay verifiable."));
+  if (status.state === "frozen" && !sealed) all.push(notice("idle", "The log is frozen. It takes no more entries, and those that it has stay verifiable."));
   if (status.problem) all.push(notice("bad", `The log has a problem, and may fail to take entries. It says: ${status.problem}`));
   if (status.missingWitnesses.length > 0) {
     all.push(notice("warn", `The log is waiting for witnesses before it publishes more. It lacks ${status.missingWitnesses.map(witnessKeyName).join(", ")}.`));

@@ -1,107 +1,61 @@
-// The box that searches by field. As in the Find box, any change to the input ends the
-// search and clears what it said.
-import { button, byId, el, notice, singleClick, update } from "./dom.js";
-import { grouped } from "./format.js";
+// The box that searches by field. It asks whichever question the address comes to hold. As in the
+// Find box, any change to the input ends the search and clears what it said.
+import { BadQuestion } from "./condition.js";
+import { button, byId, notice, singleClick } from "./dom.js";
+import { rulesOf } from "./index-trust.js";
+import { parseQuestion } from "./question.js";
 import { selection } from "./selection.js";
-import { NotIndexed, TermSearch, rulesOf, trustedStatement } from "./term-search.js";
-import { listedField, parseTerm } from "./terms.js";
-import { describeSearch, howFar, whyUnindexed } from "./view-answer.js";
-import { entryRow } from "./view-list.js";
+import { NotIndexed, TermSearch } from "./term-search.js";
+import { describeSearch, howFar } from "./view-answer.js";
+import { fieldChooser } from "./view-fields.js";
+import { mountMatches } from "./view-matches.js";
+import { describeResult } from "./view-result.js";
 /** @import { Log } from "./log.js" */
-/** @import { Field, Rules } from "./terms.js" */
-
-const matchesToAPage = 10;
-
-/**
- * Shows which fields can be searched, and what the one in the box means.
- * @type {(log: Log, box: HTMLInputElement) => {load: (rules: Rules | string) => Promise<void>, explain: () => void}}
- */
-function fieldChooser(log, box) {
-  /** @type {Field[]} */
-  let fields = [];
-  let remark = "", loads = 0;
-
-  function explain() {
-    const chosen = fields.findIndex(({ name }) => box.value.startsWith(name + "=")), field = fields[chosen];
-    byId("search-fields").querySelectorAll("button").forEach((b, i) => (b.ariaPressed = String(i === chosen)));
-    update(byId("search-hint"), field ? el("span", "", el("code", "text", field.name), ` is ${field.means}.`) : el("span", "", remark));
-  }
-
-  /** @param {Field} field */
-  function choose({ name }) {
-    box.value = `${name}=${box.value.slice(box.value.indexOf("=") + 1)}`;
-    box.focus();
-    box.setSelectionRange(name.length + 1, box.value.length);
-    box.dispatchEvent(new Event("input"));
-  }
-
-  /** @type {(rules: Rules) => Promise<[Field[], string]>} */
-  async function searchable(rules) {
-    try {
-      const statement = await trustedStatement(log, rules);
-      if (statement) return [[...statement.listed.map(listedField), ...rules.fields], "Choose a field, and give its value."];
-      return [rules.fields, `This log has no index, so a search reads every entry.${rules.listable ? " Any field of JSON entries will do, too." : ""}`];
-    } catch (error) {
-      return [rules.fields, /** @type {Error} */ (error).message];
-    }
-  }
-
-  return {
-    explain,
-    async load(rules) {
-      const mine = ++loads, learned = typeof rules === "string" ? /** @type {[Field[], string]} */ ([[], rules]) : await searchable(rules);
-      if (mine !== loads) return;
-      [fields, remark] = learned;
-      update(byId("search-fields"), ...fields.map((field) => button(field.name, () => choose(field), "text")));
-      explain();
-    },
-  };
-}
+/** @import { Rules } from "./terms.js" */
 
 /** @param {Log} log */
 export function mountSearch(log) {
-  const box = byId("term", HTMLInputElement), answer = byId("answer"), list = byId("matches"), bar = byId("search-bar", HTMLProgressElement);
-  const stop = byId("search-stop"), chooser = fieldChooser(log, box);
+  const [box, since, until] = ["term", "since", "until"].map((id) => byId(id, HTMLInputElement));
+  const form = byId("search-form"), answer = byId("answer"), result = byId("result"), bar = byId("search-bar", HTMLProgressElement);
+  const stop = byId("search-stop"), chooser = fieldChooser(log, box), showMatches = mountMatches();
   /** Those of the accepted checkpoint, or why it has none. @type {Rules | string} */
   let rules = "";
+  /** The address's question when it was last looked at, in JSON. */
+  let followed = "";
+  /** Whether the form holds that question, and no edit of it. */
+  let standing = false;
   /** @type {TermSearch | null} */
   let search = null;
   /** @type {AbortController | null} */
   let running = null;
-  let page = 0;
-
-  const pageCount = () => Math.ceil((search?.findings?.matches.length ?? 0) / matchesToAPage);
-  const mark = () => list.querySelectorAll("a").forEach((a) => (a.ariaCurrent = String(a.hash === location.hash)));
-  const turn = (/** @type {number} */ by) => {
-    page = Math.max(Math.min(page + by, pageCount() - 1), 0);
-    draw();
-  };
 
   function draw() {
-    const findings = search?.findings, matches = findings?.matches ?? [];
-    const from = Math.max(Math.min(page, pageCount() - 1), 0) * matchesToAPage, shown = matches.slice(from, from + matchesToAPage);
-    update(list, ...findings ? shown.map(({ index, leaf }) => entryRow(findings.accepted.kind, leaf, index, shown[0].index)) : []);
-    mark();
-    byId("match-pages").hidden = matches.length <= matchesToAPage;
-    byId("match-range").textContent = `${grouped(from + 1)}–${grouped(from + shown.length)} of ${grouped(matches.length)}${findings?.left ? " so far" : ""}`;
-    byId("newer-matches").ariaDisabled = String(from === 0);
-    byId("older-matches").ariaDisabled = String(from + shown.length === matches.length);
-
+    const findings = search?.findings ?? null;
+    showMatches(findings);
     byId("searching").hidden = !running;
-    byId("search-progress").textContent = search && findings ? whyUnindexed(search, findings) + howFar(findings) : "Searching…";
-    if (findings) bar.value = 1 - findings.left / (findings.accepted.tree.size || 1);
+    byId("search-progress").textContent = search && findings ? `${findings.unindexed} ${howFar(search, findings)}` : "Searching…";
+    if (findings) bar.value = (findings.range.end - findings.left) / (findings.range.end - findings.range.start || 1);
     else bar.removeAttribute("value");
   }
 
   function clear() {
     running?.abort();
-    [search, running, page] = [null, null, 0];
+    [search, running] = [null, null];
     answer.replaceChildren();
+    result.replaceChildren();
     draw();
   }
 
+  /** @type {(ended: TermSearch, error: unknown) => HTMLElement} */
+  function failure(ended, error) {
+    const message = log.report(error), readAll = ended.scan ? "" : button("Read every entry", singleClick(() => ask(true)));
+    if (error instanceof BadQuestion) return notice("warn", message);
+    if (error instanceof NotIndexed) return notice("warn", message, readAll);
+    return notice("bad", message, button("Try again", singleClick(() => run(ended))), readAll);
+  }
+
   /**
-   * Ends a step, and says how far the search has come.
+   * Ends a run, and says how far the search has come.
    * @param {TermSearch} ended
    * @param {unknown} [error]
    */
@@ -110,57 +64,68 @@ export function mountSearch(log) {
     running = null;
     const focused = document.activeElement === stop;
     draw();
-    const goOn = (/** @type {string} */ label) => button(label, singleClick(() => step(ended)));
-    if (error) {
-      const unindexed = error instanceof NotIndexed, readAll = button("Read every entry", singleClick(() => begin(false)));
-      const failure = notice(unindexed ? "warn" : "bad", log.report(error), unindexed ? "" : goOn("Try again"), ended.useIndex ? readAll : "");
-      answer.replaceChildren(failure, ...describeSearch(ended, null));
-    } else {
-      answer.replaceChildren(...describeSearch(ended, goOn("Search further")));
-    }
-    if (focused) answer.querySelector("button")?.focus({ preventScroll: true });
+    answer.replaceChildren(...error ? [failure(ended, error), ...describeSearch(ended, null)] : describeSearch(ended, button("Search further", singleClick(() => run(ended)))));
+    result.replaceChildren(...ended.findings ? describeResult(ended, ended.findings) : []);
+    if (focused) (answer.querySelector("button") ?? byId("matches").querySelector("a") ?? box).focus({ preventScroll: true });
   }
 
   /** @param {TermSearch} current */
-  async function step(current) {
+  async function run(current) {
     const mine = (running = new AbortController());
     // The keyboard's focus passes between the button that goes on and the one that stops.
     const focused = answer.contains(document.activeElement);
     answer.replaceChildren();
+    result.replaceChildren();
     draw();
     if (focused) stop.focus({ preventScroll: true });
-    const error = await current.step(mine.signal, draw).catch((/** @type {unknown} */ error) => error);
+    const error = await current.run(mine.signal, draw).catch((/** @type {unknown} */ error) => error);
     if (running === mine) conclude(current, error);
   }
 
-  /** @param {boolean} useIndex */
-  function begin(useIndex) {
+  function begin() {
+    const { asked } = selection;
     clear();
-    if (typeof rules === "string") return;
+    if (!asked || !standing || typeof rules === "string") return;
     try {
-      search = new TermSearch(log, rules, parseTerm(rules, box.value), useIndex);
+      // The form's text counts, as a field drops the line ends that an address may hold.
+      search = new TermSearch(log, rules, parseQuestion({ ...asked, text: box.value }), asked.scan);
     } catch (error) {
       return answer.replaceChildren(notice("warn", log.report(error)));
     }
-    // An entry that stayed open would pass for the answer.
-    selection.close();
-    step(search);
+    run(search);
+  }
+
+  function follow() {
+    const { asked } = selection;
+    if (JSON.stringify(asked) === followed) return;
+    followed = JSON.stringify(asked);
+    [box.value, since.value, until.value, standing] = [asked?.text ?? "", asked?.since ?? "", asked?.until ?? "", true];
+    chooser.explain();
+    begin();
+  }
+
+  /** @param {boolean} scan */
+  function ask(scan) {
+    if (byId("period").hidden) since.value = until.value = "";
+    if (!(box.value + since.value + until.value)) return box.focus();
+    followed = "";
+    selection.ask({ text: box.value, since: since.value, until: until.value, scan });
     // The log may have gained an index, or other fields.
     chooser.load(rules);
   }
 
-  byId("search-form").onsubmit = (event) => {
+  form.onsubmit = (event) => {
     event.preventDefault();
-    begin(true);
+    ask(false);
   };
-  box.oninput = () => {
+  form.oninput = () => {
+    standing = false;
     clear();
     chooser.explain();
   };
   stop.onclick = singleClick(() => search && conclude(search));
-  byId("newer-matches").onclick = () => turn(-1);
-  byId("older-matches").onclick = () => turn(1);
-  selection.addEventListener("change", mark);
+  selection.addEventListener("change", follow);
+  follow();
 
   log.addEventListener("change", () => {
     byId("search").hidden = !log.accepted;
@@ -168,8 +133,9 @@ export function mountSearch(log) {
     const now = log.accepted ? rulesOf(log.accepted) : "";
     if (now === rules) return;
     rules = now;
-    clear();
-    byId("search-form").hidden = typeof rules === "string";
+    form.hidden = typeof rules === "string";
+    byId("period").hidden = !log.accepted?.kind.loggedAt;
     chooser.load(rules);
+    begin();
   });
 }

@@ -3,7 +3,8 @@ import { about, reader } from "./about.js";
 import { canVerify } from "./bytes.js";
 import { badge, byId, download, el, notice, onFileDrop, update } from "./dom.js";
 import { utcTime } from "./format.js";
-import { readPin, savePin } from "./pin.js";
+import { keyFileText, readPin } from "./key-file.js";
+import { savePin } from "./pin.js";
 import { schemeLabel } from "./signature.js";
 /** @import { Log } from "./log.js" */
 /** @import { Signer } from "./trust.js" */
@@ -58,7 +59,7 @@ export function mountSigners(log) {
   async function pinFrom(source) {
     try {
       if (source instanceof File && source.size > maxKeyFileBytes) throw new Error("That is over 1 MiB, too large for a file of keys.");
-      const pin = await readPin(source instanceof File ? await source.text() : source, about.origin);
+      const pin = await readPin(source instanceof File ? await keyFileText(source) : source, about.origin || (log.accepted?.checkpoint.origin ?? ""));
       const kept = savePin(pin), count = pin.split("\n").length;
       field.value = "";
       described = pin;

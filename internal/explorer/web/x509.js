@@ -21,13 +21,19 @@ function derString({ tag, body }) {
   return tag === bmpStringTag ? new TextDecoder("utf-16be").decode(body) : asText(body) ?? latin1(body);
 }
 
-/** @param {Value} name */
-function nameParts(name) {
-  return derValues(name.body).flatMap((set) => derValues(set.body)).map((attribute) => {
+/**
+ * Returns the attributes of a distinguished name, set by set.
+ * @param {Value} name
+ */
+export function nameSets(name) {
+  return derValues(name.body).map((set) => derValues(set.body).map((attribute) => {
     const [type, value] = derValues(attribute.body), oid = derOID(type);
-    return { label: attributeNames[oid] ?? oid, text: derString(value) };
-  });
+    return { oid, label: attributeNames[oid] ?? oid, text: derString(value) };
+  }));
 }
+
+/** @param {Value} name */
+const nameParts = (name) => nameSets(name).flat();
 
 /**
  * A value is quoted if it could pass for more than one attribute.
@@ -77,10 +83,10 @@ function tbsWithout(tbs, oid) {
 export const sharedTBS = (tbs, precertificate) => orElse(null, () => tbsWithout(tbs, precertificate ? poisonOID : sctListOID));
 
 /**
- * Reads a TBSCertificate, or returns null if it isn't one.
+ * Finds the parts of a TBSCertificate, or returns null if it isn't one.
  * @param {Bytes | null} tbs
  */
-export function readCertificate(tbs) {
+export function certificateParts(tbs) {
   const fields = tbs ? orElse([], () => derSequence(tbs)) : [];
   const [serial, , issuer, validity, subject, ...rest] = fields[0]?.tag === versionTag ? fields.slice(1) : fields;
   if (!subject) return null;
@@ -88,16 +94,31 @@ export function readCertificate(tbs) {
   /** Returns the values in an extension that is a sequence. @param {string} oid */
   const extensionValues = (oid) => extensions.filter((extension) => extensionOID(extension) === oid)
     .flatMap((extension) => orElse([], () => derSequence(derValues(extension.body).slice(-1)[0].body)));
-  const commonNames = orElse([], () => nameParts(subject)).filter(({ label }) => label === "CN").map(({ text }) => text);
-  const unreadable = "(can't be read)";
+  const [notBefore, notAfter] = [0, 1].map((i) => orElse(null, () => derTime(derValues(validity.body)[i])));
   return {
-    names: [...new Set([...commonNames, ...extensionValues(altNamesOID).flatMap(altName)])],
-    subject: orElse(unreadable, () => nameText(subject)),
-    issuer: orElse(unreadable, () => nameText(issuer)),
-    notBefore: orElse(unreadable, () => derTime(derValues(validity.body)[0])),
-    notAfter: orElse(unreadable, () => derTime(derValues(validity.body)[1])),
-    serial: hex(serial.body),
+    serial, issuer, subject, notBefore, notAfter,
+    commonNames: orElse([], () => nameParts(subject)).filter(({ label }) => label === "CN").map(({ text }) => text),
+    altNames: extensionValues(altNamesOID),
     poisoned: extensions.some((extension) => extensionOID(extension) === poisonOID),
     authority: extensionValues(constraintsOID).some(({ tag, body }) => tag === booleanTag && body[0] !== 0),
+  };
+}
+
+/**
+ * Returns those parts as the page shows them.
+ * @param {Bytes | null} tbs
+ */
+export function readCertificate(tbs) {
+  const parts = certificateParts(tbs), unreadable = "(can't be read)";
+  if (!parts) return null;
+  const { serial, issuer, subject, notBefore, notAfter, commonNames, altNames, poisoned, authority } = parts;
+  return {
+    names: [...new Set([...commonNames, ...altNames.flatMap(altName)])],
+    subject: orElse(unreadable, () => nameText(subject)),
+    issuer: orElse(unreadable, () => nameText(issuer)),
+    notBefore: notBefore ?? unreadable,
+    notAfter: notAfter ?? unreadable,
+    serial: hex(serial.body),
+    poisoned, authority,
   };
 }

@@ -24,24 +24,60 @@ import (
 	"github.com/kiln-log/kiln/internal/test/searchtest"
 )
 
-// A lookup asks a segment for a term's entries before an index.
+// A lookup asks a segment for the entries of a range that have one term of every list.
 type lookup struct {
 	segment search.Segment
-	term    kind.Term
-	before  int64
+	terms   [][]kind.Term
+	within  search.Range
 }
 
-// agreeOnLookups returns Go's answers, which must be the browser's too.
+// lookUp goes through every page of each term, and then combines what it found.
+func (b *bench) lookUp(l lookup) string {
+	lists, unread := map[int64]map[int]bool{}, []int64(nil)
+	for i, list := range l.terms {
+		for _, term := range list {
+			matches, reserved, err := searchtest.Lookup(l.segment, search.KeyOf(term), func(path string) ([]byte, error) {
+				if data, ok := b.files.Load(path); ok {
+					return data.([]byte), nil
+				}
+				return nil, fs.ErrNotExist
+			})
+			if errors.Is(err, search.ErrMalformed) {
+				return "malformed"
+			}
+			must.OK(b.t, err)
+			for _, index := range matches {
+				if lists[index] == nil {
+					lists[index] = map[int]bool{}
+				}
+				lists[index][i] = true
+			}
+			unread = reserved
+		}
+	}
+	var found strings.Builder
+	for index := l.within.End - 1; index >= l.within.Start; index-- {
+		if _, isUnread := slices.BinarySearch(unread, index); len(lists[index]) == len(l.terms) {
+			fmt.Fprint(&found, index, " ")
+		} else if isUnread {
+			fmt.Fprint(&found, index, "? ")
+		}
+	}
+	return found.String()
+}
+
+// agreeOnLookups returns the browser's answers, which must be Go's too.
 func (b *bench) agreeOnLookups(lookups []lookup) (answers []string) {
 	var inputs []object
 	for _, l := range lookups {
 		s := l.segment
-		inputs = append(inputs, object{"dir": s.Dir(), "start": s.Start, "end": s.End, "pairs": s.Pairs, "root": s.Root, "term": l.term.String(), "before": l.before})
+		inputs = append(inputs, object{"dir": s.Dir(), "start": s.Start, "end": s.End, "pairs": s.Pairs, "root": s.Root, "terms": l.terms, "within": object{"start": l.within.Start, "end": l.within.End}})
 	}
 	answers = each[string](b, inputs, `async (input) => {
+		const keys = await Promise.all(input.terms.map((list) => Promise.all(list.map(({Field, Value}) => termKey({field: Field, value: Value})))));
 		let found = "";
 		try {
-			for await (const {index, keyed} of segmentCandidates({...input, root: fromBase64(input.root)}, await termKey(utf8(input.term)), input.before)) {
+			for await (const {index, keyed} of segmentCandidates({...input, root: fromBase64(input.root)}, keys, input.within, new AbortController().signal)) {
 				found += index + (keyed ? " " : "? ");
 			}
 		} catch (error) {
@@ -50,25 +86,8 @@ func (b *bench) agreeOnLookups(lookups []lookup) (answers []string) {
 		return found;
 	}`)
 	for i, l := range lookups {
-		matches, unread, err := searchtest.Lookup(l.segment, search.KeyOf(l.term), func(path string) ([]byte, error) {
-			if data, ok := b.files.Load(path); ok {
-				return data.([]byte), nil
-			}
-			return nil, fs.ErrNotExist
-		})
-		var want strings.Builder
-		for _, index := range slices.Backward(slices.Compact(slices.Sorted(slices.Values(slices.Concat(matches, unread))))) {
-			if _, keyed := slices.BinarySearch(matches, index); index < l.before {
-				fmt.Fprint(&want, index, map[bool]string{true: " ", false: "? "}[keyed])
-			}
-		}
-		if errors.Is(err, search.ErrMalformed) {
-			want.WriteString("malformed")
-		} else {
-			must.OK(b.t, err)
-		}
-		if answers[i] != want.String() {
-			b.t.Errorf("for %s in %s before %d the browser has %.200q, and Go %.200q", l.term, l.segment.Dir(), l.before, answers[i], want.String())
+		if want := b.lookUp(l); answers[i] != want {
+			b.t.Errorf("for %s in %s within %v the browser has %.200q, and Go %.200q", l.terms, l.segment.Dir(), l.within, answers[i], want)
 		}
 	}
 	return answers
@@ -80,11 +99,11 @@ func (b *bench) agreeOnSegments() {
 	ends := []int64{8192, 12288, 16384, 16400}
 	leaves := make([]kind.Leaf, 16400)
 	for i := range leaves {
-		values := []string{"0"}
+		values := []string{"0", fmt.Sprint(-1 - i%3), fmt.Sprint(-10 - i%7)}
 		for range map[bool]int{true: 75, false: 1}[i < 8192] {
 			values = append(values, fmt.Sprint(g.IntN(20_000)))
 		}
-		leaves[i].Entry = []byte(rarely(g, `{"a":[`+strings.Join(values, ",")+`]}`, "unread"))
+		leaves[i].Entry = []byte(rarely(g, `{"a":[`+strings.Join(values, ",")+`]}`, "a, unread"))
 		if i >= 12288 && i < 16384 {
 			leaves[i].Entry = []byte("{}")
 		}
@@ -104,12 +123,18 @@ func (b *bench) agreeOnSegments() {
 			terms = append(terms, term)
 		}
 	}
+	a := func(value string) kind.Term { return kind.Term{Field: "a", Value: value} }
+	questions := [][][]kind.Term{{{a("-1")}, {a("-10")}}, {{a("-1")}, {a("-2")}}, {{a("0")}, {a("-1"), a("-2")}, {a("none"), a("-12")}}, {{a("0")}, {a("1"), a("5001")}}}
+	for _, term := range terms {
+		questions = append(questions, [][]kind.Term{{term}})
+	}
 	var lookups []lookup
 	for _, segment := range x.Cover {
-		for _, term := range terms {
-			lookups = append(lookups, lookup{segment, term, oneOf(g, segment.End, segment.End+1, segment.Start+1+g.Int64N(segment.Len()))})
+		for _, question := range questions {
+			half := func() int64 { return g.Int64N(segment.Len() / 2) }
+			lookups = append(lookups, lookup{segment, question, search.Range{Start: oneOf(g, 0, segment.Start+half()), End: oneOf(g, segment.End, segment.End+1, segment.End-half())}})
 		}
-		lookups = append(lookups, lookup{segment, terms[0], segment.End}, lookup{segment, terms[0], segment.Start + segment.Len()/2})
+		lookups = append(lookups, lookup{segment, [][]kind.Term{{terms[0]}}, segment.Range})
 	}
 	b.agreeOnLookups(lookups)
 }
@@ -150,7 +175,7 @@ func (b *bench) agreeOnMalformedSegments() {
 		}
 		s.Root = sha256.Sum256(append([]byte{1}, node...))
 		b.files.Store(s.Dir()+"1-0", node)
-		lookups = append(lookups, lookup{s, term, s.End})
+		lookups = append(lookups, lookup{s, [][]kind.Term{{term}}, s.Range})
 	}
 	for i, answer := range b.agreeOnLookups(lookups) {
 		if (answer == "malformed") == (names[i] == "none") {
@@ -173,7 +198,8 @@ func (b *bench) agreeOnStatements() {
 				cover += strings.Replace("segment "+segment+" "+root+"\n", " empty "+root, " 0 "+empty, 1)
 			}
 		}
-		text := strings.NewReplacer(replace...).Replace(fmt.Sprintf("kiln search statement v1\norigin %s\nsize %d\nroot %s\nkind bytes\nrules 1\nfield a\nfield b\ncover %s\n",
+		cover = strings.NewReplacer(replace...).Replace(cover + "checkpoint AAAA\n")
+		text := strings.NewReplacer(replace...).Replace(fmt.Sprintf("kiln search statement v2\norigin %s\nsize %d\nroot %s\nkind bytes\nrules 2\nfield a\nfield b\ncover %s\n",
 			origin, size, root, tlog.Hash(sha256.Sum256([]byte(cover)))))
 		signature := must.Get(key.Sign(b.t.Context(), []byte(text)))
 		return fmt.Appendf(nil, "%s%s\n— %s %s\n", cover, text, origin, base64.StdEncoding.EncodeToString(slices.Concat(id, signature)))
@@ -186,8 +212,9 @@ func (b *bench) agreeOnStatements() {
 	}
 	sound := [][]byte{
 		signed(8200, "0 8192 9,8192 8200 empty"), signed(0, ""), signed(3<<24, "0 16777216 16777216,16777216 33554432 1,33554432 50331648 1"),
-		signed(0, "", "field a\nfield b\n", ""), signed(1, "0 1 1", "field a\nfield b\n", "field  a\nfield rules 2\nfield \u2028\nfield \uff5e\nfield 😀\n"),
+		signed(0, "", "field a\nfield b\n", ""), signed(1, "0 1 1", "field a\nfield b\n", "field  a\nfield rules 3\nfield \u2028\nfield \uff5e\nfield 😀\n"),
 		signed(0, "", "field a\n", fields(31)), append(signed(0, ""), "— other AAAAAAAA\n"...),
+		signed(1, "0 1 1", "statement v2", "statement v1", "rules 2", "rules 1", "checkpoint AAAA\n", ""),
 	}
 	unsound := [][]byte{
 		signed(8200, "0 8192 9"), signed(8192, "4096 8192 9"), signed(8192, "0 4096 9,0 4096 9,4096 8192 9"), signed(12288, "0 12288 9"),
@@ -196,7 +223,9 @@ func (b *bench) agreeOnStatements() {
 		signed(0, "", "field a\n", fields(32)), append(signed(0, ""), '\n'), append([]byte("\ufeff"), signed(0, "")...),
 	}
 	for _, replace := range [][]string{
-		{"v1", "v2"}, {"rules 1", "rules 2"}, {"rules 1", "rules 01"}, {"size 0", "size 00"}, {"field a", "field c"}, {"field a", "field b"}, {"field a", "field a=1"},
+		{"statement v2", "statement v3", "rules 2", "rules 3"}, {"statement v2", "statement v1", "rules 2", "rules 1"}, {"rules 2", "rules 1"}, {"rules 2", "rules 02"},
+		{"checkpoint AAAA\n", ""}, {"checkpoint AAAA", "checkpoint AA"}, {"checkpoint AAAA", "checkpoint AAAA\ncheckpoint AAAA"},
+		{"size 0", "size 00"}, {"field a", "field c"}, {"field a", "field b"}, {"field a", "field a=1"},
 		{"field a", "field "}, {"field a", "field a\u0085"}, {"field a", "field " + strings.Repeat("a", 101)}, {"field a", "other a"}, {"kind bytes\n", ""}, {"\n", "\r\n"},
 		{"field a\nfield b", "field 😀\nfield \uff5e"},
 	} {

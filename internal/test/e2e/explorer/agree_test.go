@@ -5,6 +5,7 @@ package explorer_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -45,7 +46,7 @@ func startBench(t *testing.T) *bench {
 	})
 	b.tab = visit(t, url+"/")
 	eval[bool](b.tab, `(async () => {
-		for (const name of ["kind", "kind-bytes", "kind-ct", "kind-events", "kind-rekor", "bytes", "note", "terms", "index-segment", "index-statement"]) {
+		for (const name of ["kind", "kind-bytes", "kind-ct", "kind-events", "kind-rekor", "bytes", "note", "terms", "condition", "index-segment", "index-statement"]) {
 			Object.assign(globalThis, await import("./" + name + ".js"));
 		}
 		return true;
@@ -84,27 +85,38 @@ func TestTheBrowserAndGoAgreeOnTheIndex(t *testing.T) {
 	b.agreeOnStatements()
 }
 
-// A termVector is a bundle of one leaf, and its terms.
+// A termVector is a bundle of one leaf, its terms, and its verdicts on some typed ones.
 type termVector struct {
 	Kind          string
 	Bundle        []byte
-	Fields        []string
-	terms, unread []string
+	Fields, Typed []string
+
+	terms, unread, verdicts []string
 }
+
+var verdictNames = []string{search.NoMatch: "miss", search.Undecided: "undecided", search.Match: "match"}
 
 func publishedVectors(t *testing.T) (vectors []termVector) {
 	type published struct {
-		Kind, Leaf            string
-		Base64                []byte `json:"leaf_base64"`
-		Fields, Terms, Unread []string
+		Kind, Leaf                      string
+		Base64                          []byte `json:"leaf_base64"`
+		Fields, Terms, Unread           []string
+		Match, Miss, Undecided, Refused []string
 	}
-	for _, v := range must.Decode[[]published](t, must.Read(t, "../../../search/testdata/terms.json")) {
-		vectors = append(vectors, termVector{v.Kind, tiles.AppendEntry(nil, append(v.Base64, v.Leaf...)), v.Fields, v.Terms, v.Unread})
+	for _, p := range must.Decode[[]published](t, must.Read(t, "../../../search/testdata/terms.json")) {
+		v := termVector{Kind: p.Kind, Bundle: append(p.Base64, p.Leaf...), Fields: p.Fields, terms: p.Terms, unread: p.Unread}
+		if p.Kind != "ct" {
+			v.Bundle = tiles.AppendEntry(nil, v.Bundle)
+		}
+		for verdict, typed := range map[string][]string{"match": p.Match, "miss": p.Miss, "undecided": p.Undecided, "refused": p.Refused} {
+			v.Typed, v.verdicts = append(v.Typed, typed...), append(v.verdicts, slices.Repeat([]string{verdict}, len(typed))...)
+		}
+		vectors = append(vectors, v)
 	}
 	return vectors
 }
 
-// generatedVectors returns seeded leaves of each kind, with the terms that Go gives them.
+// generatedVectors returns seeded leaves of each kind, with the terms and verdicts that Go gives them.
 func generatedVectors(t *testing.T) (vectors []termVector) {
 	g, ordinary := generator{rand.New(rand.NewPCG(1, 6))}, oddcert.New(testca.New("terms", time.Now()), 1)
 	bundles := map[string][][]byte{}
@@ -119,49 +131,80 @@ func generatedVectors(t *testing.T) (vectors []termVector) {
 		dir, _ := oddcert.WriteLog(t, certificates...)
 		bundles["ct"] = append(bundles["ct"], must.Read(t, dir, "tile/data/000.p/250"))
 	}
-	for name, bundles := range bundles {
-		format, before := clients.All()[name].Format.(kind.Searchable), len(vectors)
+	for _, name := range slices.Sorted(maps.Keys(bundles)) {
+		format, before := clients.All()[name].Format, len(vectors)
 		var fields []string
-		if _, listable := format.SearchFields(); listable {
+		if _, listable := format.(kind.Searchable).SearchFields(); listable {
 			fields = generatedFields
 		}
-		var rich, unread int
-		for _, bundle := range bundles {
-			for _, leaf := range must.Get(clients.All()[name].Split(bundle)) {
-				terms, unreadFields := format.Terms(leaf, fields)
-				v := termVector{Kind: name, Bundle: leaf.Raw, Fields: fields, unread: unreadFields}
-				for _, term := range terms {
-					v.terms = append(v.terms, term.String())
-				}
+		rules, tally := must.Get(search.NewRules(format, fields)), map[string]int{}
+		for _, bundle := range bundles[name] {
+			for _, leaf := range must.Get(format.Split(bundle)) {
+				v := g.vector(name, rules, leaf)
 				vectors = append(vectors, v)
-				rich, unread = rich+min(len(terms)/2, 1), unread+min(len(unreadFields), 1)
+				tally["several terms"] += min(len(v.terms)/2, 1)
+				tally[fmt.Sprint("unread ", v.unread != nil)]++
+				for _, verdict := range distinct(v.verdicts) {
+					tally[verdict]++
+				}
 			}
 		}
 		// Leaves that were all alike would show nothing.
-		if n := len(vectors) - before; min(rich, unread, n-unread) < n/10 {
-			t.Errorf("of %d %s leaves, %d have several terms and %d are unread", n, name, rich, unread)
+		for _, class := range append([]string{"several terms", "unread true", "unread false"}, verdictNames...) {
+			if n := len(vectors) - before; tally[class] < n/10 {
+				t.Errorf("of %d %s leaves, too few have %s: %v", n, name, class, tally)
+			}
 		}
 	}
 	return vectors
+}
+
+func (g generator) vector(name string, rules search.Rules, leaf kind.Leaf) termVector {
+	v := termVector{Kind: name, Bundle: leaf.Raw, Fields: rules.Listed()}
+	terms, _ := rules.Terms(leaf)
+	for _, term := range terms {
+		v.terms = append(v.terms, term.String())
+	}
+	_, gaps := clients.All()[name].Format.(kind.Searchable).Terms(leaf, v.Fields, search.Version)
+	for _, gap := range gaps {
+		v.unread = append(v.unread, gap.Field)
+	}
+	for range 4 {
+		typed, verdict := g.typed(rules.Names(), terms), "refused"
+		if c, err := rules.Parse(typed); err == nil {
+			verdict = verdictNames[rules.Read(leaf).Judge(c)]
+		}
+		v.Typed, v.verdicts = append(v.Typed, typed), append(v.verdicts, verdict)
+	}
+	return v
 }
 
 func distinct(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
 func (b *bench) agreeOnTerms(vectors []termVector) {
 	type answer struct {
-		Terms  [][]byte
-		Unread []string
+		Terms            [][]byte
+		Unread, Verdicts []string
 	}
-	for i, a := range each[answer](b, vectors, `async ({Kind, Bundle, Fields}) => {
-		const {split, rules} = globalThis[Kind + "Kind"], {terms, unread} = await rules.terms(split(fromBase64(Bundle))[0], Fields ?? []);
-		return {Terms: terms.map(base64), Unread: unread};
+	for i, a := range each[answer](b, vectors, `async ({Kind, Bundle, Fields, Typed}) => {
+		const {split, rules} = globalThis[Kind + "Kind"], [leaf] = split(fromBase64(Bundle));
+		const schema = new Schema(rules, Fields ?? []), found = await schema.read(leaf);
+		return {
+			Terms: [...found].map(({field, value}) => btoa(byteString(field) + "=" + value)),
+			Unread: (await rules.terms(leaf, schema.listed)).unread.map(({field}) => field),
+			Verdicts: (Typed ?? []).map((text) => orElse(null, () => parseCondition(schema, text))).map((c) => c ? judgeConditions(found, [c]) : "refused"),
+		};
 	}`) {
 		var terms []string
 		for _, term := range a.Terms {
 			terms = append(terms, string(term))
 		}
-		if v := vectors[i]; !slices.Equal(distinct(terms), distinct(v.terms)) || !slices.Equal(distinct(a.Unread), distinct(v.unread)) {
+		v := vectors[i]
+		if !slices.Equal(distinct(terms), distinct(v.terms)) || !slices.Equal(distinct(a.Unread), distinct(v.unread)) {
 			b.t.Fatalf("%s leaf %q:\nthe browser has %q, unread %q\nand Go has      %q, unread %q", v.Kind, v.Bundle, distinct(terms), a.Unread, distinct(v.terms), v.unread)
+		}
+		if !slices.Equal(a.Verdicts, v.verdicts) {
+			b.t.Fatalf("%s leaf %q:\non %q the browser has %q, and Go %q", v.Kind, v.Bundle, v.Typed, a.Verdicts, v.verdicts)
 		}
 	}
 }
@@ -171,21 +214,28 @@ func (b *bench) agreeOnTypedTerms() {
 	type typed struct{ Kind, Text, want string }
 	var inputs []typed
 	sum := strings.Repeat("aB", 32)
+	values := []string{
+		"", "a=B", "a b", "É", "WWW.Example.com.", ".a", "a/b", sum, "SHA256:" + sum, sum[1:], "sha384:" + sum + sum[:32], sum + sum, "AB*", "*", "http*", `a\*b\\\c`,
+		"*.com", "*.Example.com", "a*.example.com", "a.*.example.com", `\*.example.com`, "a.b*", "com", "192.0.2.7", "192.0.2.07", "192.0.2.*",
+		"2001:DB8:0::7", "::ffff:192.0.2.7", "::", "1:2:3:4:5:6:7::", "1:2:3:4:5:6:7::8", "::1.2.3", "fe80::1%eth0", "00001::", "1:0:0:2:0:0:0:3",
+	}
 	for name, client := range clients.All() {
 		rules := must.Get(search.NewRules(client.Format, nil))
-		for _, field := range rules.Fields() {
-			for _, value := range []string{"", "a=B", "a b", "É", "WWW.Example.com.", ".a", "a/b", sum, "SHA256:" + sum, sum[1:]} {
-				input := typed{name, field.Name + "=" + value, "refused"}
-				if term, err := rules.ParseTerm(input.Text); err == nil {
-					input.want = fmt.Sprintf("%s %x", term, search.KeyOf(term))
+		for _, field := range append(rules.Names(), "name.first", "other") {
+			for _, value := range values {
+				input := typed{name, field + "=" + value, "refused"}
+				if c, err := rules.Parse(input.Text); err == nil {
+					input.want = fmt.Sprintf("%s %x %t %t", c, rules.Keys(c), c.Short != "", rules.Field(field).Caveat != "")
 				}
 				inputs = append(inputs, input)
 			}
 		}
 	}
 	for i, got := range each[string](b, inputs, `async ({Kind, Text}) => {
-		const {rules} = globalThis[Kind + "Kind"], term = orElse(null, () => parseTerm(rules, Text));
-		return !term ? "refused" : rules.fields.includes(term.field) ? asText(term.bytes) + " " + await termKey(term.bytes) : "not its own";
+		const schema = new Schema(globalThis[Kind + "Kind"].rules, []), c = orElse(null, () => parseCondition(schema, Text));
+		if (!c) return "refused";
+		const keys = await Promise.all(indexTerms(schema, c).map(termKey));
+		return [conditionText(c), "[" + keys.join(" ") + "]", Boolean(c.short), Boolean(schema.field(c.field).caveat)].join(" ");
 	}`) {
 		if input := inputs[i]; got != input.want {
 			b.t.Errorf("in a %s log the browser reads %q as %q, and Go as %q", input.Kind, input.Text, got, input.want)

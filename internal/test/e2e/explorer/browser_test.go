@@ -301,11 +301,22 @@ func (b *tab) download(label, name string) []byte {
 	}
 }
 
-// photograph saves the page in the folder $KILN_SCREENSHOTS, if that is set.
+// photograph saves the whole page in the folder $KILN_SCREENSHOTS, if that is set.
 func (b *tab) photograph(name string) {
 	b.t.Helper()
+	b.savePicture(name, chromedp.FullScreenshot(100))
+}
+
+// snapshot does the same for what is in the window.
+func (b *tab) snapshot(name string) {
+	b.t.Helper()
+	b.savePicture(name, chromedp.CaptureScreenshot())
+}
+
+func (b *tab) savePicture(name string, take chromedp.Action[[]byte]) {
+	b.t.Helper()
 	if dir := os.Getenv("KILN_SCREENSHOTS"); dir != "" {
-		png, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		png, err := chromedp.Run(b.ctx, take)
 		must.OK(b.t, err)
 		must.OK(b.t, os.WriteFile(filepath.Join(dir, name+".png"), png, 0o644))
 	}

@@ -102,8 +102,10 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 	// The way leads past "Pin a key", and the search box with its button and two fields.
 	b.do(chromedp.KeyEvent(strings.Repeat(kb.Tab, 6) + "20" + kb.Enter))
 	b.verified(20)
-	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.ArrowDown + kb.ArrowDown + kb.Enter))
+	b.see("#entry-title:focus", "Entry 20")
+	b.do(chromedp.KeyEvent(kb.Escape + kb.ArrowUp + kb.ArrowUp + kb.Enter))
 	b.verified(22)
+	b.do(chromedp.KeyEvent(kb.Escape))
 
 	s.add("news")
 	b.see("#entries", "news")

@@ -111,12 +111,13 @@ func TestAnEventsTextInABytesLogIsPlainBytesWhateverThePageWasTold(t *testing.T)
 	s.add(madeUp)
 	b := visit(t, s.url)
 	b.seeNoAttribution()
+	b.search("writer=root", "No certain match", "may match: 0.")
 	s.republish(func(about *kind.About) { about.Kind = "events" })
 	b.load(s.url + "?past-the-cache")
-	b.see("#notices", "calls itself an events log")
+	b.see("#notices", "says that it is of kind events")
 	b.seeNoAttribution()
 	b.submit("Find", "made up", "Not found")
-	b.see("#search", "No trusted key has signed that this is an events log")
+	b.see("#search", "No trusted key has signed that this log is of kind events")
 }
 
 func TestAttributionRestsOnTheTrustedKeysKindLine(t *testing.T) {

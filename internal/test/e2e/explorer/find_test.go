@@ -3,12 +3,16 @@
 package explorer_test
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/kiln-log/kiln/internal/search"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -31,18 +35,87 @@ func TestAnAlteredFileLeavesNoVerifiedEntryOnScreen(t *testing.T) {
 	b.photograph("altered")
 }
 
+func TestNoWayToAnEntryPutsItBesideAFileThatWasNotFound(t *testing.T) {
+	t.Parallel()
+	s := filled(t, 20)
+	s.add(fmt.Sprintf("%x  widget.tar.gz\n", sha256.Sum256([]byte("genuine"))))
+	b := visit(t, s.url)
+	for _, leave := range []string{`history.back()`, `document.querySelector('#entries a[href="#20"]').click()`, `location.hash = "20"`} {
+		b.drop("widget.tar.gz", []byte("genuine"))
+		b.see("#outcome", "Found: entry 20")
+		b.drop("widget.tar.gz", []byte("altered"))
+		b.see("#outcome", "Not found")
+		eval[bool](b, `%s, true`, leave)
+		b.verified(20)
+		b.lack("#compose", "widget.tar.gz")
+		b.lack("#compose", "SHA-256")
+		b.lack("#compose", "Not found")
+	}
+}
+
+func TestFindGoesByTheIndexAndKnowsAFileByItsSHA256(t *testing.T) {
+	t.Parallel()
+	release, small := bytes.Repeat([]byte("release"), 20_000), []byte("a small file")
+	sum := fmt.Sprintf("%x", sha256.Sum256(release))
+	s := startFolder(t, "events", func(i int64) []byte {
+		body, ok := map[int64]string{
+			3: sum + "  app-1.0.tar.gz\n", 600: "SHA256 (dist/app.tgz) = " + strings.ToUpper(sum), 900: fmt.Sprintf("%x *notes.txt\r\n", sha256.Sum256(small)), 1200: "plain text",
+		}[i]
+		if !ok {
+			return indexedlog.AnnOrOthersEvent(i)
+		}
+		return indexedlog.Event(indexedlog.TimeOf(i), []byte(body))
+	}, 8192, 8200)
+	s.Index(8192)
+	b := visit(t, s.url)
+	b.see("#verdict", "Verified")
+	s.asked("")
+	found := func(want ...string) {
+		t.Helper()
+		b.see("#outcome", want...)
+		if n := s.asked("tile/entries/"); n > 8 {
+			t.Errorf("%q took %d bundles of 33", want, n)
+		}
+	}
+	b.submit("Find", strings.ToUpper(sum))
+	found("Found: entry 600, as its SHA-256, under the name: “dist/app.tgz”.")
+	b.submit("Find", sum+"  app.tgz")
+	found("Found: entry 600, as its SHA-256 and name.")
+	b.submit("Find", strings.Repeat("0", 64))
+	found("Not found in the whole log of 8,200 entries", "first 8,192 entries", "signed index")
+	b.submit("Find", `{"user": "u2500"}`)
+	found("Found: entry 2500, with other spacing")
+	// No term leads to this one, so every entry is read.
+	b.submit("Find", "plain text", "Found: entry 1200.")
+	s.asked("")
+
+	b.drop("app-1.0.tar.gz", release)
+	found("Found: entry 3, as its SHA-256 and name.")
+	b.drop("renamed (1).txt", small)
+	found("Found: entry 900, as its SHA-256, under another name: “notes.txt”.")
+	b.see("#computed", fmt.Sprintf("SHA-256 %x", sha256.Sum256(small)))
+	b.verified(900)
+	b.onScreen("#entry-title")
+	b.snapshot("find-renamed")
+	b.drop("app-1.0.tar.gz", release[1:])
+	found("Not found in the whole log")
+	b.see("#computed", fmt.Sprintf("SHA-256 %x", sha256.Sum256(release[1:])))
+
+	s.Remove(search.StatementPath)
+	b.drop("download", release)
+	b.see("#outcome", "Found: entry 600, as its SHA-256, under another name")
+}
+
 func TestAnEditTakesDownWhatWasSaidOfTheOldText(t *testing.T) {
 	t.Parallel()
-	s := start(t, open+", dedup: false", nil)
-	s.add(numbered(0, 17_000)...)
-	b := visit(t, s.url)
-	b.submit("Find", "item 3.", "Search further")
-	b.paste("#text", "item 3, altered")
-	b.lack("#outcome", "Search further")
+	b := visit(t, filled(t, 5).url)
+	b.submit("Find", "item 3", "Not found")
+	b.paste("#text", "item 3.")
+	b.lack("#outcome", "Not found")
 
-	b.submit("Find", "item 16999.", "Found")
-	b.verified(16999)
-	b.paste("#text", "item 16999, altered")
+	b.submit("Find", "item 4.", "Found")
+	b.verified(4)
+	b.paste("#text", "item 4, altered")
 	b.lack("main", "Found")
 	b.lack("main", "Inclusion verified")
 }

@@ -166,7 +166,12 @@ func TestTheMainPathWorksInFirefox(t *testing.T) {
 	f.see("#entry", "top secret", "Who and when are the log's word", "Inclusion verified")
 	f.enter("#term", "writer=app")
 	f.press("Search")
-	f.see("#answer", "1 match for writer=app", "the word of the log's index")
+	f.see("#search", "1 match for writer=app", "the word of the log's index", "kiln export")
+	f.press("Download CSV")
+	must.Eventually(t, "the download", func() bool {
+		rows, _ := os.ReadFile(filepath.Join(f.downloads, "matches.csv"))
+		return bytes.HasSuffix(rows, []byte(",app,,top secret\n"))
+	})
 	f.press("Forget the token")
 	f.see("#gate-outcome", "has forgotten your token")
 }

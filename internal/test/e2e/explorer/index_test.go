@@ -4,18 +4,24 @@ package explorer_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/network"
 
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/explorer"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/bytes"
 	"github.com/kiln-log/kiln/internal/search"
+	"github.com/kiln-log/kiln/internal/test/folderlog"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/outside"
@@ -29,7 +35,7 @@ type index struct {
 
 // buildIndex cuts leaves into segments that stop at some ends.
 func buildIndex(rules search.Rules, kindName string, leaves []kind.Leaf, ends ...int64) index {
-	x := index{search.Statement{Checkpoint: checkpoint.Checkpoint{Origin: origin}, Kind: kindName, Listed: rules.Listed()}, map[string][]byte{}}
+	x := index{search.Statement{Checkpoint: checkpoint.Checkpoint{Origin: origin}, Version: search.Version, Kind: kindName, Listed: rules.Listed()}, map[string][]byte{}}
 	for _, end := range ends {
 		var pairs []search.Pair
 		for offset, leaf := range leaves[x.Tree.N:end] {
@@ -77,12 +83,50 @@ func (s *site) publish(x index) {
 
 func (b *tab) clearCache() { call(b, network.ClearBrowserCache, cdp.Empty{}) }
 
-// search asks for a term, and waits for the answer.
+// A folderSite is a log whose entries, times and index a test has chosen, on a server of plain files.
+type folderSite struct {
+	*indexedlog.Log
+	url string
+
+	mu       sync.Mutex
+	requests []string
+}
+
+func startFolder(t *testing.T, kindName string, entry func(int64) []byte, sizes ...int64) *folderSite {
+	s := &folderSite{Log: indexedlog.New(t, kindName, entry, sizes...)}
+	s.Write("index.html", explorer.Page(kind.About{Origin: folderlog.Origin, Kind: kindName, Keys: []string{s.Key}}))
+	s.url = must.Serve(t, func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		s.requests = append(s.requests, fmt.Sprint(r.URL, r.Header["Referer"]))
+		s.mu.Unlock()
+		w.Header().Set("Cache-Control", "no-store")
+		http.FileServer(http.Dir(s.Dir)).ServeHTTP(w, r)
+	}) + "/"
+	return s
+}
+
+// asked counts the requests since the last call that have some text in their URL or referrer.
+func (s *folderSite) asked(text string) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := len(slices.DeleteFunc(s.requests, func(request string) bool { return !strings.Contains(request, text) }))
+	s.requests = nil
+	return n
+}
+
+// during gives the next search a range of time.
+func (b *tab) during(since, until string) {
+	b.t.Helper()
+	b.paste("#since", since)
+	b.paste("#until", until)
+}
+
+// search asks for some terms, and waits for the answer.
 func (b *tab) search(term string, want ...string) {
 	b.t.Helper()
 	b.paste("#term", term)
 	b.press("Search")
-	b.see("#answer", want...)
+	b.see("#answer, #result", want...)
 }
 
 // refused asks for a term, and must get a reason in place of an answer.

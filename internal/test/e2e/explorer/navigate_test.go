@@ -11,8 +11,10 @@ import (
 	"unicode"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/kiln-log/kiln/internal/explorer"
+	"github.com/kiln-log/kiln/internal/test/indexedlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -42,6 +44,49 @@ func TestOnAPhoneBackReturnsToTheList(t *testing.T) {
 	eval[bool](b, `history.back(), true`)
 	b.verified(29)
 	b.onScreen(`#entries a[href="#22"]`)
+}
+
+func TestAChosenEntryOpensInViewAndArrowsMoveThroughMatches(t *testing.T) {
+	t.Parallel()
+	s := startFolder(t, "events", indexedlog.AnnOrOthersEvent, 400)
+	s.Index(400)
+	b := visit(t, s.url)
+	opened := func(index int) {
+		t.Helper()
+		b.verified(index)
+		b.see("#entry-title:focus", fmt.Sprint("Entry ", index))
+		b.onScreen("#entry-title")
+		b.onScreen("#attribution")
+	}
+	for name, resize := range map[string]func(){"laptop": func() { b.do(chromedp.EmulateViewport(1280, 800)) }, "phone": b.asPhone} {
+		resize()
+		b.load(s.url)
+		b.search("writer=ci user=u3*", "111 matches")
+		b.fits()
+		b.photograph("matches-" + name)
+		b.do(chromedp.Click(chromedp.CSS(`#matches a[href="#390"]`)))
+		opened(390)
+		b.do(chromedp.KeyEvent(kb.ArrowDown))
+		opened(389)
+		b.see("#entry-match", "Match 11 of 111")
+		b.see(`#matches a[aria-current="true"]`, "u389")
+		b.snapshot("match-" + name)
+		b.press("Older match →")
+		opened(388)
+
+		b.do(chromedp.KeyEvent(kb.Escape))
+		b.see("#matches a:focus", "u388")
+		b.do(chromedp.KeyEvent(strings.Repeat(kb.ArrowUp, 3)))
+		b.see("#matches a:focus", "u391")
+		b.onScreen("#matches a:focus")
+		b.do(chromedp.KeyEvent(kb.Enter))
+		opened(391)
+
+		// The list is far below the top of the entry's column.
+		b.do(chromedp.Click(chromedp.CSS(`#entries a[href="#390"]`)))
+		opened(390)
+		b.snapshot("listed-" + name)
+	}
 }
 
 func TestEveryDefaultIgnorableCharacterIsMarked(t *testing.T) {

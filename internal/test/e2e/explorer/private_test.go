@@ -137,6 +137,10 @@ func TestAPrivateLogShowsNothingWithoutAReadersToken(t *testing.T) {
 	b.photograph("gate")
 	b.offer("wrong")
 	b.see("#gate-outcome", "doesn't accept that token from a reader")
+	b.see("#gate-outcome", "Check that you pasted all of it", "ask the log's operator")
+	for _, jargon := range []string{"401", "Bearer", "SHA-256"} {
+		b.lack("#gate-outcome", jargon)
+	}
 	b.offer(writerToken)
 	b.see("#gate-outcome", "That is a writer's token")
 	b.offer("two words")

@@ -3,13 +3,16 @@
 package explorer_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -55,6 +58,74 @@ func TestAFrozenLogWhoseStatusFailsIsNotLive(t *testing.T) {
 	b := visit(t, s.url)
 	b.see("#verdict", "Verified")
 	b.see("#pulse", "Status unknown")
+}
+
+func TestASealedLogSaysSo(t *testing.T) {
+	t.Parallel()
+	s := start(t, open+", frozen: true", nil)
+	s.stack.Pause()
+	seal, err := admin.ExamineSeal(t.Context(), admin.StoredLog{Config: s.stack.Log("releases"), Store: s.stack.Store, Keys: s.stack.Env.Keys, Now: time.Now})
+	must.OK(t, err)
+	_, _, err = seal.Apply(t.Context())
+	must.OK(t, err)
+	b := visit(t, s.url)
+	// Either word will do: a copy has no status, and a cache may hold the old log.json.
+	for _, missing := range []string{"status", "log.json"} {
+		s.overrides.Clear()
+		s.fail(missing, http.StatusNotFound)
+		b.load(s.url)
+		b.see("#pulse", "Sealed")
+		b.see("#notices", "The log is sealed")
+		b.lack("#notices", "frozen")
+		b.see("#add:disabled", "Add")
+		b.see("#verdict", "Verified")
+	}
+
+	// The log has moved, and grown past the seal of its old home.
+	s = filled(t, 3)
+	s.fail("status", http.StatusNotFound)
+	s.serve("log.json", []byte(`{"sealed_size": 2}`))
+	b = visit(t, s.url)
+	b.see("#verdict", "Verified")
+	b.see("#pulse", "Status unknown")
+}
+
+func TestTheStatusFollowsWhenTheTreeGrows(t *testing.T) {
+	t.Parallel()
+	s := filled(t, 3)
+	s.serve("status", []byte(`{"state": "halted", "size": 3, "reason": "no head"}`))
+	b := visit(t, s.url)
+	b.see("#pulse", "Halted")
+	b.verified(2)
+	var asked atomic.Int32
+	s.handle("status", func(w http.ResponseWriter, r *http.Request) {
+		asked.Add(1)
+		s.pass(w, r)
+	})
+	// The next poll is further off than the test's patience.
+	s.add("mended")
+	b.see("#pulse", "Live")
+	b.lack("#notices", "halted")
+
+	// A healthy log's growth costs no call.
+	b.skipAhead(15 * time.Second)
+	s.add("more")
+	b.see("#entries", "more")
+	if n := asked.Load(); n != 1 {
+		t.Errorf("the page asked for the status %d times, want 1", n)
+	}
+}
+
+func TestACheckpointThatDoesNotParseIsDamage(t *testing.T) {
+	t.Parallel()
+	s := filled(t, 3)
+	b, sound := visit(t, s.url), s.get("checkpoint")
+	for _, damaged := range [][]byte{sound[:len(sound)/2], nil, bytes.Replace(sound, []byte("\n3\n"), []byte("\nthree\n"), 1), append([]byte{0xff}, sound...)} {
+		s.serve("checkpoint", damaged)
+		b.load(s.url)
+		b.see("#verdict.bad", "Verification failed", "The log's checkpoint is damaged")
+		b.lack("main", "keeps trying")
+	}
 }
 
 func TestACopyIsNotLiveThoughItsLogIs(t *testing.T) {

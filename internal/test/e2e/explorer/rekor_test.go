@@ -4,6 +4,7 @@ package explorer_test
 
 import (
 	"crypto/elliptic"
+	"crypto/sha512"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/hex"
@@ -36,6 +37,7 @@ func TestARekorLogShowsItsSignersAndFindsEachEntryOfAnArtifact(t *testing.T) {
 	last := certified.Sign("a release")
 	s := startRekor(t, append(leaves, rekortest.ECDSA(elliptic.P384()).Sign("a release").Leaf(), last.Leaf())...)
 
+	const caveat = "An attestation or a container image is logged under the hash of its envelope"
 	b, digest := visit(t, s.LogURL("sigs")+"/"), hex.EncodeToString(last.Digest)
 	b.verified(258)
 	b.see("#entries", digest[:12]+"… hashedrekord, claims <b>ann@example.com")
@@ -44,7 +46,8 @@ func TestARekorLogShowsItsSignersAndFindsEachEntryOfAnArtifact(t *testing.T) {
 	b.lack("#compose", "Add")
 	b.photograph("rekor")
 
-	b.submit("Find", strings.ToUpper("sha256:"+digest), "Found: entry 258")
+	awaitIndex(t, 259, func() logtest.Answer { return s.Get("sigs/" + search.StatementPath) })
+	b.submit("Find", strings.ToUpper("sha256:"+digest), "Found: entry 258", caveat)
 	b.submit("Find", attested, "Found: entry 2.")
 	b.submit("Find", "a release", "drop its file")
 	b.drop("app", []byte("a release"))
@@ -61,11 +64,16 @@ func TestARekorLogShowsItsSignersAndFindsEachEntryOfAnArtifact(t *testing.T) {
 	b.see("#outcome", "Found: entry 2.")
 	b.see(".fields", "dsse", "PAYLOAD SHA-256")
 
-	awaitIndex(t, 259, func() logtest.Answer { return s.Get("sigs/" + search.StatementPath) })
 	b.search("identity=<b>ann@example.com", "1 match for identity=<b>ann@example.com.", "first 259 entries")
 	b.wantMatches(258)
 	b.search("key="+rekortest.Ed25519("").Fingerprint(), "1 match")
 	b.wantMatches(1)
+	b.lack("#answer", "attestation")
+	b.search("sha256="+digest, "1 match", "but for 2 undecided entries", "may match: 257, 1.", caveat)
+	b.search(fmt.Sprintf("sha384=%x", sha512.Sum384([]byte("a release"))), "1 match", "Complete up to size 259.", caveat)
+	b.search(fmt.Sprintf("sha512=%x", sha512.Sum512(nil)), "No match", caveat)
+	b.drop("image", []byte("a container"))
+	b.see("#outcome", "Not found", "the word of the log's signed index", caveat)
 }
 
 func TestThePageReadsRekorLeavesAsTheCommandsDo(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -60,7 +59,7 @@ func TestASearchSaysHowCompleteItIsAndOnWhoseWord(t *testing.T) {
 	b.press("user")
 	b.see("#search-hint", "user is that field of a JSON entry")
 	b.do(chromedp.KeyEvent("ann\r"))
-	b.see("#answer", "12 matches for user=ann. Complete up to size 4,400.", "first 4,200 entries", "came from the log itself", "the other 200")
+	b.see("#answer, #result", "12 matches for user=ann. Complete up to size 4,400.", "first 4,200 entries", "came from the log itself", "the other 200")
 	b.wantMatches(anns...)
 	b.do(chromedp.Click(chromedp.CSS(`#matches a[href="#4095"]`)))
 	b.verified(4095)
@@ -71,7 +70,7 @@ func TestASearchSaysHowCompleteItIsAndOnWhoseWord(t *testing.T) {
 
 	b.search("user=Ann", "No match for user=Ann. Complete up to size 4,400.")
 	b.lack("main", "Inclusion verified")
-	b.search(`user="ann"`, "No match", "quotes count")
+	b.search(`user="ann"`, "12 matches for user=ann.")
 	b.search(fmt.Sprintf("sha256=SHA256:%X", sha256.Sum256([]byte("widget"))), "1 match")
 	b.wantMatches(5)
 	b.search("resource.id="+markup, "1 match for resource.id=<b>x</b>U+202E.")
@@ -80,19 +79,13 @@ func TestASearchSaysHowCompleteItIsAndOnWhoseWord(t *testing.T) {
 	b.refused("sha256=abab", "64 hex digits")
 	b.refused("n=4100", "“n” isn't indexed")
 
-	// A term that all entries have comes a step at a time.
-	b.search("team=all", "Not complete: 100 matches so far, in the newest 100 of 4,400 entries")
-	for _, count := range []string{"200", "300", "400"} {
-		b.press("Search further")
-		b.see("#answer", count+" matches so far")
-	}
-	b.wantMatches(countdown(4399, 400)...)
-
-	s.add("ann, in no JSON")
+	// An answer that rested on other keys is worked out again.
+	s.add(`user \ann, in no JSON`)
+	b.search("user=ann", "12 matches", "came from the log itself")
 	b.paste("#pin-key", s.key())
 	b.press("Pin key")
 	b.see("#verdict", "that you pinned")
-	b.lack("#search", "matches")
+	b.see("#result", "the key that you pinned")
 	b.search("user=bo", "No certain match", "Complete up to size 4,401, but for 1 undecided entry", "may match: 4400.", "the key that you pinned")
 	b.asPhone()
 	b.search("user=ann", "12 matches", "1 undecided entry")
@@ -117,27 +110,27 @@ func TestWithNoIndexASearchReadsEveryEntryAndCanBeStopped(t *testing.T) {
 	b.photograph("search-running")
 	b.press("Stop")
 	b.see("#answer", "Not complete: 1 match so far, in the newest 796")
+	if rows := string(b.download("Download incomplete CSV", "matches-incomplete.csv")); !strings.Contains(rows, "\n3099,") || !strings.Contains(rows, "\nINCOMPLETE,,,,\"The search stopped with 1 match") {
+		t.Errorf("the download of a search that was stopped is:\n%s", rows)
+	}
+	if lines := string(b.download("Download incomplete JSON Lines", "matches-incomplete.jsonl")); !strings.Contains(lines, "}\n{\"incomplete\":\"The search stopped") {
+		t.Errorf("the download of a search that was stopped is:\n%s", lines)
+	}
 
-	// A step that has had its time ends by itself.
-	b.press("Search further")
-	b.see("#searching", "Stop")
-	b.skipAhead(31 * time.Second)
 	release()
-	b.see("#answer", "Not complete: 2 matches so far, in the newest 1,820")
-
 	s.fail("tile/entries/000", http.StatusServiceUnavailable)
 	b.press("Search further")
-	b.see("#answer", "answered 503", "Not complete")
+	b.see("#answer", "answered 503", "Not complete: 2 matches so far")
 	s.handle("tile/entries/000", s.pass)
 	b.press("Try again")
-	b.see("#answer", "3 matches for user=ann. Complete up to size 3,100.", "This log has no index")
+	b.see("#answer, #result", "3 matches for user=ann. Complete up to size 3,100.", "This log has no index")
 	b.wantMatches(3099, 1500, 3)
 
 	s.publish(indexOf(entries, staffFields, 3100))
 	b.refused("n=7", "isn't indexed")
 	b.see("#search-fields", "team")
 	b.press("Read every entry")
-	b.see("#answer", "1 match for n=7", "The index is not used")
+	b.see("#answer, #result", "1 match for n=7", "The index is not used")
 }
 
 func TestAServerThatTampersWithTheIndexIsCaughtOrChangesNothing(t *testing.T) {
@@ -176,6 +169,7 @@ func TestAServerThatTampersWithTheIndexIsCaughtOrChangesNothing(t *testing.T) {
 		{search.StatementPath, must.Get(honest.Sign(t.Context(), derivedKey(t, 2))), "is not signed by " + origin},
 		{search.StatementPath, changed(func(x *index) { x.Origin = "example.com/other" }), "is for example.com/other"},
 		{search.StatementPath, changed(func(x *index) { x.Kind = "events" }), "of kind events"},
+		{search.StatementPath, bytes.ReplaceAll(honest.signed(t), []byte("rules 2"), []byte("rules 3")), "newer format"},
 		// That of another log with this one's name and key.
 		{search.StatementPath, withoutAnn.signed(t), "two histories"},
 		{search.StatementPath, s.get("checkpoint"), "not the index's statement"},

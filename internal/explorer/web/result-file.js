@@ -1,0 +1,78 @@
+// A search's matches as the files that kiln search prints with --csv and --json.
+import { base64, byteString, hex } from "./bytes.js";
+import { leafHash } from "./merkle.js";
+import { goEscape } from "./quote.js";
+import { Schema } from "./terms.js";
+import { takingTurns } from "./turns.js";
+/** @import { Bytes } from "./bytes.js" */
+/** @import { Kind } from "./kind.js" */
+/** @import { Findings } from "./term-search.js" */
+
+/**
+ * @typedef {object} ResultFormat
+ * @property {string} label
+ * @property {string} extension
+ * @property {string} head
+ * @property {(kind: Kind, index: number, leaf: Bytes) => Promise<string>} line
+ * @property {(why: string) => string} incomplete returns the last line of a file that may lack matches
+ */
+
+const senderFields = ["writer", "identity"];
+
+/**
+ * Keeps each cell as text: a spreadsheet would run one that starts as a formula does.
+ * @param {string[]} cells byte strings
+ */
+const csvRow = (cells) => cells.map((bytes) => {
+  const cell = goEscape(bytes).replace(/^ *[=+@-]/, "'$&");
+  return /[",]|^ |^\\\.$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
+}).join(",") + "\n";
+
+/**
+ * Escapes what JSON would leave unseen, or what some readers take for a line's end.
+ * @param {object} value
+ */
+const jsonLine = (value) => JSON.stringify(value).replace(/[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (unseen) =>
+  unseen.replace(/[^]/g, (unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0"))) + "\n";
+
+/** @type {ResultFormat[]} */
+export const resultFormats = [
+  {
+    label: "CSV", extension: "csv",
+    // Without a BOM, Excel doesn't read a file as UTF-8.
+    head: "\ufeff" + csvRow(["index", "time", ...senderFields, "entry"]),
+    async line(kind, index, leaf) {
+      const found = await new Schema(kind.rules, []).read(leaf), time = kind.loggedAt?.(leaf), { text } = await kind.report(leaf);
+      const sender = senderFields.map((field) => [...found.values(field), ...found.gaps(field).length > 0 ? ["(unreadable)"] : []]
+        .filter((value, i, all) => value !== all[i - 1]).join("; "));
+      return csvRow([String(index), time && new Date(time).toJSON() || "", ...sender, byteString(text.replace(/\n$/, ""))]);
+    },
+    incomplete: (why) => csvRow(["INCOMPLETE", "", "", "", byteString(why)]),
+  },
+  {
+    label: "JSON Lines", extension: "jsonl", head: "",
+    async line(kind, index, leaf) {
+      const { entry, text, details } = await kind.report(leaf), { time, writer, identity } = kind.attribution?.(leaf) ?? {};
+      return jsonLine({
+        index, leaf_hash: hex(await leafHash(leaf)), entry: entry && base64(entry), text,
+        timestamp: kind.loggedAt?.(leaf) || undefined, time, writer: writer || undefined, identity: identity || undefined, ...details,
+      });
+    },
+    incomplete: (why) => jsonLine({ incomplete: why }),
+  },
+];
+
+/**
+ * Returns the matches so far, oldest first. If some may be missing, the file's name says so, and so does its
+ * last line, which outlasts the name.
+ * @type {(format: ResultFormat, findings: Findings, shortfall: string) => Promise<{name: string, data: Blob}>}
+ */
+export async function resultFile(format, { accepted, matches }, shortfall) {
+  const lines = [format.head], turn = takingTurns();
+  for (const { index, leaf } of matches.toReversed()) {
+    lines.push(await format.line(accepted.kind, index, leaf));
+    await turn();
+  }
+  if (shortfall) lines.push(format.incomplete(shortfall));
+  return { name: `matches${shortfall && "-incomplete"}.${format.extension}`, data: new Blob(lines) };
+}
