@@ -179,7 +179,7 @@ export class Log extends EventTarget {
     this.#changed();
   }
 
-  /** A tree that has grown belies any status but a healthy one, which is thus the only one that can wait. */
+  /** Asks for the status ahead of its poll, as growth may have ended whatever was wrong. A healthy log's costs no call. */
   #doubtStatus() {
     const { status } = this, healthy = status?.state === "active" && !status.problem && status.missingWitnesses.length === 0;
     if (healthy || Date.now() - this.#earlyStatusAt < earlyStatusPause) return;

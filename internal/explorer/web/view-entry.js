@@ -67,6 +67,8 @@ function noEntry(selected, size) {
   }
 }
 
+export const inOneColumn = () => byId("entry").offsetLeft === byId("list").offsetLeft;
+
 /**
  * @param {Log} log
  * @param {(index: number) => void} opened
@@ -120,8 +122,6 @@ export function mountEntry(log, opened) {
     if (selection.by === "answer" && selected.is === "index" && !inOneColumn()) bringIntoView();
     log.recordShown("entry", checked);
   }
-
-  const inOneColumn = () => card.offsetLeft === byId("list").offsetLeft;
 
   /** In two columns the card stays beside the list, so the page moves only if its top is out of view. */
   function bringIntoView() {

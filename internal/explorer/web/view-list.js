@@ -119,6 +119,7 @@ export function mountList(log) {
   return (index) => {
     open = index;
     mark();
-    if (selection.current.is === "index" && index < size() && (index > top() || index <= top() - pageSize)) turnTo(index + pageSize / 2 - 1);
+    // The page stays full, or what is below the list would move as it is read.
+    if (selection.current.is === "index" && index < size() && (index > top() || index <= top() - pageSize)) turnTo(Math.max(index + pageSize / 2, pageSize) - 1);
   };
 }

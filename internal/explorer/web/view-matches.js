@@ -2,6 +2,7 @@
 import { byId, update } from "./dom.js";
 import { grouped } from "./format.js";
 import { selection } from "./selection.js";
+import { inOneColumn } from "./view-entry.js";
 import { entryRow, markRow } from "./view-list.js";
 /** @import { Findings } from "./term-search.js" */
 
@@ -11,7 +12,7 @@ const matchesToAPage = 10;
 const arrowSteps = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 };
 
 /**
- * Calls move with the step of each arrow key that is pressed in an element, with no other key.
+ * Calls move with the step of each arrow key that is pressed alone in an element. move reports whether it took the key.
  * @type {(element: HTMLElement, move: (step: number) => boolean) => void}
  */
 function onArrows(element, move) {
@@ -82,8 +83,10 @@ export function mountMatches() {
   /** @param {number} step */
   function openNeighbour(step) {
     const place = openPlace(), next = matches()[place + step];
-    if (place >= 0 && next) selection.stepTo(next.index);
-    return place >= 0;
+    if (place < 0) return false;
+    if (next) selection.stepTo(next.index);
+    if (!inOneColumn()) list.querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest" });
+    return true;
   }
 
   onArrows(list, moveFocus);

@@ -70,8 +70,11 @@ func TestAChosenEntryOpensInViewAndArrowsMoveThroughMatches(t *testing.T) {
 		opened(389)
 		b.see("#entry-match", "Match 11 of 111")
 		b.see(`#matches a[aria-current="true"]`, "u389")
+		if name == "laptop" {
+			b.onScreen(`#matches a[aria-current="true"]`)
+		}
 		b.snapshot("match-" + name)
-		b.press("Older match →")
+		b.do(chromedp.Click(chromedp.CSS("#older-match")))
 		opened(388)
 
 		b.do(chromedp.KeyEvent(kb.Escape))

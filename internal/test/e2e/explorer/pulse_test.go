@@ -86,6 +86,7 @@ func TestASealedLogSaysSo(t *testing.T) {
 	s.fail("status", http.StatusNotFound)
 	s.serve("log.json", []byte(`{"sealed_size": 2}`))
 	b = visit(t, s.url)
+	b.until(`performance.getEntriesByName(%q).length > 0`, s.url+"log.json")
 	b.see("#verdict", "Verified")
 	b.see("#pulse", "Status unknown")
 }
@@ -103,7 +104,7 @@ func TestTheStatusFollowsWhenTheTreeGrows(t *testing.T) {
 		s.pass(w, r)
 	})
 	// The next poll is further off than the test's patience.
-	s.add("mended")
+	s.add("repaired")
 	b.see("#pulse", "Live")
 	b.lack("#notices", "halted")
 

@@ -80,8 +80,8 @@ func TestASearchSaysHowCompleteItIsAndOnWhoseWord(t *testing.T) {
 	b.refused("n=4100", "“n” isn't indexed")
 
 	// An answer that rested on other keys is worked out again.
-	s.add(`user \ann, in no JSON`)
 	b.search("user=ann", "12 matches", "came from the log itself")
+	s.add(`not JSON, with a \ that could hide anything`)
 	b.paste("#pin-key", s.key())
 	b.press("Pin key")
 	b.see("#verdict", "that you pinned")
