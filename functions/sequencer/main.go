@@ -19,6 +19,7 @@ import (
 	"github.com/kiln-log/kiln/internal/host/timer"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 )
 
@@ -44,7 +45,7 @@ func main() {
 		Logger:         logger,
 		Now:            time.Now,
 	}
-	m := timer.Wrap(manager.New(env.Config, shared, indexer.New(shared, indexer.OnSchedule())), env.AWS, timerURL)
+	m := timer.Wrap(manager.New(env.Config, shared, indexer.New(shared, indexer.OnSchedule()), keeper.New(shared, keeper.OnSchedule())), env.AWS, timerURL)
 	runtime.Start(func(ctx context.Context, event lambda.Event) error {
 		stop := wait.Every(time.Minute, env.Metrics.Flush)
 		defer stop()

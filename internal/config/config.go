@@ -64,6 +64,8 @@ type Log struct {
 	Writers []Member
 	// Readers is empty if anyone may read.
 	Readers []Member
+	// Erasers is empty if nobody may erase.
+	Erasers []Member
 	Dedup   bool
 	// Interval is zero if the backend's default applies.
 	Interval      time.Duration

@@ -43,7 +43,7 @@ func (r *reader) log(p pair) *Log {
 	log.Dedup = s.Bool("dedup", !log.Private())
 	log.Interval = s.Duration("interval", time.Millisecond, 10*time.Second)
 	log.Shards = s.Int("shards", defaultShards, 1, store.MaxShards)
-	log.MaxEntryBytes = s.Int("max_entry_bytes", tiles.MaxEntry, 1, tiles.MaxEntry)
+	log.MaxEntryBytes = s.Int("max_entry_bytes", tiles.MaxEntry, 1, kind.MaxBody)
 	log.MaxBatchEntries = s.Int("max_batch_entries", kind.MaxTicketEntries, 1, kind.MaxTicketEntries)
 	if log.DailyEntries = s.Int("daily_entries", 0, 1, math.MaxInt); log.DailyEntries > 0 {
 		// A larger batch would be told to come back tomorrow, every day.
@@ -52,6 +52,9 @@ func (r *reader) log(p pair) *Log {
 	log.Frozen = s.Bool("frozen", false)
 	log.Witnesses = File(s, "witnesses", s.parsePolicy)
 	readKind(s, log)
+	if log.Kind != nil && log.MaxEntryBytes > log.Kind.Layout().MaxEntry() {
+		s.Errorf("max_entry_bytes", "has max_entry_bytes %d; in a log of kind %s it must be a whole number from 1 to %d", log.MaxEntryBytes, log.KindName, tiles.MaxEntry)
+	}
 	readKeys(s, log)
 	s.close()
 	r.digest.Sum(log.Digest[:0])

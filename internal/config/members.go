@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A Member is one of a log's writers or readers.
+// A Member is one of a log's writers, readers or erasers.
 type Member struct {
 	// Name fits in a line, except that a writer with a token of its own may have any
 	// text, as released configs do. A kind that writes names down must check those.
@@ -22,7 +22,16 @@ type Member struct {
 const maxMemberName = 128
 
 // roles are what a member can be. A log lists each role's members under its plural.
-var roles = []string{"writer", "reader"}
+var roles = []string{"writer", "reader", "eraser"}
+
+// Erasers reads a log's list of erasers, for a kind that can erase.
+func (s *Section) Erasers(origin string) []Member {
+	if p, ok := s.find("erasers"); ok && p.value.Kind == yaml.ScalarNode {
+		s.Errorf("erasers", "needs a list of tokens from `kiln token --eraser` under `erasers:`; leave it out if nobody may erase")
+		return nil
+	}
+	return readMembers(s, "eraser", origin)
+}
 
 // readMembers reads the list of one role's members. It returns none for anyone.
 func readMembers(s *Section, role, origin string) []Member {

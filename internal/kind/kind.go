@@ -17,6 +17,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/digest"
+	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/metrics"
 )
 
@@ -63,13 +64,27 @@ type Layout struct {
 	// AttachmentDir is the folder of attachments, if the kind has any, and
 	// AttachmentType their media type.
 	AttachmentDir, AttachmentType string
+	// Bodies means that a leaf holds only a commitment to its entry's body, which is kept
+	// in the files of package format/bodies, and may be erased.
+	Bodies bool
+}
+
+// MaxBody is the size of the largest body that is kept apart from its leaf.
+const MaxBody = 1 << 20
+
+// MaxEntry returns the size of the largest entry that such a log can hold.
+func (l Layout) MaxEntry() int {
+	if l.Bodies {
+		return MaxBody
+	}
+	return tiles.MaxEntry
 }
 
 // A Leaf is one entry as a bundle holds it.
 type Leaf struct {
 	// Raw is the leaf's share of the bundle, framing and all.
 	Raw []byte
-	// Entry is what a reader is handed.
+	// Entry is what a reader is handed. A body that is kept apart is nil until it is read.
 	Entry []byte
 	// Header is what a [Stamper] put before it.
 	Header []byte
@@ -79,6 +94,10 @@ type Leaf struct {
 	Timestamp int64
 	// Remarks are those of Check, once a reader has called it. They are untrusted text.
 	Remarks []string
+	// Removes is set if the entry is an erasure or an expiry. Gone is set, in place of
+	// Entry, once a reader has found that such an entry has removed this one's body.
+	Removes *Removal
+	Gone    *Gone
 }
 
 // A Builder is the part of a kind that makes leaves and signs the tree, in the
@@ -113,6 +132,9 @@ type Traits struct {
 	SignsKind bool
 	// Lookup means that dedup keys are leaf hashes, so the lookup route works.
 	Lookup bool
+	// Salt is how many bytes at the start of each entry the frontend fills at random, once
+	// the ticket has its ID. No two entries then have the same dedup key.
+	Salt int
 	// AttestationSize is the most bytes that an [Attester] signs for one entry, if
 	// not [DefaultAttestationSize]. It bounds the entries of a ticket.
 	AttestationSize int
@@ -127,6 +149,14 @@ const DefaultAttestationSize = 512
 // SCT. The result goes into the receipt. A duplicate gets its first index and timestamp.
 type Attester interface {
 	Attest(ctx context.Context, key checkpoint.Key, entry []byte, index, timestamp int64) ([]byte, error)
+}
+
+// An Attacher is a Kind that publishes a file for each bundle that a round adds to. Like an
+// attachment, it is written before the bundle is.
+type Attacher interface {
+	// Attach returns the file for some queued entries, of which the first has that index.
+	// It is pure, as [Builder.AppendLeaf] is.
+	Attach(entries [][]byte, first, timestamp int64) File
 }
 
 // A Publisher is a Kind that publishes JSON files of its own beside log.json.
@@ -185,6 +215,13 @@ type Status struct {
 	Parked           int64    `json:"parked"`
 	Problem          string   `json:"problem"`
 	Sealed           bool     `json:"sealed,omitempty"`
+	// Bodies is set by a [StatusReporter] whose bodies may be erased.
+	Bodies *BodiesStatus `json:"bodies,omitempty"`
+}
+
+// A StatusReporter is a Kind that adds to its log's status.
+type StatusReporter interface {
+	AddStatus(s *Status, stored Stored, now time.Time) error
 }
 
 // SealedAt reports whether the log is sealed, and at that size.
@@ -214,6 +251,17 @@ type Stamper interface {
 type Attributor interface {
 	// CutHeader reads the header at the start of a leaf, and returns what follows.
 	CutHeader(leaf []byte) (a Attribution, rest []byte, ok bool)
+	// LeafHash returns the hash of the leaf that has a header and an entry. It is zero if
+	// they don't belong together, or don't settle the leaf.
+	LeafHash(header, entry []byte) tlog.Hash
+}
+
+// LeafHash returns the hash of a leaf in a format, which may be nil or have no headers.
+func LeafHash(format Format, header, entry []byte) tlog.Hash {
+	if attributor, ok := format.(Attributor); ok && len(header) > 0 {
+		return attributor.LeafHash(header, entry)
+	}
+	return tiles.LeafHash(slices.Concat(header, entry))
 }
 
 // An Attribution is what a log recorded about who sent an entry, and when.

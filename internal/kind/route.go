@@ -30,6 +30,20 @@ type Route struct {
 	MaxBody int
 	// Batch means that a request may hold more than one entry.
 	Batch bool
+	// ForErasers means that it is for them, and not for writers. A log takes such a request
+	// though it is frozen or has reached its daily cap.
+	ForErasers bool
+}
+
+// Stored lets a kind read its log, in the frontend. Each call reads storage afresh.
+type Stored interface {
+	// Size returns that of the published checkpoint.
+	Size() (int64, error)
+	// Bundle returns the published leaves of the bundle that holds an index.
+	Bundle(index int64) ([]Leaf, error)
+	File(path string) ([]byte, error)
+	// Progress reads a follower's record. One that is absent or damaged leaves record alone.
+	Progress(slot string, record any) error
 }
 
 // A Sender is the writer that a request's token belongs to. It is empty in a log
@@ -49,6 +63,7 @@ type Request struct {
 	Body    []byte
 	Now     time.Time
 	Metrics metrics.Recorder
+	Stored  Stored
 }
 
 // A Submission is what a request asks the log to take, as one ticket.

@@ -69,6 +69,10 @@ type Store struct {
 	// where no reader can see it. It may do nothing, and promises nothing. The
 	// caller calls discard once that Put has returned, or will never be made.
 	Draft func(key string, data []byte) (discard func())
+	// Purge is nil unless the backend's own files can hold a queue item after it is deleted. It
+	// rids them of all such items, and deletes those of a log's spilled bodies that have no item
+	// and can no longer get one.
+	Purge func(ctx context.Context, log string) error
 }
 
 // Objects holds files under slash-separated keys: see [PublicKey] and [SpillKey].
@@ -101,7 +105,7 @@ type Object struct {
 type Listed struct {
 	Key      string
 	Modified time.Time
-	// Size is the stored length. Only a backend with [Store.LowOnRoom] must give it.
+	// Size is the stored length.
 	Size int64
 }
 

@@ -63,8 +63,8 @@ type healthCache struct {
 
 // admit refuses a write that the log can't take now, or returns how many shards
 // it may be spread over.
-func (a *api) admit(ctx context.Context, w http.ResponseWriter, deferrable bool) (shards int, err error) {
-	if a.log.FrozenAt(a.Now()) {
+func (a *api) admit(ctx context.Context, w http.ResponseWriter, route kind.Route, deferrable bool) (shards int, err error) {
+	if a.log.FrozenAt(a.Now()) && !route.ForErasers {
 		return 0, kind.Refuse(http.StatusForbidden, "the log is frozen and takes no more entries; it can still be read")
 	}
 	h := a.recentHealth(ctx)
@@ -184,9 +184,9 @@ const maxUsageRead = 2 * time.Second
 // A count only grows in its day, so an old one is enough to refuse. Accepting needs
 // a fresh count, so that the cap is passed only by tickets that no round has taken yet,
 // however many instances there are.
-func (a *api) checkDailyCap(ctx context.Context, w http.ResponseWriter, entries int) error {
+func (a *api) checkDailyCap(ctx context.Context, w http.ResponseWriter, route kind.Route, entries int) error {
 	limit := int64(a.log.DailyEntries)
-	if limit == 0 {
+	if limit == 0 || route.ForErasers {
 		return nil
 	}
 	now := a.Now()

@@ -3,6 +3,7 @@ package frontend
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 // include proves an index in the published checkpoint, for a kind that writes its
@@ -82,4 +84,36 @@ func (a *api) pathIn(ctx context.Context, published logstore.Published, index in
 		return nil, fmt.Errorf("proving index %d: %w", index, err)
 	}
 	return path, nil
+}
+
+// storedLog is a [kind.Stored] for one request.
+type storedLog struct {
+	ctx context.Context
+	*api
+}
+
+func (p storedLog) Size() (int64, error) {
+	c, err := p.checkpoint(p.ctx)
+	return c.Tree.N, err
+}
+
+func (p storedLog) Bundle(index int64) ([]kind.Leaf, error) {
+	c, err := p.checkpoint(p.ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.stored.ReadTree(p.log.Kind, c.Tree).Bundle(p.ctx, index)
+}
+
+func (p storedLog) File(path string) ([]byte, error) {
+	data, _, err := p.stored.File(p.ctx, path)
+	return data, err
+}
+
+func (p storedLog) Progress(slot string, record any) error {
+	text, _, err := logstore.ReadProgress[json.RawMessage](p.ctx, p.stored, store.Slot(slot))
+	if text != nil {
+		err = json.Unmarshal(text, record)
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package frontend
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -51,20 +52,34 @@ func (a *api) lookup(w http.ResponseWriter, r *http.Request, digits string) erro
 	return writeOK(w, response, err)
 }
 
-// ticket answers with a ticket's indexes, or says where the ticket is.
+var errUnknownTicket = kind.Refuse(http.StatusNotFound, "this log knows no such ticket; check the ID, and note that receipts are kept for 30 days")
+
+// ticket answers with a ticket's indexes, or says where the ticket is. In a private log only
+// its sender may ask, and one token may be both an eraser's and a writer's.
 func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error {
-	ctx := r.Context()
-	unknown := kind.Refuse(http.StatusNotFound, "this log knows no such ticket; check the ID, and note that receipts are kept for 30 days")
-	var writer kind.Sender
-	if a.log.Private() {
-		var err error
-		if writer, err = a.writer(w, r); err != nil {
+	if !a.log.Private() {
+		return a.ticketOf(w, r, text, kind.Sender{})
+	}
+	eraser := a.asEraser(r)
+	if eraser != nil {
+		if err := a.ticketOf(w, r, text, *eraser); !errors.Is(err, errUnknownTicket) {
 			return err
 		}
 	}
+	writer, err := a.writer(w, r)
+	if err != nil && eraser != nil {
+		return errUnknownTicket
+	} else if err != nil {
+		return err
+	}
+	return a.ticketOf(w, r, text, writer)
+}
+
+func (a *api) ticketOf(w http.ResponseWriter, r *http.Request, text string, writer kind.Sender) error {
+	ctx := r.Context()
 	t, ok := parseTicket(text)
 	if !ok {
-		return unknown
+		return errUnknownTicket
 	}
 	indexes, err := kind.IndexesFor(r.URL.Query())
 	if err != nil {
@@ -81,7 +96,7 @@ func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error 
 			return err
 		}
 		if item, err := logstore.DecodeItem(stored); a.log.Private() && err == nil && item.Ticket != id {
-			return unknown // It is another writer's.
+			return errUnknownTicket // It is another writer's.
 		}
 		if where == logstore.Queued {
 			a.wake(ctx)
@@ -98,7 +113,7 @@ func (a *api) ticket(w http.ResponseWriter, r *http.Request, text string) error 
 			return kind.Refuse(http.StatusGone, "the ticket is parked: it is damaged, or nobody can tell whether it was logged; the log's operator can queue it again with `kiln recover`")
 		}
 		if receipt == nil {
-			return unknown
+			return errUnknownTicket
 		}
 	}
 	results, err := logstore.DecodeReceipt(receipt)

@@ -78,6 +78,8 @@ func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) 
 		}
 	case isFile && a.ReadsAt == "" && a.PassKey.Admits(a.log.Name, r.URL.Query().Get("pass"), a.Now()):
 		// With no CDN, this is the read side, where a pass opens the files.
+	case (path == logstore.AboutFile || path == "status") && a.asEraser(r) != nil:
+		// An eraser needs these two to see an erasure through.
 	case path == logstore.AboutFile || ofKind:
 		err = a.readerOrWriter(w, r)
 	default:
@@ -157,6 +159,28 @@ func (a *api) writer(w http.ResponseWriter, r *http.Request) (kind.Sender, error
 		return kind.Sender{}, nil
 	}
 	return a.member(w, r, a.log.Writers, "this log takes entries only from its writers")
+}
+
+// asEraser returns the eraser whose token a request has, or nil.
+func (a *api) asEraser(r *http.Request) *kind.Sender {
+	if who, err := a.checker.Match(r.Context(), a.log.Erasers, access.Token(r)); err == nil {
+		return &who
+	}
+	return nil
+}
+
+// eraser returns who may erase with a request's token. With no erasers, that is nobody.
+func (a *api) eraser(w http.ResponseWriter, r *http.Request) (kind.Sender, error) {
+	who, err := a.member(w, r, a.log.Erasers, "nothing was erased: only the log's erasers may erase")
+	refusal, _ := errors.AsType[*kind.Refusal](err)
+	// A stranger is refused as a write would be, or the message would reveal the log's kind.
+	if refusal != nil && refusal.Status == http.StatusUnauthorized && a.log.Private() && a.readerOrWriter(w, r) != nil {
+		_, err = a.writer(w, r)
+		return kind.Sender{}, cmp.Or(err, error(refusal))
+	} else if err != nil {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	return who, err
 }
 
 func (a *api) reader(w http.ResponseWriter, r *http.Request) error {

@@ -108,5 +108,10 @@ func (a *api) status(w http.ResponseWriter, r *http.Request) error {
 	if h.halt != "" {
 		body.State, body.Reason = "halted", h.halt
 	}
+	if reporter, ok := a.log.Kind.(kind.StatusReporter); ok {
+		if err := reporter.AddStatus(&body, storedLog{ctx, a}, a.Now()); err != nil {
+			return err
+		}
+	}
 	return writeJSON(w, http.StatusOK, body)
 }

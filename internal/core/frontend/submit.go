@@ -35,7 +35,11 @@ const (
 // submit takes a write from its request to its receipt.
 func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) error {
 	ctx := r.Context()
-	writer, err := a.writer(w, r)
+	identify := a.writer
+	if route.ForErasers {
+		identify = a.eraser
+	}
+	writer, err := identify(w, r)
 	if err != nil {
 		return err
 	}
@@ -45,7 +49,7 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 	}
 	// A retry may only be asking for its receipt, which any log can give.
 	if retryKey == "" {
-		if _, err := a.admit(ctx, w, false); err != nil {
+		if _, err := a.admit(ctx, w, route, false); err != nil {
 			return err
 		}
 	}
@@ -67,11 +71,11 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 	if receipt != nil {
 		t.key = store.QueueKey{} // This attempt stores no item.
 	} else {
-		shards, err := a.admit(ctx, w, submission.Deferrable)
+		shards, err := a.admit(ctx, w, route, submission.Deferrable)
 		if err != nil {
 			return err
 		}
-		if err := a.checkDailyCap(ctx, w, len(submission.Entries)); err != nil {
+		if err := a.checkDailyCap(ctx, w, route, len(submission.Entries)); err != nil {
 			return err
 		}
 		t.key.Shard %= uint8(shards)
@@ -145,7 +149,7 @@ func (a *api) parse(r *http.Request, route kind.Route, writer kind.Sender, retry
 	if err != nil {
 		return kind.Submission{}, ticket{}, err
 	}
-	request := kind.Request{Sender: writer, Header: r.Header, Query: r.URL.Query(), Body: body, Now: a.Now(), Metrics: a.metrics()}
+	request := kind.Request{Sender: writer, Header: r.Header, Query: r.URL.Query(), Body: body, Now: a.Now(), Metrics: a.metrics(), Stored: storedLog{r.Context(), a}}
 	// The kind goes first, as it can say better why a body was altered.
 	submission, err := route.Submit(request)
 	if err != nil {
@@ -174,7 +178,21 @@ func (a *api) parse(r *http.Request, route kind.Route, writer kind.Sender, retry
 		}
 		t.id = idempotentID(submission.Entries, labels...)
 	}
-	return submission, t, nil
+	return submission, t, a.salt(submission.Entries)
+}
+
+// salt fills in the start of each entry, for a kind that asks. A ticket's ID must not depend on it.
+func (a *api) salt(entries [][]byte) error {
+	size := a.log.Kind.Traits().Salt
+	if size == 0 {
+		return nil
+	}
+	salts := make([]byte, size*len(entries))
+	_, err := io.ReadFull(a.Rand, salts)
+	for i, entry := range entries {
+		copy(entry[:size], salts[i*size:])
+	}
+	return err
 }
 
 // idempotentID is the same for the same labels and entries, in every version.

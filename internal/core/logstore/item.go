@@ -36,6 +36,8 @@ const (
 	// needsStamper says that the frontend wrote the start of each entry. Without it
 	// the writer did, and could have named anyone there.
 	needsStamper
+	// needsSalt says that each entry starts with a salt, which no other kind may publish.
+	needsSalt
 )
 
 // itemWithNeedsFormat has an item's needs after its ticket. An item with none keeps
@@ -84,7 +86,7 @@ func DecodeItem(data []byte) (Item, error) {
 	var it Item
 	copy(it.Ticket[:], c.bytes(len(it.Ticket)))
 	if data[0] == itemWithNeedsFormat {
-		it.needs = needs(c.number(uint64(needsPrivate | needsStamper)))
+		it.needs = needs(c.number(uint64(needsPrivate | needsStamper | needsSalt)))
 	}
 	it.Count = int(c.number(kind.MaxTicketEntries))
 	it.Size = int(c.number(maxBody))

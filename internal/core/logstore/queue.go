@@ -54,6 +54,9 @@ func (l LogStore) meets() (n needs) {
 	if l.Stamps {
 		n |= needsStamper
 	}
+	if l.Layout.Bodies {
+		n |= needsSalt
+	}
 	return n
 }
 

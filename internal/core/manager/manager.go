@@ -19,7 +19,6 @@ import (
 	"github.com/kiln-log/kiln/internal/core/lock"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
-	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/metrics"
 )
 
@@ -61,9 +60,15 @@ func (m *Manager) RunWoken(ctx context.Context, name string) error {
 // only here, so a trickle of writes costs no more of them than a flood.
 func (m *Manager) RunScheduled(ctx context.Context) error {
 	return m.each(func(ms *master) error {
-		followed := wait.Meanwhile(func() bool { return ms.follow(ctx) })
-		defer followed()
-		return unlessHalt(ms.runIfDue(ctx))
+		var following sync.WaitGroup
+		for _, f := range ms.followers {
+			following.Go(func() { ms.follow(ctx, f) })
+		}
+		err := ms.runIfDue(ctx)
+		if following.Wait(); err == nil && len(ms.nudge) > 0 {
+			err = ms.run(ctx, lock.AcquireWoken) // A follower has queued a ticket.
+		}
+		return unlessHalt(err)
 	})
 }
 

@@ -37,10 +37,11 @@ type master struct {
 	followers []Follower
 	metrics   metrics.Recorder
 	logger    *slog.Logger
-	// nudge cuts the log's idle wait short, and stepped cuts its followers' wait short.
+	// nudge cuts the log's idle wait short, and stepped does that for each of its followers.
 	// Other goroutines touch only these three fields.
-	nudge, stepped chan struct{}
-	workedAt       *atomic.Pointer[time.Time]
+	nudge    chan struct{}
+	stepped  []chan struct{}
+	workedAt *atomic.Pointer[time.Time]
 
 	// stop is nil until the master is started in the background, and replaces is the one
 	// that serves the log until then. Only the Manager's methods touch these two.
@@ -204,7 +205,7 @@ func (m *master) report(ctx context.Context, err error) {
 const followGap = 2 * time.Second
 
 // A Follower keeps something that is derived from what logs have published. It runs
-// beside the masterships, and shares no lock and no budget with them.
+// beside the masterships, and the other followers, and shares no lock and no budget with them.
 type Follower interface {
 	// Follow does what is due for a log, and reports whether more is. It reports its
 	// own failures. It should give way while busy says that the program has rounds
@@ -212,27 +213,34 @@ type Follower interface {
 	Follow(ctx context.Context, log *config.Log, busy func() bool) (more bool)
 }
 
-// keepFollowing runs a log's followers after its rounds, and on the schedule, until
+// A Submitter is a Follower that may queue a ticket of its own.
+type Submitter interface {
+	// Submitted reports, once, that it has queued one for a log, which must then be run.
+	Submitted(log *config.Log) bool
+}
+
+// keepFollowing runs one of a log's followers after its rounds, and on the schedule, until
 // ctx ends.
-func (m *master) keepFollowing(ctx context.Context) {
+func (m *master) keepFollowing(ctx context.Context, f Follower, stepped chan struct{}) {
 	for ctx.Err() == nil {
 		began := time.Now()
-		if more := m.follow(ctx); !more {
-			wait.Unless(ctx, schedule, m.stepped)
+		if more := m.follow(ctx, f); !more {
+			wait.Unless(ctx, schedule, stepped)
 		}
 		_ = wait.For(ctx, followGap-time.Since(began))
 	}
 }
 
-// follow runs a log's followers once. They end in time for the program's deadline.
-func (m *master) follow(ctx context.Context) (more bool) {
+// follow runs a follower once. It ends in time for the program's deadline.
+func (m *master) follow(ctx context.Context, f Follower) (more bool) {
 	if stop := stopTime(ctx); !stop.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, stop)
 		defer cancel()
 	}
-	for _, f := range m.followers {
-		more = f.Follow(ctx, m.log, m.busy) || more
+	more = f.Follow(ctx, m.log, m.busy)
+	if s, ok := f.(Submitter); ok && s.Submitted(m.log) {
+		signal(m.nudge)
 	}
 	return more
 }
@@ -248,8 +256,15 @@ func (m *master) noteStep(worked bool) {
 	if worked {
 		m.workedAt.Store(new(time.Now()))
 	}
+	for _, stepped := range m.stepped {
+		signal(stepped)
+	}
+}
+
+// signal fills a channel that has room for one, unless it is full.
+func signal(c chan struct{}) {
 	select {
-	case m.stepped <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }

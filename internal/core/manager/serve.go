@@ -61,8 +61,10 @@ func (m *Manager) Successor(c *config.Config, env sequencer.Env, unchanged func(
 			metrics:   metrics.Recorder{Sink: env.Metrics, Name: log.Name},
 			logger:    env.Logger.With("log", log.Name),
 			nudge:     make(chan struct{}, 1),
-			stepped:   make(chan struct{}, 1),
 			workedAt:  m.workedAt,
+		}
+		for range followers {
+			ms.stepped = append(ms.stepped, make(chan struct{}, 1))
 		}
 		next.masters[log] = ms
 		if was, err := m.config.Log(log.Name); err != nil {
@@ -101,10 +103,7 @@ func (m *Manager) Wake(_ context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case m.masters[log].nudge <- struct{}{}:
-	default:
-	}
+	signal(m.masters[log].nudge)
 	return nil
 }
 
@@ -112,7 +111,9 @@ func (m *master) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var serving sync.WaitGroup
 	serving.Go(func() { m.serve(ctx) })
-	serving.Go(func() { m.keepFollowing(ctx) })
+	for i, f := range m.followers {
+		serving.Go(func() { m.keepFollowing(ctx, f, m.stepped[i]) })
+	}
 	m.stop = func() {
 		cancel()
 		serving.Wait()

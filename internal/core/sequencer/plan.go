@@ -86,8 +86,10 @@ type plan struct {
 	tree        frontier
 	tiles       []tiles.Content
 	attachments []kind.File
-	dedup       []store.Record
-	outcomes    []outcome
+	// files are those of a [kind.Attacher].
+	files    []kind.File
+	dedup    []store.Record
+	outcomes []outcome
 }
 
 // An outcome is a ticket's receipt, before it is attested and encoded.
@@ -117,7 +119,16 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64
 		// All the round's bundles share one buffer. The open one starts at open.
 		bundles = append(make([]byte, 0, len(tree.bundle)+size+2*entries), tree.bundle...)
 		open    = 0
+		// unattached are the entries that the open bundle has gained.
+		unattached [][]byte
 	)
+	attacher, attaches := k.(kind.Attacher)
+	attach := func() {
+		if len(unattached) > 0 {
+			p.files = append(p.files, attacher.Attach(unattached, start+int64(len(hashes)-len(unattached)), timestamp))
+			unattached = unattached[:0]
+		}
+	}
 	if dedup {
 		added, p.dedup = make(map[tlog.Hash]int64, entries), make([]store.Record, 0, entries)
 	}
@@ -144,7 +155,9 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64
 			o.results[i].Index = index
 			var leaf tlog.Hash
 			bundles, leaf = k.AppendLeaf(bundles, entry, key, index, timestamp)
-			hashes = append(hashes, leaf)
+			if hashes = append(hashes, leaf); attaches {
+				unattached = append(unattached, entry)
+			}
 			if dedup {
 				added[key] = index
 				p.dedup = append(p.dedup, logstore.NewDedupRecord(key, logstore.Position{Index: index, Timestamp: timestamp}))
@@ -152,6 +165,7 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64
 			if (index+1)%tiles.Width == 0 {
 				p.tiles = append(p.tiles, tiles.Content{Tile: tiles.At(tiles.Bundles, index/tiles.Width, index+1), Data: bundles[open:]})
 				open = len(bundles)
+				attach()
 			}
 		}
 		if stamper, ok := k.(kind.Stamper); ok {
@@ -161,6 +175,7 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64
 		p.outcomes = append(p.outcomes, o)
 		p.attachments = append(p.attachments, t.attachments...)
 	}
+	attach()
 
 	edge, hashTiles := tree.edge.Append(hashes)
 	// The tree outlives the round, and shouldn't keep the round's buffer alive.

@@ -27,13 +27,17 @@ const maxAttached = 100_000
 // draftTiles starts to write a round's tiles where no reader sees them, if the store can.
 // drafted waits for that, and discard removes the drafts that writeTiles hasn't used.
 func (op *Operation) draftTiles(p plan) (drafted, discard func()) {
-	var discards []func()
+	var files []kind.File
 	if op.env.Store.Draft != nil {
-		discards = make([]func(), min(len(p.tiles), parallel))
+		files = slices.Clone(p.files[:min(len(p.files), parallel)])
+		for _, t := range p.tiles[:min(len(p.tiles), parallel)] {
+			files = append(files, kind.File{Path: op.stored.Path(t.Tile), Data: t.Data})
+		}
 	}
+	discards := make([]func(), len(files))
 	var drafting sync.WaitGroup
-	for i, t := range p.tiles[:len(discards)] {
-		drafting.Go(func() { discards[i] = op.env.Store.Draft(op.stored.FileKey(op.stored.Path(t.Tile)), t.Data) })
+	for i, file := range files {
+		drafting.Go(func() { discards[i] = op.env.Store.Draft(op.stored.FileKey(file.Path), file.Data) })
 	}
 	return drafting.Wait, func() {
 		drafting.Wait()
@@ -43,13 +47,13 @@ func (op *Operation) draftTiles(p plan) (drafted, discard func()) {
 	}
 }
 
-// writeTiles writes a round's tiles and bundles, all at once. Any new attachments
-// go first, so that every bundle that a recovery finds has its attachments.
+// writeTiles writes a round's tiles and bundles, all at once. Any new attachments, and the
+// kind's own files, go first, so that every bundle that a recovery finds has them.
 func (op *Operation) writeTiles(ctx context.Context, p plan) error {
 	if len(op.attached) > maxAttached {
 		clear(op.attached)
 	}
-	var attachments []kind.File
+	attachments := slices.Clone(p.files)
 	for _, file := range p.attachments {
 		// If the write fails, this memory goes with the Operation.
 		if !op.attached[file.Path] {

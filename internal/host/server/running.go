@@ -16,6 +16,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/explorer"
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
 	"github.com/kiln-log/kiln/internal/metrics/prom"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
@@ -63,14 +64,14 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 	}
 	if old := s.current.Load(); old == nil {
 		r.indexer = indexer.New(r.env, indexer.Resident())
-		r.manager = manager.New(c, r.env, r.indexer)
+		r.manager = manager.New(c, r.env, r.indexer, keeper.New(r.env, keeper.Resident()))
 	} else {
 		// A log that has or had a fault starts afresh: its cure may be outside the config, as a seed is.
 		unchanged := func(was, is *config.Log) bool {
 			return was.Digest == is.Digest && old.faults[is.Name] == "" && r.faults[is.Name] == ""
 		}
 		r.indexer = old.indexer.Successor(r.env)
-		r.manager = old.manager.Successor(c, r.env, unchanged, r.indexer)
+		r.manager = old.manager.Successor(c, r.env, unchanged, r.indexer, keeper.New(r.env, keeper.Resident()))
 	}
 	gated := s.env.Store
 	gated.Queue = s.gate

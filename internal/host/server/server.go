@@ -28,6 +28,7 @@ import (
 	"github.com/kiln-log/kiln/internal/explorer"
 	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/keys"
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
 	"github.com/kiln-log/kiln/internal/metrics/prom"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 	"github.com/kiln-log/kiln/internal/store"
@@ -149,7 +150,7 @@ func Run(ctx context.Context, o Options) (err error) {
 func newServer(o Options, site Site, storage store.Store) *server {
 	gate := &gate{Queue: storage.Queue, storage: storage}
 	gate.config.Store(o.Config)
-	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics()))
+	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics(), keeper.Metrics()))
 	env := sequencer.Env{
 		Store: storage, Halt: o.home.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: site.URL, Page: explorer.Page,
 		HTTP: &http.Client{}, Metrics: sink, Logger: o.Logger, Now: time.Now,

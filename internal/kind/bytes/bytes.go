@@ -51,11 +51,18 @@ func (Format) Describe(leaf kind.Leaf) string {
 type log struct {
 	Format
 	maxEntry, maxBatch int
+	salted             bool
 }
 
 // New builds the kind for one log.
 func New(settings *config.Log, _ *config.Section) kind.Kind {
 	return log{maxEntry: settings.MaxEntryBytes, maxBatch: settings.MaxBatchEntries}
+}
+
+// NewSalted is [New] for a kind that takes the same requests, and whose leaves' hashes don't
+// follow from them.
+func NewSalted(settings *config.Log) kind.Kind {
+	return log{maxEntry: settings.MaxEntryBytes, maxBatch: settings.MaxBatchEntries, salted: true}
 }
 
 func (log) Traits() kind.Traits {

@@ -30,12 +30,12 @@ func (l log) Routes() []kind.Route {
 // added is the add route's answer to a writer that accepts JSON.
 type added struct {
 	Index     int64  `json:"index"`
-	LeafHash  string `json:"leaf_hash"`
+	LeafHash  string `json:"leaf_hash,omitempty"`
 	Duplicate bool   `json:"duplicate"`
 	Header    string `json:"header,omitempty"`
 }
 
-func (log) add(r kind.Request) (kind.Submission, error) {
+func (l log) add(r kind.Request) (kind.Submission, error) {
 	proof, err := kind.QueryFlag(r.Query, "proof")
 	if err != nil {
 		return kind.Submission{}, err
@@ -49,8 +49,12 @@ func (log) add(r kind.Request) (kind.Submission, error) {
 		case proof:
 			return o.Prove(result.Index, kind.ProofExtra(result.Header, r.Body))
 		case strings.Contains(strings.ToLower(strings.Join(r.Header["Accept"], ",")), "application/json"):
-			hash := tiles.LeafHash(slices.Concat(result.Header, r.Body))
-			return kind.JSON(added{result.Index, hex.EncodeToString(hash[:]), result.Duplicate, string(result.Header)})
+			answer := added{result.Index, "", result.Duplicate, string(result.Header)}
+			if !l.salted {
+				hash := tiles.LeafHash(slices.Concat(result.Header, r.Body))
+				answer.LeafHash = hex.EncodeToString(hash[:])
+			}
+			return kind.JSON(answer)
 		}
 		return kind.Response{ContentType: "text/plain; charset=utf-8", Body: strconv.AppendInt(nil, result.Index, 10)}, nil
 	}

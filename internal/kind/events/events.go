@@ -31,19 +31,25 @@ var _ kind.Stamper = log{}
 // New builds the kind for one log.
 func New(settings *config.Log, s *config.Section) kind.Kind {
 	outer := s.Outer()
-	if settings.Dedup && outer.Has("dedup") {
-		outer.Errorf("dedup", "is an events log, where two equal events are two events; remove `dedup: true`, and send an Idempotency-Key to make retries safe")
-	}
 	if settings.MaxEntryBytes > maxBody && outer.Has("max_entry_bytes") {
 		outer.Errorf("max_entry_bytes", "is an events log, whose entries need room for a header; lower max_entry_bytes to %d or less", maxBody)
 	}
-	settings.Dedup, settings.MaxEntryBytes = false, min(settings.MaxEntryBytes, maxBody)
+	settings.MaxEntryBytes = min(settings.MaxEntryBytes, maxBody)
+	Configure(settings, outer, "an events log")
+	return log{plain: bytes.New(settings, s)}
+}
+
+// Configure applies the rules of any log that names its writers. what is such a log, for messages.
+func Configure(settings *config.Log, outer *config.Section, what string) {
+	if settings.Dedup && outer.Has("dedup") {
+		outer.Errorf("dedup", "is %s, where two equal events are two events; remove `dedup: true`, and send an Idempotency-Key to make retries safe", what)
+	}
+	settings.Dedup = false
 	for _, writer := range settings.Writers {
-		if err := checkSender(kind.Sender{Name: writer.Name}); err != nil {
+		if err := CheckSender(kind.Sender{Name: writer.Name}); err != nil {
 			outer.Errorf("writers", "can't name its writer %.64q in an event: %v; change it", writer.Name, err)
 		}
 	}
-	return log{plain: bytes.New(settings, s)}
 }
 
 func (log) Traits() kind.Traits {
@@ -56,7 +62,7 @@ func (l log) Routes() []kind.Route {
 		routes[i].Submit = func(r kind.Request) (kind.Submission, error) {
 			submission, err := route.Submit(r)
 			if err == nil {
-				err = attribute(submission.Entries, r.Sender)
+				err = Attribute(submission.Entries, r.Sender, []byte(senderLines(r.Sender)))
 			}
 			return submission, err
 		}
@@ -64,12 +70,11 @@ func (l log) Routes() []kind.Route {
 	return routes
 }
 
-// attribute puts the sender's lines before each body.
-func attribute(entries [][]byte, sender kind.Sender) error {
-	if err := checkSender(sender); err != nil {
+// Attribute puts the lines that name a sender before each body.
+func Attribute(entries [][]byte, sender kind.Sender, lines []byte) error {
+	if err := CheckSender(sender); err != nil {
 		return kind.Refuse(http.StatusForbidden, "this writer can't be named in an event: %v; use another token", err)
 	}
-	lines := senderLines(sender)
 	size := len(entries) * len(lines)
 	for _, body := range entries {
 		size += len(body)
@@ -101,7 +106,7 @@ func (log) Inspect(entry []byte) (tlog.Hash, []kind.File, error) {
 func (log) AppendLeaf(bundle, entry []byte, _ tlog.Hash, _, timestamp int64) ([]byte, tlog.Hash) {
 	const lengthBytes = 2
 	start := len(bundle) + lengthBytes
-	bundle = append(appendTime(append(bundle, 0, 0), timestamp), entry...)
+	bundle = append(AppendTime(append(bundle, 0, 0), beforeTime, timestamp), entry...)
 	binary.BigEndian.PutUint16(bundle[start-lengthBytes:], uint16(len(bundle)-start))
 	return bundle, tiles.LeafHash(bundle[start:])
 }
@@ -109,7 +114,7 @@ func (log) AppendLeaf(bundle, entry []byte, _ tlog.Hash, _, timestamp int64) ([]
 // Header implements [kind.Stamper].
 func (log) Header(entry []byte, timestamp int64) []byte {
 	_, body, _ := cutSender(entry)
-	return append(appendTime(nil, timestamp), entry[:len(entry)-len(body)]...)
+	return append(AppendTime(nil, beforeTime, timestamp), entry[:len(entry)-len(body)]...)
 }
 
 func (l log) Signer(origin string, key checkpoint.Key) (checkpoint.Signer, error) {

@@ -2,8 +2,12 @@ package events
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/bytes"
 )
@@ -33,6 +37,11 @@ func (Format) Check(leaf kind.Leaf, _ int64, _ func(string) ([]byte, error)) ([]
 
 // CutHeader implements [kind.Attributor].
 func (Format) CutHeader(leaf []byte) (kind.Attribution, []byte, bool) { return cutHeader(leaf) }
+
+// LeafHash implements [kind.Attributor].
+func (Format) LeafHash(header, entry []byte) tlog.Hash {
+	return tiles.LeafHash(slices.Concat(header, entry))
+}
 
 // Client returns what the command line knows of the kind.
 func Client() kind.Client {
@@ -69,8 +78,13 @@ var headerFields = []string{"writer", "identity"}
 
 // Terms implements [kind.Searchable].
 func (Format) Terms(leaf kind.Leaf, listed []string, version int) ([]kind.Term, []kind.Unread) {
-	terms, unread := bytes.BodyTerms(leaf.Entry, listed, version, headerFields)
 	a, _, ok := cutHeader(leaf.Header)
+	return Terms(a.Sender, ok, leaf.Entry, listed, version)
+}
+
+// Terms returns those of a body and of its sender, unless the header couldn't be read.
+func Terms(a kind.Sender, ok bool, body []byte, listed []string, version int) ([]kind.Term, []kind.Unread) {
+	terms, unread := bytes.BodyTerms(body, listed, version, headerFields)
 	if !ok {
 		return terms, append(kind.UnreadIn(headerFields...), unread...)
 	}

@@ -22,13 +22,15 @@ const (
 	maxName    = 128
 	maxIssuer  = 255
 	maxSubject = 1024
-	maxHeader  = len(beforeTime+kind.TimeLayout+"\n"+beforeWriter+"\n"+beforeIdentity+" \n\n") + maxName + maxIssuer + maxSubject
+	// MaxSender is the most that a header needs to name a sender.
+	MaxSender = len(beforeWriter+"\n"+beforeIdentity+" \n\n") + maxName + maxIssuer + maxSubject
+	maxHeader = len(beforeTime+kind.TimeLayout+"\n") + MaxSender
 	// This doesn't compile unless the largest event fits a bundle.
 	_ = uint(tiles.MaxEntry - maxHeader - maxBody)
 )
 
-// checkSender refuses a value that could break its line, or overfill the header.
-func checkSender(s kind.Sender) error {
+// CheckSender refuses a value that could break its line, or overfill the header.
+func CheckSender(s kind.Sender) error {
 	switch {
 	case len(s.Name) > maxName || !fitsALine(s.Name):
 		return fmt.Errorf("a name must be one line of at most %d bytes, with no control character", maxName)
@@ -49,9 +51,17 @@ func fitsALine(value string) bool {
 	return utf8.ValidString(value) && !strings.ContainsFunc(value, breaks)
 }
 
-// appendTime adds a header's first two lines to b.
-func appendTime(b []byte, timestamp int64) []byte {
-	return append(time.UnixMilli(timestamp).UTC().AppendFormat(append(b, beforeTime...), kind.TimeLayout), '\n')
+// AppendTime adds a header's first two lines to b, given all that comes before the time.
+func AppendTime(b []byte, prefix string, timestamp int64) []byte {
+	return append(time.UnixMilli(timestamp).UTC().AppendFormat(append(b, prefix...), kind.TimeLayout), '\n')
+}
+
+// CutTime is the inverse of [AppendTime], and returns what follows.
+func CutTime(text []byte, prefix string) (at time.Time, rest []byte, ok bool) {
+	line, rest, _ := CutLine(text, prefix)
+	at, err := time.Parse(kind.TimeLayout, line)
+	var space [len(kind.TimeLayout)]byte
+	return at, rest, err == nil && string(at.AppendFormat(space[:0], kind.TimeLayout)) == line
 }
 
 // senderLines returns the rest of a header, with the blank line that ends it.
@@ -65,8 +75,8 @@ func senderLines(s kind.Sender) (lines string) {
 	return lines + "\n"
 }
 
-// cutLine takes the value of a line off the start of some text, if it is there.
-func cutLine(text []byte, prefix string) (value string, rest []byte, found bool) {
+// CutLine takes the value of a line off the start of some text, if it is there.
+func CutLine(text []byte, prefix string) (value string, rest []byte, found bool) {
 	after, found := bytes.CutPrefix(text, []byte(prefix))
 	if !found {
 		return "", text, false
@@ -77,23 +87,22 @@ func cutLine(text []byte, prefix string) (value string, rest []byte, found bool)
 
 // cutSender is the inverse of [senderLines], and returns what follows them.
 func cutSender(entry []byte) (s kind.Sender, body []byte, ok bool) {
-	name, rest, named := cutLine(entry, beforeWriter)
-	identity, rest, identified := cutLine(rest, beforeIdentity)
+	name, rest, named := CutLine(entry, beforeWriter)
+	identity, rest, identified := CutLine(rest, beforeIdentity)
 	issuer, subject, spaced := strings.Cut(identity, " ")
 	body, ended := bytes.CutPrefix(rest, []byte("\n"))
 	s = kind.Sender{Name: name, Issuer: issuer, Subject: subject}
 	// A line that is there must have its value, or a sender would have two spellings.
 	nameAgrees := named == (name != "")
 	identityAgrees := identified == (spaced && issuer != "")
-	return s, body, ended && nameAgrees && identityAgrees && checkSender(s) == nil
+	return s, body, ended && nameAgrees && identityAgrees && CheckSender(s) == nil
 }
 
 // cutHeader reads the header at the start of a leaf, in its one spelling.
 func cutHeader(leaf []byte) (a kind.Attribution, body []byte, ok bool) {
-	text, rest, _ := cutLine(leaf, beforeTime)
-	at, err := time.Parse(kind.TimeLayout, text)
+	at, rest, dated := CutTime(leaf, beforeTime)
 	sender, body, ok := cutSender(rest)
-	if err != nil || !ok || at.Format(kind.TimeLayout) != text {
+	if !dated || !ok {
 		return kind.Attribution{}, leaf, false
 	}
 	return kind.Attribution{Time: at, Sender: sender}, body, true

@@ -9,11 +9,12 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/ct"
 	"github.com/kiln-log/kiln/internal/kind/events"
 	"github.com/kiln-log/kiln/internal/kind/rekor"
+	"github.com/kiln-log/kiln/internal/kind/trail"
 	"github.com/kiln-log/kiln/internal/search/settings"
 )
 
 // All returns what builds each kind from a config file, with the followers that any log may have.
 func All() config.Kinds {
-	all := config.Kinds{kind.Default: bytes.New, "ct": ct.New, "events": events.New, "rekor": rekor.New}
+	all := config.Kinds{kind.Default: bytes.New, "ct": ct.New, "events": events.New, "rekor": rekor.New, "trail": trail.New}
 	return all.WithFollower(settings.Key, settings.Read)
 }

@@ -125,7 +125,7 @@ func (o objects) List(ctx context.Context, prefix, after string, limit int) ([]s
 			return nil, fmt.Errorf("listing s3://%s/%s: %w", o.bucket, prefix, err)
 		}
 		for _, object := range out.Contents {
-			listed = append(listed, store.Listed{Key: aws.ToString(object.Key), Modified: aws.ToTime(object.LastModified)})
+			listed = append(listed, store.Listed{Key: aws.ToString(object.Key), Modified: aws.ToTime(object.LastModified), Size: aws.ToInt64(object.Size)})
 		}
 		// A page can be short, or empty, where old versions were skipped.
 		if !aws.ToBool(out.IsTruncated) {

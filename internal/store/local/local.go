@@ -212,7 +212,7 @@ func (db *DB) Store() store.Store {
 	return store.Store{
 		Objects: db.objects, Queue: db.queue, State: db.state, Records: db.records,
 		SpillOver: spillOver, Interval: interval,
-		Trouble: db.trouble, LowOnRoom: db.disk.low, Sync: db.sync, Draft: db.objects.draft,
+		Trouble: db.trouble, LowOnRoom: db.disk.low, Sync: db.sync, Draft: db.objects.draft, Purge: db.purge,
 	}
 }
 

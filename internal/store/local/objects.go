@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -30,6 +31,8 @@ type objects struct {
 	temps       atomic.Uint64
 	// drafts maps a key to the *draft that its Put may use.
 	drafts sync.Map
+	// spilledAt has the time at which this process began to write each spilled body that it has.
+	spilledAt sync.Map
 	// A key's lock is held from the check of a condition until the write is
 	// durable, so no reader here sees a file that a power cut could take back.
 	// There are enough that a round seldom waits for the sync of another's file.
@@ -113,6 +116,7 @@ func (o *objects) Put(ctx context.Context, key string, object store.Object, etag
 		}
 		o.disk.count(needs)
 		defer o.disk.count(needs.times(-1))
+		o.spilledAt.Store(key, time.Now())
 	}
 	// Derived data stops growing well before new entries would be refused.
 	if o.isDerived(key) && o.disk.low() {
@@ -231,7 +235,7 @@ func (o *objects) Delete(ctx context.Context, keys []string) error {
 		lock.Lock()
 		err := o.fs.Remove(o.path(key))
 		lock.Unlock()
-		if err != nil && !absent(err) {
+		if o.spilledAt.Delete(key); err != nil && !absent(err) {
 			return fmt.Errorf("deleting %s: %w", key, err)
 		}
 		// Partial tiles and derived data would otherwise leave empty folders behind.

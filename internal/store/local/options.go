@@ -16,7 +16,7 @@ import (
 // queueOptions suit values that are mostly deleted before they leave the
 // memtable, and are read back only after a restart or from a long backlog.
 func queueOptions() *pebble.Options {
-	return &pebble.Options{MemTableSize: 16 << 20, CacheSize: 1 << 20}
+	return &pebble.Options{MemTableSize: 16 << 20, MemTableStopWritesThreshold: 2, CacheSize: 1 << 20}
 }
 
 // recordsOptions suit random keys that are written once and seldom read, as the

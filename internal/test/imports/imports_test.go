@@ -24,6 +24,8 @@ var ranks = []string{
 	"host/lambda host/stack host/timer",
 	"host/bill",
 	"kind/kinds kind/kinds/clients",
+	"kind/trail/keeper",
+	"kind/trail",
 	"kind/ct/ctclient kind/events kind/rekor keys/awskeys store/aws store/local metrics/emf metrics/prom explorer",
 	"kind/bytes kind/ct kind/ct/testca keys",
 	"admin/doctor client/monitor client/copier",
@@ -33,6 +35,7 @@ var ranks = []string{
 	"core/logstore core/access search/settings",
 	"config witness",
 	"search",
+	"format/bodies",
 	"kind format/policy",
 	"format/checkpoint store metrics",
 	"format/tiles format/textfile format/lines format/digest format/pattern format/der core/wait client/budget",
@@ -181,6 +184,8 @@ func TestOnlyKindsKnowKinds(t *testing.T) {
 		isCore := strings.HasPrefix(name, "core/") || strings.HasPrefix(name, "store")
 		for _, path := range p.imports {
 			ofAKind := strings.HasPrefix(path, "kiln:kind/") && !strings.HasPrefix(path, "kiln:kind/kinds")
+			// The programs that run followers must name a kind's own.
+			ofAKind = ofAKind && (path != "kiln:kind/trail/keeper" || name != "functions/sequencer" && name != "host/server")
 			certificates := strings.Contains(path, "x509") || strings.Contains(path, "asn1") || path == "kiln:format/der" || strings.Contains(path, "certificate-transparency")
 			if ofAKind || certificates && (isCore || inKind) {
 				found[inKind] = append(found[inKind], name+" imports "+path)

@@ -12,6 +12,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/explorer"
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -38,7 +39,7 @@ func New(t testing.TB, o Options) *Stack {
 	t.Helper()
 	c, env := Setup(t, o)
 	o.Store = env.Store
-	s := &Stack{Store: env.Store, Config: c, Env: env, Manager: manager.New(c, env, indexer.New(env, indexer.Resident())), Options: o, pause: func() {}}
+	s := &Stack{Store: env.Store, Config: c, Env: env, Manager: manager.New(c, env, indexer.New(env, indexer.Resident()), keeper.New(env, keeper.Resident())), Options: o, pause: func() {}}
 	s.frontend = frontend.Options{
 		PassKey: access.PassKey("the tests' key"), PrivatePage: explorer.PrivatePage,
 		Config: c, Store: env.Store, Waker: s.Manager, Metrics: env.Metrics, Logger: env.Logger, Now: env.Now, Rand: rand.Reader,

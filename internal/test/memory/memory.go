@@ -88,7 +88,7 @@ func (o *Objects) List(_ context.Context, prefix, after string, limit int) ([]st
 	var listed []store.Listed
 	for key, found := range o.rows {
 		if strings.HasPrefix(key, prefix) && key > after {
-			listed = append(listed, store.Listed{Key: key, Modified: found.modified})
+			listed = append(listed, store.Listed{Key: key, Modified: found.modified, Size: int64(len(found.data))})
 		}
 	}
 	slices.SortFunc(listed, func(a, b store.Listed) int { return strings.Compare(a.Key, b.Key) })

@@ -8,9 +8,10 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/ct/ctclient"
 	"github.com/kiln-log/kiln/internal/kind/events"
 	"github.com/kiln-log/kiln/internal/kind/rekor"
+	"github.com/kiln-log/kiln/internal/kind/trail"
 )
 
 // All returns the client of each kind.
 func All() map[string]kind.Client {
-	return map[string]kind.Client{kind.Default: bytes.Client(), "ct": ctclient.New(), "events": events.Client(), "rekor": rekor.Client()}
+	return map[string]kind.Client{kind.Default: bytes.Client(), "ct": ctclient.New(), "events": events.Client(), "rekor": rekor.Client(), "trail": trail.Client()}
 }
