@@ -51,8 +51,9 @@ type StoredLog struct {
 
 func (l StoredLog) stored() logstore.LogStore { return logstore.New(l.Store, l.Config) }
 
+// reader reads no body that is kept apart, as the tree's safety rests on none.
 func (l StoredLog) reader() client.TileReader {
-	return client.TileReader{Format: l.Config.Kind, TryWider: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
+	return client.TileReader{Format: l.Config.Kind, TryWider: true, Bare: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
 		if i := slices.IndexFunc(l.planned, func(f kind.File) bool { return f.Path == path }); i >= 0 {
 			return append(buf[:0], l.planned[i].Data...), nil
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -31,6 +32,9 @@ type Import struct {
 	last   client.Checkpoint
 	// timestamp is the latest that the old home is known to have signed.
 	timestamp int64
+	// removals are the tree's erasures and expiries. What they name isn't imported, even if the
+	// source still has it.
+	removals []*kind.Gone
 }
 
 // ExamineImport checks a source's whole tree, and all that could stand in the way of
@@ -59,6 +63,9 @@ func (p *Import) examine(ctx context.Context) (err error) {
 		p.Resumed = t.claim.Importing != nil
 	}
 	if p.Assurances, err = p.checkStopped(ctx); err != nil {
+		return err
+	}
+	if p.removals, err = p.reader().Removals(ctx, p.last.Tree, 0); err != nil {
 		return err
 	}
 	var bundle []byte
@@ -91,6 +98,9 @@ func (p *Import) examine(ctx context.Context) (err error) {
 func (p *Import) readFiles(ctx context.Context, keep client.Keep, visit client.Visit) error {
 	reader, tree := p.reader(), p.last.Tree
 	visit, err := reader.InOrderOfTime(ctx, tree, 0, visit)
+	if expiry := bodies.LatestExpiry(p.removals...); err == nil && expiry != nil {
+		err = keep(ctx, bodies.ExpiredFile(expiry))
+	}
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -9,7 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -66,7 +70,7 @@ func (l StoredLog) ListParked(ctx context.Context) (all []Parked, err error) {
 func (l StoredLog) ChooseParked(ctx context.Context, keys []store.QueueKey, all, requeue bool) ([]Parked, error) {
 	parked, err := l.ListParked(ctx)
 	if err == nil && requeue {
-		err = l.CheckUnsealed(ctx)
+		err = cmp.Or(l.CheckUnsealed(ctx), l.findInTree(ctx, parked))
 	}
 	if err != nil {
 		return nil, err
@@ -82,6 +86,40 @@ func (l StoredLog) ChooseParked(ctx context.Context, keys []store.QueueKey, all,
 	return slices.DeleteFunc(parked, func(p Parked) bool {
 		return !all && !slices.Contains(keys, p.Key) || requeue && p.Damage != ""
 	}), nil
+}
+
+// findInTree marks the parked tickets that the tree has, in a log whose salts show that. To log one
+// again would bring back a body that may have been erased since.
+func (l StoredLog) findInTree(ctx context.Context, parked []Parked) error {
+	if l.Config.Kind.Traits().Salt == 0 || len(parked) == 0 {
+		return nil
+	}
+	byFirstEntry := map[tlog.Hash][]*Parked{}
+	for i, p := range parked {
+		if p.Damage != "" {
+			continue
+		}
+		_, entries, err := l.openParked(ctx, p.stored)
+		if err != nil {
+			return err
+		} else if key, _, err := l.Config.Kind.Inspect(entries[0]); err == nil {
+			byFirstEntry[key] = append(byFirstEntry[key], &parked[i])
+		}
+	}
+	head, err := l.stored().ReadHead(ctx)
+	if err != nil {
+		return err
+	} else if head.Version == "" {
+		return errors.New("the log has no head, so nothing shows which tickets it has logged; run `kiln recover` first")
+	}
+	return l.audit(ctx, head.After.Merkle(), func(first int64, leaves []kind.Leaf) error {
+		for i, leaf := range leaves {
+			for _, p := range byFirstEntry[leaf.Key] {
+				p.Damage = fmt.Sprintf("it is logged already, from index %d on; drop it", first+int64(i))
+			}
+		}
+		return nil
+	})
 }
 
 // enqueuedAs returns the key under which a parked item's body was spilled. With

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/policy"
 	"github.com/kiln-log/kiln/internal/store"
 )
@@ -78,7 +80,24 @@ func ExamineSeal(ctx context.Context, l StoredLog) (*Seal, error) {
 	if err := s.checkQueue(ctx); err != nil {
 		return nil, err
 	}
-	return s, s.checkFiles(ctx)
+	return s, cmp.Or(s.checkFiles(ctx), s.checkRemovals(ctx))
+}
+
+// checkRemovals refuses while an erasure or an expiry isn't carried out. A sealed log signs no new
+// index, so the terms of those bodies would stay.
+func (s *Seal) checkRemovals(ctx context.Context) error {
+	if !s.log.Config.Kind.Layout().Bodies {
+		return nil
+	}
+	index := bodies.NoIndex
+	kept, _, err := logstore.ReadProgress[bodies.Progress](ctx, s.log.stored(), bodies.Slot)
+	if err == nil && s.log.Config.Followers[bodies.IndexSlot].Settings != nil {
+		index, _, err = logstore.ReadProgress[bodies.IndexProgress](ctx, s.log.stored(), bodies.IndexSlot)
+	}
+	if below, _ := kept.Finished(index); err == nil && (below < s.head.After.Size || kept.Epoch != s.head.Epoch) {
+		return cannotSeal("an erasure or an expiry may not be carried out yet; let the log run for a minute or two, and try again")
+	}
+	return err
 }
 
 // untilWritesEnd returns how much longer a frontend may accept a ticket. The config

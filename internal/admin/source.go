@@ -59,7 +59,7 @@ type Assurances struct {
 }
 
 func (p *Import) reader() client.TileReader {
-	return client.TileReader{Fetch: p.source.Fetch, Format: p.log.Config.Kind, TryWider: p.source.Folder}
+	return client.TileReader{Fetch: p.source.Fetch, Format: p.log.Config.Kind, TryWider: p.source.Folder, Known: p.removals}
 }
 
 // readAbout returns the source's log.json. One that is damaged may have said private.

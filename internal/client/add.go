@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -50,6 +51,8 @@ type AddOptions struct {
 	SkipBad bool
 	// MaxHeader is the most that the log puts before each entry.
 	MaxHeader int
+	// Layout is the log's, which settles how large an entry may be.
+	Layout kind.Layout
 	// Proofs sends each entry alone, and has the write side prove it. [Target.ProveAdded]
 	// then needs no tiles, which a private log's writer can't read.
 	Proofs bool
@@ -104,7 +107,7 @@ func (w *Writer) Add(ctx context.Context, input iter.Seq2[Entry, error], o AddOp
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a := &adder{Writer: w, AddOptions: o, input: readAhead(ctx, input)}
+	a := &adder{Writer: w, AddOptions: o, input: readAhead(ctx, input, o.Layout.MaxEntry())}
 	a.header.Store(int64(o.MaxHeader))
 	a.maxBatch.Store(int64(cmp.Or(max(w.about.MaxBatchEntries, 0), kind.MaxTicketEntries)))
 	if o.Proofs {
@@ -144,11 +147,11 @@ type read struct {
 	err error
 }
 
-func readAhead(ctx context.Context, input iter.Seq2[Entry, error]) <-chan read {
-	reads := make(chan read, tiles.Width)
+func readAhead(ctx context.Context, input iter.Seq2[Entry, error], limit int) <-chan read {
+	reads := make(chan read, tiles.Width*tiles.MaxEntry/limit)
 	put := func(e Entry, err error) bool {
-		if e.Bad == nil && len(e.Data) > tiles.MaxEntry {
-			e.Bad = e.tooLong(tiles.MaxEntry)
+		if e.Bad == nil && len(e.Data) > limit {
+			e.Bad = e.tooLong(limit)
 		}
 		select {
 		case reads <- read{e, err}:
@@ -169,7 +172,7 @@ func readAhead(ctx context.Context, input iter.Seq2[Entry, error]) <-chan read {
 func (a *adder) gather(ctx context.Context, slots chan<- struct{}) (entries []Entry) {
 	// A batch that travels alone has a whole round to itself, so it is as large as a
 	// ticket can be. Parallel batches are smaller, to bound their memory.
-	maxEntries, room := kind.MaxTicketEntries, kind.MaxTicketBytes-tiles.MaxEntry-lengthBytes
+	maxEntries, room := kind.MaxTicketEntries, kind.MaxTicketBytes-a.cost(a.Layout.MaxEntry())
 	if a.Parallel > 1 {
 		maxEntries, room = 1000, 1<<20
 	}
@@ -199,7 +202,7 @@ func (a *adder) gather(ctx context.Context, slots chan<- struct{}) (entries []En
 					lingered = time.After(linger)
 				}
 				entries = append(entries, next.Entry)
-				room -= lengthBytes + int(a.header.Load()) + len(next.Data)
+				room -= a.cost(len(next.Data))
 			}
 		case <-lingered:
 			due = true
@@ -213,6 +216,15 @@ func (a *adder) gather(ctx context.Context, slots chan<- struct{}) (entries []En
 		}
 	}
 	return nil
+}
+
+// cost returns the most that an entry of some size takes of a ticket.
+func (a *adder) cost(size int) int {
+	if a.Layout.Bodies {
+		// The batch may go as JSON, and no answer shows all that the log puts before a body.
+		return a.MaxHeader + base64.StdEncoding.EncodedLen(size)
+	}
+	return lengthBytes + int(a.header.Load()) + size
 }
 
 // A batch is a stretch of the input that goes to the log as one ticket.
@@ -244,7 +256,7 @@ func (b batch) split() (sent, skipped []Entry) {
 
 // add logs some entries, as one batch unless the log refuses that and names a limit.
 func (a *adder) add(ctx context.Context, entries []Entry, awaitTurn func()) (stop error) {
-	for limit := tiles.MaxEntry; len(entries) > 0; {
+	for limit := a.Layout.MaxEntry(); len(entries) > 0; {
 		b := batch{entries[:min(len(entries), int(a.maxBatch.Load()))], limit, rand.Text(), a.Proofs}
 		// The journal has a batch before the log does.
 		if err := a.Journal.setPending(&b); err != nil {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client/budget"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -80,8 +81,17 @@ func (k *keeper) attachments(s *Snapshot, files []kind.File) (err error) {
 	return err
 }
 
-// bundle hands over the nth bundle, and each hash tile whose last entries are in it.
-func (k *keeper) bundle(s *Snapshot, n int64, data []byte) error {
+// bundle hands over the nth bundle, any bodies that are kept apart from it, and each
+// hash tile whose last entries are in it.
+func (k *keeper) bundle(s *Snapshot, n int64, b bundle) error {
+	if s.Bodies != nil {
+		for _, file := range bodies.Files(n, b.leaves) {
+			if err := k.keep(s.ctx, file); err != nil {
+				return err
+			}
+		}
+	}
+	data := b.data
 	err := k.keep(s.ctx, kind.File{Path: s.bundlePath(n), Data: data})
 	isLast := n == (s.tree.N-1)/tiles.Width
 	for level := 0; err == nil && level < tiles.Levels(s.tree.N); level, n = level+1, n/tiles.Width {
@@ -115,7 +125,16 @@ func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, k
 		// The leaves from start up to end have passed every check.
 		start, check := max(from-first, 0), s.Checker(n)
 		end, err := start, error(nil)
+		withBodies := s.Bodies != nil && !l.Bare
+		if withBodies && bundleErr != nil {
+			b.leaves = nil // It takes a whole bundle to find its bodies' files.
+		} else if withBodies {
+			bundleErr = s.ReadBodies(ctx, n, b.leaves, func(index int64) bool { return from <= index && index < to })
+		}
 		for ; end < min(to-first, int64(len(b.leaves))); end++ {
+			if leaf := &b.leaves[end]; withBodies && leaf.Header != nil && leaf.Entry == nil && leaf.Gone == nil {
+				break
+			}
 			var attachments []kind.File
 			if attachments, err = check(first+end, &b.leaves[end]); err == nil && k != nil {
 				err = k.attachments(s, attachments)
@@ -125,7 +144,7 @@ func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, k
 			}
 		}
 		if err = cmp.Or(err, bundleErr); err == nil && k != nil {
-			err = k.bundle(s, n, b.data)
+			err = k.bundle(s, n, b)
 		}
 		return func() error {
 			if visit == nil || start == end {
@@ -143,7 +162,9 @@ func (l TileReader) eachHash(ctx context.Context, tree tlog.Tree, from int64, vi
 	if l.HasHeaders() {
 		return l.Audit(ctx, tree, from, func(first int64, leaves []kind.Leaf) (err error) {
 			for i := 0; err == nil && i < len(leaves); i++ {
-				err = visit(first+int64(i), tiles.LeafHash(leaves[i].Entry))
+				if leaves[i].Gone == nil && leaves[i].Removes == nil {
+					err = visit(first+int64(i), tiles.LeafHash(leaves[i].Entry))
+				}
 			}
 			return err
 		})

@@ -19,6 +19,8 @@ import (
 type Checkpoint struct {
 	policy.Verified
 	Note []byte
+	// trust is what let it through, if it was fetched.
+	trust *Trust
 }
 
 // A Trust decides whether a signed note is a valid checkpoint.
@@ -28,7 +30,7 @@ type Trust func(note []byte) (Checkpoint, error)
 func TrustPolicy(p *policy.Policy, o policy.Options) Trust {
 	return func(note []byte) (Checkpoint, error) {
 		v, err := p.Verify(note, o)
-		return Checkpoint{v, note}, err
+		return Checkpoint{Verified: v, Note: note}, err
 	}
 }
 
@@ -36,7 +38,7 @@ func TrustPolicy(p *policy.Policy, o policy.Options) Trust {
 // signers.
 func Unsigned(note []byte) (Checkpoint, error) {
 	c, err := checkpoint.Parse(note)
-	return Checkpoint{policy.Verified{Checkpoint: c}, note}, err
+	return Checkpoint{Verified: policy.Verified{Checkpoint: c}, Note: note}, err
 }
 
 // VerifyStored checks a checkpoint that an earlier run kept, so that a damaged file can't pass
@@ -78,7 +80,7 @@ func (s *Source) Checkpoint(ctx context.Context, trust Trust, expect int64) (Che
 		if bytes.ContainsFunc(note, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) || !utf8.Valid(note) {
 			return Checkpoint{}, errors.New("bad checkpoint: it has a control character, or bytes that aren't UTF-8; check what serves the log's files")
 		}
-		if c.Tree.N >= expect || s.URL == "" || time.Since(start) > maxTrail {
+		if c.trust = &trust; c.Tree.N >= expect || s.URL == "" || time.Since(start) > maxTrail {
 			return c, nil
 		}
 		if err := wait.For(ctx, trailPoll); err != nil {

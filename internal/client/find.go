@@ -30,8 +30,8 @@ func (t *Target) ProveFile(ctx context.Context, trust Trust, file HashedFile, as
 		return c, proof, fmt.Errorf("%w: the file is not an entry of a %s log, whose entries and their proofs come from %s; find its index with `kiln search`", ErrNotFound, t.KindName, k.Program.Name)
 	case k.Files != nil:
 		return c, proof, fmt.Errorf("%w: a %s log's leaves can't be found from a %s; use the index that `kiln add` printed", ErrNotFound, t.KindName, k.Files.Noun)
-	case entry == nil:
-		return c, proof, fmt.Errorf("%w: the file is over the limit of %d bytes for an entry, counting any final newline", ErrNotFound, tiles.MaxEntry)
+	case entry == nil, len(entry) > k.Format.Layout().MaxEntry():
+		return c, proof, fmt.Errorf("%w: the file is over the limit of %d bytes for an entry, counting any final newline", ErrNotFound, k.Format.Layout().MaxEntry())
 	}
 	index, spellings := int64(-1), [][]byte{entry}
 	if asDigest {
@@ -55,7 +55,7 @@ func (t *Target) ProveFile(ctx context.Context, trust Trust, file HashedFile, as
 	if reader.HasHeaders() {
 		proof, err = reader.ProveIndex(ctx, c, index)
 	} else {
-		proof, err = reader.Prover(ctx, c).Entry(index, entry)
+		proof, err = reader.Prover(ctx, c).Entry(index, tiles.LeafHash(entry))
 	}
 	// The extra line holds any header, and then the digest as it was spelled.
 	if asDigest && !bytes.HasSuffix(proof.Extra, entry) {
@@ -91,6 +91,9 @@ func (l TileReader) findFile(ctx context.Context, tree tlog.Tree, file HashedFil
 		return nil
 	}
 	searched := fmt.Sprintf("the log's tree of size %d", tree.N)
+	if l.Format.Layout().Bodies {
+		searched += " (but for any erased or expired entries, which may include it)"
+	}
 	err = l.eachHash(ctx, tree, 0, visit)
 	if pruned, ok := errors.AsType[*PrunedError](err); ok {
 		from = pruned.First

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/format/digest"
-	"github.com/kiln-log/kiln/internal/format/tiles"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 // A HashedFile is a user's file that has been read to its end, to be logged, proved
@@ -39,7 +39,7 @@ var otherEndings = map[string][]struct{ text, difference string }{
 // HashFile reads the content of the file at a path from r, in constant memory.
 func HashFile(path string, r io.Reader, progress func(bytes int64)) (HashedFile, error) {
 	// The buffer is larger than any entry, so a file that could be one is all in the tail.
-	in, head, hashed := bufio.NewReaderSize(r, 4*tiles.MaxEntry), sha256.New().(hash.Cloner), int64(0)
+	in, head, hashed := bufio.NewReaderSize(r, 2*kind.MaxBody), sha256.New().(hash.Cloner), int64(0)
 	tail, err := in.Peek(in.Size())
 	for ; err == nil; tail, err = in.Peek(in.Size()) {
 		// What may be the final newline is held back.
@@ -53,7 +53,7 @@ func HashFile(path string, r io.Reader, progress func(bytes int64)) (HashedFile,
 	finish := func(h hash.Hash, tail []byte, difference string) HashedFile {
 		h.Write(tail)
 		f := HashedFile{Path: path, Sum: [sha256.Size]byte(h.Sum(nil)), difference: difference}
-		if hashed == 0 && len(tail) <= tiles.MaxEntry {
+		if hashed == 0 && len(tail) <= kind.MaxBody {
 			f.content = append([]byte{}, tail...)
 		}
 		return f

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -23,9 +22,6 @@ func (l TileReader) HasHeaders() bool {
 	return ok
 }
 
-// Leaf returns the entry as the log's tree hashes it.
-func (a Added) Leaf() []byte { return slices.Concat(a.Header, a.Data) }
-
 // ProveIndex proves the entry at an index. The proof carries its header, if any.
 func (l TileReader) ProveIndex(ctx context.Context, c Checkpoint, index int64) (Proof, error) {
 	_, proof, err := l.Prover(ctx, c)(index)
@@ -33,6 +29,9 @@ func (l TileReader) ProveIndex(ctx context.Context, c Checkpoint, index int64) (
 		return proof, err
 	}
 	leaf, err := l.Leaf(ctx, c.Tree, index)
+	if err == nil && leaf.Gone != nil {
+		return Proof{}, &GoneError{index, leaf, l.Format}
+	}
 	proof.Extra = kind.ProofExtra(leaf.Header, leaf.Entry)
 	return proof, err
 }
@@ -45,7 +44,7 @@ func (l TileReader) InOrderOfTime(ctx context.Context, tree tlog.Tree, checked i
 		return visit, nil
 	}
 	var latest int64
-	if 0 < checked && checked < tree.N {
+	if l.Bare = true; 0 < checked && checked < tree.N {
 		leaf, err := l.Leaf(ctx, tree, checked-1)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 
 	"github.com/kiln-log/kiln/internal/format/lines"
-	"github.com/kiln-log/kiln/internal/format/tiles"
 )
 
 // An Entry is something to log, and where it came from.
@@ -59,7 +58,7 @@ type Input struct {
 	Lines, Growing bool
 	// Digest, if set, returns the entry that stands for a file.
 	Digest func(name string) ([]byte, error)
-	// MaxFile bounds a file that is an entry as it is, with neither Lines nor Digest.
+	// MaxFile bounds a line, or a file that is an entry as it is.
 	MaxFile int
 
 	size int64
@@ -136,7 +135,7 @@ func (in *Input) Entries(yield func(Entry, error) bool) {
 
 // readLines yields a file's lines, and reports whether to go on to the next file.
 func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Entry, error) bool) bool {
-	buffer := bufio.NewReaderSize(r, 2*tiles.MaxEntry)
+	buffer := bufio.NewReaderSize(r, 2*in.MaxFile)
 	for overflowed := false; ; {
 		raw, err := buffer.ReadSlice('\n')
 		in.read.Add(int64(len(raw)))
@@ -148,7 +147,7 @@ func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Ent
 		}
 		if len(raw) > 0 && !isRest {
 			file.Line++
-			e, err := lineEntry(file, raw, overflowed)
+			e, err := in.lineEntry(file, raw, overflowed)
 			if e.unended = isLast && growing; !yield(e, err) || err != nil {
 				return false
 			}
@@ -159,14 +158,14 @@ func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Ent
 	}
 }
 
-func lineEntry(e Entry, raw []byte, overflowed bool) (Entry, error) {
+func (in *Input) lineEntry(e Entry, raw []byte, overflowed bool) (Entry, error) {
 	switch text, err := lines.Entry(raw, e.Line == 1); {
 	case errors.Is(err, lines.ErrNUL):
 		e.Bad = fmt.Errorf("%s %w", e.Location(), err)
 	case err != nil:
 		return e, fmt.Errorf("%s %w; save it as UTF-8, with LF or CRLF", e.Name, err)
 	case overflowed:
-		e.Bad = e.tooLong(tiles.MaxEntry)
+		e.Bad = e.tooLong(in.MaxFile)
 	default:
 		e.Data, e.blank = bytes.Clone(text), text == nil
 	}

@@ -49,6 +49,8 @@ type Journal struct {
 
 	file  *StateFile
 	state journalState
+	// format is the log's.
+	format kind.Format
 	// size is one that the log has reached.
 	size int64
 	// holder is whose token the run has.
@@ -67,8 +69,9 @@ type journalState struct {
 }
 
 type loggedLeaf struct {
-	Index int64     `json:"index"`
-	Hash  tlog.Hash `json:"leaf_hash"`
+	Index int64 `json:"index"`
+	// Hash is zero where a receipt doesn't settle it.
+	Hash tlog.Hash `json:"leaf_hash"`
 }
 
 // A position is a point in an input: a count of entries, skipped ones included,
@@ -105,7 +108,7 @@ type pendingBatch struct {
 
 // OpenJournal takes up what an earlier run saved in a file, or starts afresh if that is empty.
 func OpenJournal(ctx context.Context, file *StateFile, log *Target, w *Writer) (*Journal, error) {
-	j := &Journal{file: file}
+	j := &Journal{file: file, format: log.Kind.Format}
 	s, fresh := &j.state, len(bytes.TrimSpace(file.Text)) == 0
 	if !fresh {
 		err := json.Unmarshal(file.Text, s)
@@ -175,7 +178,7 @@ func (j *Journal) checkLog(ctx context.Context, log *Target, c Checkpoint) error
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && sharesKey:
 		return nil // The entry may have been pruned.
-	case err == nil && leaf != s.Last.Hash:
+	case err == nil && leaf != s.Last.Hash && s.Last.Hash != (tlog.Hash{}):
 		return other("the two differ at entry %d", s.Last.Index)
 	}
 	return err
@@ -239,7 +242,7 @@ func (j *Journal) advance(added []Added) error {
 	}
 	if len(added) > 0 {
 		last := lastOf(added)
-		j.state.Last, j.size = &loggedLeaf{last.Index, tiles.LeafHash(last.Leaf())}, max(j.size, last.Index+1)
+		j.state.Last, j.size = &loggedLeaf{last.Index, kind.LeafHash(j.format, last.Header, last.Data)}, max(j.size, last.Index+1)
 	}
 	j.state.Done = j.state.Pending.End
 	return j.setPending(nil)

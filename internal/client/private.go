@@ -150,3 +150,6 @@ func (s *Source) Probe(r *http.Request, forFile bool) (*http.Response, error) {
 	}
 	return response, err
 }
+
+// HasReaderToken reports whether the source was given one.
+func (s *Source) HasReaderToken() bool { return s.pass != nil }

@@ -41,10 +41,10 @@ func (l TileReader) Prover(ctx context.Context, c Checkpoint) Prover {
 	}
 }
 
-// Entry proves an entry at the index where the log has said that it is.
-func (prove Prover) Entry(index int64, entry []byte) (Proof, error) {
+// Entry proves a leaf hash at the index where the log has said that it is.
+func (prove Prover) Entry(index int64, hash tlog.Hash) (Proof, error) {
 	leaf, proof, err := prove(index)
-	if err == nil && leaf != tiles.LeafHash(entry) {
+	if err == nil && leaf != hash {
 		err = fmt.Errorf("the log said that the entry is at index %d, and its tree has another one there", index)
 	}
 	return proof, err
@@ -52,7 +52,7 @@ func (prove Prover) Entry(index int64, entry []byte) (Proof, error) {
 
 // Includes reports whether the proof leads from a leaf hash to the tree's root.
 func (p Proof) Includes(tree tlog.Tree, leaf tlog.Hash) bool {
-	return tlog.CheckRecord(p.Path, tree.N, tree.Hash, p.Index, leaf) == nil
+	return leaf != (tlog.Hash{}) && tlog.CheckRecord(p.Path, tree.N, tree.Hash, p.Index, leaf) == nil
 }
 
 // Text returns the proof as a file holds it.

@@ -37,7 +37,7 @@ type Coverage struct {
 // Reread checks some old entries as [TileReader.Audit] does, from the cursor on and around to
 // it again. It stops at the end of the bundle that uses up the budget of bytes, and returns
 // the cursor for the next run.
-func (l TileReader) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor RereadCursor, budget int64, progress func(Coverage)) (RereadCursor, Coverage, error) {
+func (l TileReader) Reread(ctx context.Context, tree tlog.Tree, old Range, cursor RereadCursor, budget int64, visit func(Coverage, int64, []kind.Leaf) error) (RereadCursor, Coverage, error) {
 	covered := Coverage{Of: max(old.End-old.Start, 0), Ranges: []Range{}}
 	if covered.Of == 0 {
 		return cursor, covered, nil
@@ -56,11 +56,10 @@ func (l TileReader) Reread(ctx context.Context, tree tlog.Tree, old Range, curso
 				return errSpent
 			}
 			for _, leaf := range leaves {
-				covered.Bytes += int64(len(leaf.Raw)) + tlog.HashSize
+				covered.Bytes += int64(max(len(leaf.Raw), len(leaf.Header)+len(leaf.Entry))) + tlog.HashSize
 			}
 			next, covered.Entries = first+int64(len(leaves)), covered.Entries+int64(len(leaves))
-			progress(covered)
-			return nil
+			return visit(covered, first, leaves)
 		})
 		if next > part.Start {
 			covered.Ranges = append(covered.Ranges, Range{part.Start, next})

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
@@ -12,7 +13,7 @@ import (
 const twoBundles = 15_000
 
 func reread(t *testing.T, reader client.TileReader, l *folderlog.Log, old client.Range, cursor client.RereadCursor) (client.RereadCursor, client.Coverage, error) {
-	return reader.Reread(t.Context(), l.Tree, old, cursor, twoBundles, func(client.Coverage) {})
+	return reader.Reread(t.Context(), l.Tree, old, cursor, twoBundles, func(client.Coverage, int64, []kind.Leaf) error { return nil })
 }
 
 func TestARotationReachesEveryEntryAgainHoweverFastTheLogGrows(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -27,12 +28,20 @@ type Snapshot struct {
 	// edge returns each level's partial tile.
 	edge                   func() ([][]byte, error)
 	fullTiles, attachments cache
+
+	// Bodies is nil unless they are kept apart. It proves a removal that is past the tree by
+	// later, a snapshot of a tree that has grown from this one.
+	Bodies *bodies.Reader
+	later  atomic.Pointer[Snapshot]
 }
 
 // Snapshot returns a reader of a tree that the caller trusts.
 func (l TileReader) Snapshot(ctx context.Context, tree tlog.Tree) *Snapshot {
 	s := &Snapshot{log: l, tree: tree, ctx: ctx}
 	s.edge = sync.OnceValues(s.readEdge)
+	if l.Format != nil && l.Format.Layout().Bodies {
+		s.Bodies = s.newBodiesReader()
+	}
 	return s
 }
 

@@ -30,6 +30,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -41,6 +42,8 @@ func limitFor(path string) int {
 	switch row, isTile := strings.CutPrefix(path, "tile/"); {
 	case path == search.StatementPath:
 		return search.MaxStatementBytes
+	case strings.HasPrefix(path, bodies.Root) && path != bodies.ExpiredPath:
+		return bodies.MaxFile
 	case !isTile, '0' <= row[0] && row[0] <= '9':
 		return maxFileBytes
 	case strings.HasPrefix(row, "entries/"):

@@ -112,11 +112,15 @@ func (t *Target) Reader(ctx context.Context, c Checkpoint) TileReader {
 	if t.KindName == "" && c.Tree.N > 0 {
 		t.findBundles(ctx, c)
 	}
-	if t.KindName != settled && t.HashReader().HasHeaders() && len(c.Signers) > 0 {
+	// Where bodies are kept apart, the user's word will do: read as plain bytes, there are none.
+	vouched := t.KindName == settled || t.KindName == t.RequiredKind && t.Kind.Format.Layout().Bodies
+	if !vouched && t.HashReader().HasHeaders() && len(c.Signers) > 0 {
 		t.Warn(fmt.Sprintf("the log's key hasn't signed that its kind is %s, so entries are read as plain bytes, and their times aren't checked", t.KindName))
 		t.AssumeKind(kind.Default)
 	}
-	return t.HashReader()
+	reader := t.HashReader()
+	reader.later = t.laterThan(c)
+	return reader
 }
 
 // ProofReader is [Target.Reader] for proofs, which open a bundle only for a header.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,11 +41,8 @@ func (w *Writer) send(ctx context.Context, b batch) ([]Added, error) {
 	if b.proving {
 		return w.sendProving(ctx, b.key, entries[0])
 	}
-	var bundle []byte
-	for _, entry := range entries {
-		bundle = tiles.AppendEntry(bundle, entry.Data)
-	}
-	c := w.post("add-batch"+withDuplicates, "application/octet-stream", bundle)
+	contentType, body := encodeBatch(entries)
+	c := w.post("add-batch"+withDuplicates, contentType, body)
 	r, _, err := w.submit(ctx, c, b.key)
 	if err != nil {
 		return nil, err
@@ -66,6 +64,22 @@ func (w *Writer) send(ctx context.Context, b batch) ([]Added, error) {
 		added[i] = Added{Entry: entry, Index: answer.Indexes[i], Duplicate: &answer.Duplicates[i], Header: header}
 	}
 	return added, nil
+}
+
+// encodeBatch makes a bundle of some entries, or JSON if one is too large for that.
+func encodeBatch(entries []Entry) (contentType string, body []byte) {
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return len(e.Data) > tiles.MaxEntry }) {
+		for _, entry := range entries {
+			body = tiles.AppendEntry(body, entry.Data)
+		}
+		return "application/octet-stream", body
+	}
+	encoded := make([]string, len(entries))
+	for i, entry := range entries {
+		encoded[i] = base64.StdEncoding.EncodeToString(entry.Data)
+	}
+	body, _ = json.Marshal(map[string][]string{"entries": encoded}) // Strings always can be.
+	return "application/json", body
 }
 
 // sendProving logs one entry as a ticket, and has the write side prove it.
@@ -156,7 +170,7 @@ func (t *Target) ProveAdded(ctx context.Context, trust Trust, added []Added) ([]
 		if err != nil {
 			return nil, fmt.Errorf("bad checkpoint: %w", err)
 		}
-		if !given.Includes(c.Tree, tiles.LeafHash(added[0].Leaf())) {
+		if !given.Includes(c.Tree, kind.LeafHash(t.kinds[c.Kind].Format, added[0].Header, added[0].Data)) {
 			return nil, errors.New("the proof that the log gave doesn't lead from this entry to its checkpoint")
 		}
 		return []Proof{*given}, nil
@@ -167,7 +181,7 @@ func (t *Target) ProveAdded(ctx context.Context, trust Trust, added []Added) ([]
 	}
 	prove, proofs := t.HashReader().Prover(ctx, c), make([]Proof, len(added))
 	for i, e := range added {
-		if proofs[i], err = prove.Entry(e.Index, e.Leaf()); err != nil {
+		if proofs[i], err = prove.Entry(e.Index, kind.LeafHash(t.kinds[c.Kind].Format, e.Header, e.Data)); err != nil {
 			return nil, err
 		}
 		proofs[i].Extra = kind.ProofExtra(e.Header, e.Data)

@@ -21,6 +21,13 @@ type TileReader struct {
 	// TryWider has every wider form of a missing partial tile looked for, where a
 	// miss costs little. A data folder keeps only some of the earlier widths.
 	TryWider bool
+
+	// These are for a format whose bodies are kept apart. Bare leaves them unread. Known are
+	// removals that count whether or not the files show them yet.
+	Bare  bool
+	Known []*kind.Gone
+	// later, if set, returns the log's present tree, which has reached a size if it soon can.
+	later func(ctx context.Context, size int64) (tlog.Tree, error)
 }
 
 // A Fault is a file that isn't what the tree's root says it is.

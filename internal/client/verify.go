@@ -10,7 +10,6 @@ import (
 
 	"github.com/kiln-log/kiln/internal/format/digest"
 	"github.com/kiln-log/kiln/internal/format/pattern"
-	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
@@ -31,12 +30,13 @@ func (k *Keys) VerifyFile(file HashedFile, proof Proof, required Requirements) (
 		return c, "", fmt.Errorf("bad checkpoint in the proof: %w", err)
 	}
 	// Only the kind that the log has signed can make a proof's text count as a header.
-	who, entry, hasHeader := CutHeader(k.options.Kinds[c.Kind].Format, proof.Extra)
+	format := k.options.Kinds[c.Kind].Format
+	who, entry, hasHeader := CutHeader(format, proof.Extra)
 	header := proof.Extra[:len(proof.Extra)-len(entry)]
 	names := slices.Concat(required.namesFor(file), digest.Names(file.Path))
 
 	// Nothing signs the extra line, so it counts only as part of the leaf that is proved.
-	proves := func(entry []byte) bool { return proof.Includes(c.Tree, tiles.LeafHash(slices.Concat(header, entry))) }
+	proves := func(entry []byte) bool { return proof.Includes(c.Tree, kind.LeafHash(format, header, entry)) }
 	line, err := matchEntry(file, names, entry, proves)
 	if err == nil {
 		return c, line.Name, errorAt(fmt.Sprintf("the file is in the log, at index %d, but not as required", proof.Index), required.check(file, line, who, hasHeader))
@@ -134,7 +134,7 @@ func (r Requirements) namesFor(file HashedFile) (names []string) {
 func (r Requirements) check(file HashedFile, line digest.Line, who kind.Attribution, hasHeader bool) error {
 	switch {
 	case len(r.Writers)+len(r.Identities) > 0 && !hasHeader:
-		return errors.New("the proof doesn't show who put it there; that takes a log whose key has signed that it is an events log, and the entry's header in the proof")
+		return errors.New("the proof doesn't show who put it there; that takes a log whose key has signed that it is an events log or a trail, and the entry's header in the proof")
 	case len(r.Writers) > 0 && !slices.Contains(r.Writers, who.Name):
 		return errNotRequired("writer", who.Name, r.Writers)
 	case len(r.Identities) > 0 && !matchesAny(r.Identities, who.Identity()):

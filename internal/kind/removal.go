@@ -1,6 +1,7 @@
 package kind
 
 import (
+	"fmt"
 	"slices"
 	"sort"
 	"strconv"
@@ -52,8 +53,10 @@ func ParseRange(word string) (Range, bool) {
 type Removal struct {
 	// Ranges are in order, and apart. An expiry has one, which starts at 0 and may be empty.
 	Ranges []Range
-	// Retention is set only in an expiry, whose entries were all at least that old.
+	// Retention is set only in an expiry, whose entries were all at least that old. Written
+	// is how the entry states it.
 	Retention time.Duration
+	Written   string
 }
 
 // IsExpiry reports whether the log itself removed the bodies, for their age.
@@ -104,3 +107,11 @@ type BodiesStatus struct {
 
 // MaxUnfinished is how long an erasure may take before that is a fault.
 const MaxUnfinished = 10 * time.Minute
+
+// Overdue returns an error if a removal has taken too long. s may be nil.
+func (s *BodiesStatus) Overdue() error {
+	if s == nil || s.UnfinishedSeconds <= MaxUnfinished.Seconds() {
+		return nil
+	}
+	return fmt.Errorf("an erasure or an expiry has been unfinished for %v", time.Duration(s.UnfinishedSeconds)*time.Second)
+}

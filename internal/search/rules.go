@@ -180,6 +180,9 @@ func withinCap(terms []kind.Term) (_ []kind.Term, fits bool) {
 // AppendPairs adds a leaf's pairs to a list, each once. offset is the leaf's index
 // less the start of its segment.
 func (r Rules) AppendPairs(pairs []Pair, leaf kind.Leaf, offset int64) []Pair {
+	if leaf.Gone != nil && !leaf.Gone.Removes.IsExpiry() {
+		return append(pairs, Erased.at(offset))
+	}
 	terms, unread := r.Terms(leaf)
 	before := len(pairs)
 	for _, term := range terms {

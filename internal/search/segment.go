@@ -37,7 +37,7 @@ const (
 	pageBytes = PagePairs * pairBytes
 )
 
-var segmentFile = regexp.MustCompile(`^search/v[0-9]{1,4}-[0-9a-f]{16}/[0-9]{1,19}-[0-9]{1,19}/[0-2]-[0-9]{1,4}$`)
+var segmentFile = regexp.MustCompile(`^search/v[0-9]{1,4}-[0-9a-f]{16}/[0-9]{1,19}-[0-9]{1,19}((-[0-9]{1,19}){3})?/[0-2]-[0-9]{1,4}$`)
 
 // IsSegmentFile reports whether a path has the form of a page's or a node's.
 func IsSegmentFile(path string) bool { return segmentFile.MatchString(path) }
@@ -70,6 +70,7 @@ type Segment struct {
 	// Rules is the [Rules.Dir] that it was built by.
 	Rules string
 	Range
+	Forgotten
 	Pairs int
 	// Root is the hash of the top file. A segment with no pairs has no files, and
 	// the root of an empty page.
@@ -77,7 +78,12 @@ type Segment struct {
 }
 
 // Dir returns the folder of the segment's files, with a slash at its end.
-func (s Segment) Dir() string { return s.Rules + s.Range.Dir() }
+func (s Segment) Dir() string {
+	if s.After == 0 {
+		return s.Rules + s.Range.Dir()
+	}
+	return fmt.Sprintf("%s%d-%d-%d-%d-%d/", s.Rules, s.Start, s.End, s.After, s.Expired, s.Erased)
+}
 
 // width returns how many files a level has.
 func (s Segment) width(level int) int {
@@ -122,6 +128,9 @@ type Key [12]byte
 // Unread is the reserved key of entries whose terms the index may lack. It sorts
 // first, so a segment's root shows that it has none, with no further request.
 var Unread Key
+
+// Erased is the reserved key of entries whose bodies were erased. They have no other.
+var Erased = Key{len(Key{}) - 1: 1}
 
 // KeyOf returns a term's key.
 func KeyOf(term kind.Term) Key {

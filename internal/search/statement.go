@@ -53,9 +53,30 @@ type Statement struct {
 	Note []byte
 }
 
+// Expired returns how many of the first entries the index leaves out as expired.
+func (s Statement) Expired() (n int64) {
+	for _, segment := range s.Cover {
+		n += segment.Expired
+	}
+	return n
+}
+
+// Reach returns the least size of a tree that has all the entries that the statement speaks of.
+func (s Statement) Reach() int64 {
+	size := s.Tree.N
+	for _, segment := range s.Cover {
+		size = max(size, segment.After+1)
+	}
+	return size
+}
+
 func (s Statement) coverText() (text []byte) {
 	for _, segment := range s.Cover {
-		text = fmt.Appendf(text, "segment %d %d %d %s\n", segment.Start, segment.End, segment.Pairs, segment.Root)
+		text = fmt.Appendf(text, "segment %d %d %d %s", segment.Start, segment.End, segment.Pairs, segment.Root)
+		if segment.After != 0 {
+			text = fmt.Appendf(text, " %d %d %d", segment.After, segment.Expired, segment.Erased)
+		}
+		text = append(text, '\n')
 	}
 	if s.Version > 1 {
 		text = fmt.Appendf(text, "checkpoint %s\n", base64.StdEncoding.EncodeToString(s.Note))
@@ -128,7 +149,7 @@ func Parse(file []byte) (s Statement, err error) {
 		case "segment":
 			var segment Segment
 			var root string
-			_, _ = fmt.Sscan(value, &segment.Start, &segment.End, &segment.Pairs, &root)
+			_, _ = fmt.Sscan(value, &segment.Start, &segment.End, &segment.Pairs, &root, &segment.After, &segment.Expired, &segment.Erased)
 			segment.Root, _ = tlog.ParseHash(root)
 			s.Cover = append(s.Cover, segment)
 		case "checkpoint":
@@ -178,10 +199,11 @@ func (s Statement) check() error {
 			return fmt.Errorf("%w: its fields aren't names in order", errForm)
 		}
 	}
-	end, rules := int64(0), dir(s.Version, s.Listed)
+	end, expired, rules := int64(0), int64(0), dir(s.Version, s.Listed)
 	for _, segment := range s.Cover {
 		fits := segment.Pairs > 0 && segment.Pairs <= MaxPairs || segment.Pairs == 0 && segment.Root == hashFile(0, nil)
-		if segment.Start != end || !segment.Valid() || !fits || segment.Rules != rules {
+		fits = fits && segment.possible() && (segment.Expired == 0 || expired == end) && (segment.After == 0 || s.Version > 1)
+		if expired += segment.Expired; segment.Start != end || !segment.Valid() || !fits || segment.Rules != rules {
 			return fmt.Errorf("%w: no segment from entry %d can be %s", errForm, end, segment.Range.Dir())
 		}
 		end = segment.End

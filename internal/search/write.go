@@ -11,15 +11,7 @@ type Put func(path string, data []byte) error
 
 // Build sorts a range's pairs in place, and makes its segment.
 func (r Rules) Build(span Range, pairs []Pair, put Put) (Segment, error) {
-	w := writer{Segment: Segment{Rules: r.Dir(), Range: span}, put: put}
-	if err := w.checkBounds(len(pairs)); err != nil {
-		return Segment{}, err
-	}
-	sortPairs(pairs)
-	for _, pair := range pairs {
-		w.add(pair)
-	}
-	return w.close()
+	return Gaps{}.Build(Segment{Rules: r.Dir(), Range: span}, pairs, put)
 }
 
 // A Part is a segment to merge.
@@ -41,6 +33,7 @@ func Merge(parts []Part, put Put) (Segment, error) {
 			return Segment{}, fmt.Errorf("%s doesn't follow %s", part.Dir(), w.Dir())
 		}
 		w.End, pairs = part.End, pairs+part.Pairs
+		w.Forgotten = Forgotten{max(w.After, part.After), w.Expired + part.Expired, w.Erased + part.Erased}
 		cursors = append(cursors, &cursor{Part: part})
 	}
 	if err := w.checkBounds(pairs); err != nil {

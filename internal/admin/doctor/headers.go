@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 )
 
@@ -77,7 +78,27 @@ func (e *exam) checkCaching(ctx context.Context) Finding {
 	if shortest, _, _ := tile.lifetime(); shortest < minTileLifetime {
 		return warning(fixHeaders, "tiles have Cache-Control %.80q; they never change, so that wastes requests", tile.header.Get("Cache-Control"))
 	}
+	if body := e.someBody(ctx); body.status == http.StatusOK {
+		if _, longest, stated := body.lifetime(); !stated || max(longest, body.age()-time.Second) > time.Minute {
+			return failed(fixHeaders, "bodies have Cache-Control %.80q, and must be cached for a minute at most, or an erased one lingers", body.header.Get("Cache-Control"))
+		}
+	}
 	return ok("the checkpoint is cached for a second at most, and tiles for long")
+}
+
+// someBody asks for the file of the last entry's body, if that is kept apart.
+func (e *exam) someBody(ctx context.Context) (found answer) {
+	if !e.kind.Format.Layout().Bodies {
+		return found
+	}
+	n := (e.checkpoint.Tree.N - 1) / tiles.Width
+	if leaves, err := e.reader().Snapshot(ctx, e.checkpoint.Tree).Bundle(ctx, n); err == nil {
+		runs := bodies.Runs(n, leaves)
+		if found = e.get(ctx, e.reads+"/"+runs[len(runs)-1].Path()); found.status == http.StatusNotFound {
+			found = e.get(ctx, e.reads+"/"+bodies.MergedPath(n))
+		}
+	}
+	return found
 }
 
 // checkMissing matters because a reader may ask for a tile just before it exists.

@@ -119,8 +119,11 @@ func (e *exam) checkTiles(ctx context.Context) Finding {
 	if tree.N == 0 {
 		return skipped("the log is empty")
 	}
-	if _, err := e.reader().Leaf(ctx, tree, tree.N-1); err != nil {
+	leaf, err := e.reader().Leaf(ctx, tree, tree.N-1)
+	if err != nil {
 		return failed("run `kiln audit` to find all the damage, and restore those files from a backup or an earlier version", "%v", err)
+	} else if leaf.Gone != nil {
+		return ok("the last entry leads to the signed root, and was %s", client.DescribeGone(e.kind.Format, leaf.Gone))
 	}
 	return ok("the last entry leads to the signed root")
 }
@@ -160,6 +163,8 @@ func (e *exam) checkState(ctx context.Context) Finding {
 			"the log publishes nothing until it has a quorum of witnesses, and lacks %s", strings.Join(status.MissingWitnesses, ", "))
 	case status.Problem != "":
 		return failed("the entry for ProblemAlarm in docs/guides/operations.md says what to do", "the log is %s, with a problem: %s", status.State, status.Problem)
+	case status.Bodies.Overdue() != nil:
+		return failed("the entry for ErasureAlarm in docs/guides/operations.md says what to do", "%v", status.Bodies.Overdue())
 	case status.Parked > 0:
 		return warning("docs/guides/operations.md says how to look at them, and what to tell their writers", "the log is %s, with parked tickets that were never logged: %d", status.State, status.Parked)
 	}

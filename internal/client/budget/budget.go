@@ -76,8 +76,9 @@ func InOrder[Job, Result any](ctx context.Context, jobs iter.Seq[Job], work func
 	return finishDownTo(0)
 }
 
-// A share is what one job holds. It is for one goroutine at a time.
+// A share is what one job holds.
 type share struct {
+	mu   sync.Mutex
 	held int
 	// near and oldest are closed once the job is that far along, and are nil if it started
 	// there. awaited is whichever the job last had to wait for.
@@ -90,15 +91,13 @@ type shareKey struct{}
 // If the context ends the wait, the error is its cause.
 func Take(ctx context.Context, n int) error {
 	if s, ok := ctx.Value(shareKey{}).(*share); ok {
-		if s.held+n > nearBytes {
-			s.awaited = s.oldest
-		} else if s.held+n > farBytes {
-			s.awaited = s.near
-		}
+		held := s.add(n)
 		if err := Resume(ctx); err != nil {
+			s.add(-n)
 			return err
+		} else if held > large {
+			debug.SetMemoryLimit(min(maxHeap, debug.SetMemoryLimit(-1)))
 		}
-		s.held += n
 	}
 	// Left alone, the collector lets the heap reach twice what is in use, which is too much
 	// once that includes a large buffer. So from then on the process has a soft limit.
@@ -109,10 +108,24 @@ func Take(ctx context.Context, n int) error {
 	return nil
 }
 
+// add counts some bytes, and works out what the job must wait for to hold them.
+func (s *share) add(n int) (held int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.held += n; n > 0 && s.held > nearBytes {
+		s.awaited = s.oldest
+	} else if n > 0 && s.held > farBytes {
+		s.awaited = s.near
+	}
+	return s.held
+}
+
 // Resume goes on with the wait of the job's last [Take], so that the same call then succeeds.
 func Resume(ctx context.Context) error {
-	awaited := ctx.Value(shareKey{}).(*share).awaited
-	if awaited == nil {
+	s := ctx.Value(shareKey{}).(*share)
+	s.mu.Lock()
+	awaited := s.awaited
+	if s.mu.Unlock(); awaited == nil {
 		return nil
 	}
 	// A wait that is over succeeds even if the context has ended.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -54,6 +55,14 @@ type run struct {
 	old, pending, last client.Checkpoint
 	// trace says why the source may be a Kiln log that has lost its log.json.
 	trace string
+	// passed has the earlier sizes that the copy has had, or worked towards.
+	passed []int64
+	// kindSigned means that the source's index says what kind of log it is.
+	kindSigned bool
+	// reach is the least size that accounts for the bodies that were found gone, and expiry is the
+	// latest among the causes.
+	reach  int64
+	expiry *kind.Gone
 }
 
 // Run brings a copy up to the source's checkpoint. If that doesn't follow from the
@@ -74,7 +83,7 @@ func Run(ctx context.Context, job Job) (Result, error) {
 func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	// No fault of the index, which is derived data, keeps the log from being copied.
 	x, indexErr := r.readIndex(ctx)
-	if r.last, err = r.Source.Checkpoint(ctx, r.Trust, x.Tree.N); err != nil {
+	if r.last, err = r.Source.Checkpoint(ctx, r.Trust, x.Reach()); err != nil {
 		return Result{}, err
 	}
 	private := r.mayBePrivate(ctx)
@@ -117,10 +126,8 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 			return Result{}, err
 		}
 	}
-	if err := r.write(kind.File{Path: client.NextCheckpointPath, Data: r.last.Note}, true); err != nil {
-		return Result{}, err
-	}
-	if err := r.copyTree(ctx, from); err != nil {
+	r.passed, r.kindSigned = []int64{r.old.Tree.N, r.pending.Tree.N}, x.Kind == kind.Default && x.Origin == r.last.Origin
+	if err := r.copyToLastGap(ctx, from); err != nil {
 		return Result{}, err
 	}
 	for _, file := range metadata {
@@ -140,7 +147,7 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 	if indexErr != nil {
 		indexErr = fmt.Errorf("the log is copied up to size %d, and its search index isn't: %w", r.last.Tree.N, indexErr)
 	}
-	return Result{r.last, r.old.Tree.N, r.private}, errors.Join(indexErr, r.removeSuperseded())
+	return Result{r.last, r.old.Tree.N, r.private}, errors.Join(indexErr, r.applyRemovals(ctx), r.removeSuperseded())
 }
 
 // mayBePrivate reports whether the copy is for its owner alone. Only log.json records a
@@ -268,7 +275,7 @@ func (r *run) copyTree(ctx context.Context, from int64) error {
 	var reused atomic.Bool
 	thrifty := r.reader
 	thrifty.Fetch = func(ctx context.Context, path string, buf []byte) ([]byte, error) {
-		if data, err := r.files.Fetch(ctx, path, buf); err == nil {
+		if data, err := r.files.Fetch(ctx, path, buf); err == nil && path != bodies.ExpiredPath {
 			reused.Store(true)
 			return data, nil
 		}
@@ -284,18 +291,21 @@ func (r *run) copyTree(ctx context.Context, from int64) error {
 func (r *run) copyFrom(ctx context.Context, reader client.TileReader, from int64) error {
 	tree := r.last.Tree
 	visit, err := reader.InOrderOfTime(ctx, tree, from/tiles.Width*tiles.Width, func(first int64, leaves []kind.Leaf) error {
+		r.noteGaps(leaves)
 		r.Progress(first+int64(len(leaves))-from, tree.N-from)
 		return nil
 	})
 	if err != nil {
 		return err
+	} else if !r.Source.KindAuthenticated && !r.kindSigned {
+		visit = r.Source.RefuseHiddenBodies(visit)
 	}
-	return reader.Files(ctx, tree, from, r.keep, visit)
+	return reader.Files(ctx, tree, from, r.keepNew(from), visit)
 }
 
 // removeSuperseded removes the partial tiles of earlier runs whose full tiles have come.
 func (r *run) removeSuperseded() (err error) {
-	for _, size := range []int64{r.old.Tree.N, r.pending.Tree.N} {
+	for _, size := range r.passed {
 		for level := tiles.Bundles; level < tiles.Levels(size); level++ {
 			// A static server can't cut a tile down, so the widths go only once the widest may.
 			widest := tiles.Tile{Level: level, Index: tiles.Last(level, size).Index, Width: tiles.Width - 1}

@@ -40,7 +40,7 @@ func (r *run) readIndex(ctx context.Context) (x query.Index, err error) {
 // copyIndex copies the files that a statement names, and then the statement. The copy
 // must have its checkpoint by now, as a statement is checked against that.
 func (r *run) copyIndex(ctx context.Context, x query.Index) error {
-	if x.Tree.N > r.last.Tree.N {
+	if x.Reach() > r.last.Tree.N {
 		return errIndexMoved
 	}
 	var stated client.Checkpoint

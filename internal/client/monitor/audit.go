@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/query"
@@ -66,6 +67,9 @@ type Report struct {
 	// Kind is the one whose checks were made.
 	Kind              string `json:"kind"`
 	KindAuthenticated bool   `json:"-"`
+	// Erased and Expired count the checked entries whose bodies are gone, and accounted for.
+	Erased  int64 `json:"erased,omitempty"`
+	Expired int64 `json:"expired,omitempty"`
 	// Remarked counts the entries with a remark, and Remarks has the first 1,000 remarks.
 	Remarked int64         `json:"remarked,omitempty"`
 	Remarks  []Remark      `json:"remarks,omitempty"`
@@ -86,6 +90,8 @@ type IndexReport struct {
 	// Checked counts the entries for which it is known to be true. Why explains any others.
 	Checked int64  `json:"checked"`
 	Why     string `json:"why,omitempty"`
+	// Outdated means that the reason is a segment from before a removal within it.
+	Outdated bool `json:"outdated,omitempty"`
 	// Note says what a statement of earlier rules could miss.
 	Note string `json:"note,omitempty"`
 }
@@ -103,7 +109,7 @@ func (a Audit) Run(ctx context.Context, target *client.Target) (r Report, err er
 	r.From = max(a.From, r.ResumedAt)
 	a.Options.Expect = r.From
 	for _, given := range a.Statements {
-		a.Options.Expect = max(a.Options.Expect, given.Index.Tree.N)
+		a.Options.Expect = max(a.Options.Expect, given.Index.Reach())
 	}
 	log, err := query.Open(ctx, target, a.Options)
 	if err != nil {
@@ -122,6 +128,12 @@ func (a Audit) Run(ctx context.Context, target *client.Target) (r Report, err er
 	audits, err := a.planIndexes(ctx, log, &r)
 	if err == nil {
 		err = a.checkNew(ctx, target, log, audits, &r)
+	}
+	for i := 0; err == nil && i < len(audits); i++ {
+		if err = audits[i].Finish(); audits[i].Outdated > 0 {
+			r.Indexes[i].Checked, r.Indexes[i].Outdated = r.Indexes[i].Checked-audits[i].Outdated, true
+			r.Indexes[i].Why = "a segment is from before an erasure or an expiry within it, so its terms can't be checked; a running log soon replaces it"
+		}
 	}
 	if err == nil && log.Index != nil {
 		err = a.finishPublished(ctx, audits[len(audits)-1])
@@ -143,8 +155,9 @@ func (a Audit) checkOld(ctx context.Context, log *query.Searcher, s *state, r *R
 	}
 	r.Reread = new(client.Coverage)
 	old := client.Range{Start: a.From, End: r.ResumedAt}
-	s.cursor, *r.Reread, err = log.Reader.Reread(ctx, log.Checkpoint.Tree, old, s.cursor, rereadBytes, func(so client.Coverage) {
+	s.cursor, *r.Reread, err = log.Reader.Reread(ctx, log.Checkpoint.Tree, old, s.cursor, rereadBytes, func(so client.Coverage, first int64, leaves []kind.Leaf) error {
 		a.OnProgress(so.Entries, max(float64(so.Entries)/float64(so.Of), float64(so.Bytes)/rereadBytes), 1)
+		return checkRemovals(ctx, log.Bodies(), time.Now(), first, leaves)
 	})
 	return err
 }
@@ -203,6 +216,11 @@ func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.S
 				r.addRemarks(index, leaf)
 				a.OnRemarks(index, leaf)
 			}
+			if index >= r.From && leaf.Gone != nil && leaf.Gone.Removes.IsExpiry() {
+				r.Expired++
+			} else if index >= r.From && leaf.Gone != nil {
+				r.Erased++
+			}
 			for _, audit := range audits {
 				if err := audit.Add(index, leaf); err != nil {
 					return err
@@ -211,10 +229,12 @@ func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.S
 		}
 		done := first + int64(len(leaves)) - start
 		a.OnProgress(done, float64(done), float64(tree.N-start))
-		return nil
+		return checkRemovals(ctx, log.Bodies(), time.Now(), first, leaves)
 	})
 	if err != nil {
 		return err
+	} else if !log.KindAuthenticated() {
+		visit = target.RefuseHiddenBodies(visit)
 	}
 	return log.Reader.Audit(ctx, tree, start, target.WarnOfSkippedChecks(visit))
 }

@@ -45,6 +45,8 @@ type Tail struct {
 	// may be a pattern. The run sets Short if one may not find what it was meant to.
 	Terms []string
 	Short string
+	// Format is set by the run, to the one that it reads entries by.
+	Format kind.Format
 	// Take is given the entries, and the cursor passes them only once it has succeeded.
 	// They are undecided if they only may match.
 	Take func(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) error
@@ -122,7 +124,7 @@ func (t *Tail) poll(ctx context.Context) (err error) {
 		return err
 	}
 	reader, first, latest := t.log.Reader(ctx, c), seen.Note == nil, *next == Latest
-	if !first {
+	if t.Format = reader.Format; !first {
 		if err := reader.CheckGrowth(ctx, seen, c); err != nil {
 			return err
 		}

@@ -42,6 +42,10 @@ type Answer struct {
 	// Later counts the matches that an export lacks, as they came after its checkpoint.
 	Later int64
 
+	// Erased counts the erased entries in the question's range. Expiry is the latest, or nil.
+	Erased int64
+	Expiry *kind.Gone
+
 	Matches int64
 	// Undecided counts the entries that may match. FirstUndecided has the first few.
 	Undecided      int64
@@ -140,7 +144,7 @@ func (a *Answer) unindexed() error {
 func (a *Answer) judge(e *entry) error {
 	e.verdict = a.verdict(e.leaf)
 	for i, keys := range a.keys {
-		if e.marks&markOf(i) != 0 && e.verdict != search.Match && !a.indexed.HasKey(e.leaf, keys) {
+		if e.marks&markOf(i) != 0 && e.leaf.Gone == nil && e.verdict != search.Match && !a.indexed.HasKey(e.leaf, keys) {
 			return &FalseIndex{a.index(), a.Checkpoint, fmt.Sprintf("it gives entry %d a term that the entry doesn't have", e.index)}
 		}
 	}
@@ -152,6 +156,8 @@ func (a *Answer) verdict(leaf kind.Leaf) search.Verdict {
 		return search.NoMatch
 	} else if a.ByLoggedTime() && a.Conditions == nil {
 		return search.Match
+	} else if leaf.Gone != nil {
+		return search.NoMatch
 	}
 	reading, verdict := a.rules.Read(leaf), search.Match
 	for _, c := range a.Conditions {
@@ -174,7 +180,7 @@ func (a *Answer) count(e entry) error {
 		}
 		a.latest = e.leaf.Timestamp
 	}
-	switch e.verdict {
+	switch a.countGone(e.leaf.Gone); e.verdict {
 	case search.Match:
 		a.Matches++
 	case search.Undecided:

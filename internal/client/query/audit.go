@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/client/budget"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -19,6 +20,8 @@ type Audit struct {
 	// Unchecked counts the entries of the segments that are left out: those that start
 	// before the first entry asked for, or end beyond the checkpoint.
 	Unchecked int64
+	// Outdated counts those of them whose segments are from before a removal within them.
+	Outdated int64
 
 	log   *Searcher
 	rules search.Rules
@@ -27,6 +30,29 @@ type Audit struct {
 	due   []search.Segment
 	built int
 	pairs []search.Pair
+	// next holds what is known of the gaps of the segment that is being built. doubted are those
+	// that came out otherwise, and that a later erasure may yet explain.
+	next    doubt
+	doubted []doubt
+}
+
+// A doubt is a segment of a log whose bodies can be removed.
+type doubt struct {
+	search.Range
+	// gone has the entries that were found so.
+	gone bodies.Set
+	// excused means that the segment and the bodies may be of different times.
+	excused bool
+	refuted error
+}
+
+// see takes an erasure. If that names a body that was still served, the segment may be ahead.
+func (d *doubt) see(erasure *kind.Removal) {
+	for _, r := range erasure.Within(kind.Range(d.Range)) {
+		for index := r.Start; index < r.End && !d.excused; index++ {
+			d.excused = !d.gone.Has(index)
+		}
+	}
 }
 
 // Audit checks that a statement is of this log, and plans to build its segments from an
@@ -35,6 +61,9 @@ type Audit struct {
 func (l *Searcher) Audit(ctx context.Context, x, passed *Index, from int64) (*Audit, error) {
 	rules, err := l.admit(ctx, x)
 	if err != nil {
+		return nil, err
+	}
+	if _, err := l.expiry(ctx, x); err != nil {
 		return nil, err
 	}
 	var known []search.Segment
@@ -49,7 +78,7 @@ func (l *Searcher) Audit(ctx context.Context, x, passed *Index, from int64) (*Au
 	for _, s := range x.Cover {
 		switch {
 		case slices.Contains(known, s):
-		case s.Start < from || s.End > l.Checkpoint.Tree.N:
+		case s.Start < from || s.End > l.Checkpoint.Tree.N || s.After >= l.Checkpoint.Tree.N:
 			a.Unchecked += s.Len()
 		default:
 			a.due, a.Start = append(a.due, s), min(a.Start, s.Start)
@@ -58,27 +87,59 @@ func (l *Searcher) Audit(ctx context.Context, x, passed *Index, from int64) (*Au
 	return a, nil
 }
 
-// Add must be given every entry in order, from Start or sooner to the checkpoint's
-// end. If the statement is false, the error is a [FalseIndex].
+// Add must be given every entry in order, from Start or sooner to the checkpoint's end, and
+// Finish must follow. If the statement is false, the error of either is a [FalseIndex].
 func (a *Audit) Add(index int64, leaf kind.Leaf) error {
+	if leaf.Removes != nil && !leaf.Removes.IsExpiry() {
+		a.next.see(leaf.Removes)
+		for i := range a.doubted {
+			a.doubted[i].see(leaf.Removes)
+		}
+	}
 	if a.built == len(a.due) || index < a.due[a.built].Start {
 		return nil
 	}
-	s := a.due[a.built]
-	a.pairs = slices.Grow(a.pairs, s.Pairs+search.MaxTerms+1-len(a.pairs))
-	a.pairs = a.rules.AppendPairs(a.pairs, leaf, index-s.Start)
-	if len(a.pairs) > s.Pairs {
-		return a.log.refute(a.Index, "its segment for entries %d to %d leaves terms out: they have more than its %d", s.Start, s.End-1, s.Pairs)
+	s, d := a.due[a.built], &a.next
+	if index == s.Start {
+		*d, a.pairs = doubt{Range: s.Range, gone: bodies.Set{}}, slices.Grow(a.pairs[:0], s.Pairs+search.MaxTerms+1)
 	}
-	if index+1 < s.End {
-		return nil
+	if gone := leaf.Gone; gone != nil {
+		d.gone.Add(kind.Range{Start: index, End: index + 1})
+		later := gone.Index > s.After || gone.Index >= a.Index.Tree.N || gone.Removes.IsExpiry()
+		d.excused = d.excused || later && index >= s.Start+s.Expired
 	}
-	built, err := a.rules.Build(s.Range, a.pairs, func(string, []byte) error { return nil })
-	if err == nil && built != s {
-		return a.log.refute(a.Index, "its segment for entries %d to %d has %d terms and the root %s, where the entries give %d and %s", s.Start, s.End-1, s.Pairs, s.Root, built.Pairs, built.Root)
+	if d.refuted == nil && index >= s.Start+s.Expired {
+		if a.pairs = a.rules.AppendPairs(a.pairs, leaf, index-s.Start); len(a.pairs) > s.Pairs {
+			d.refuted = a.log.refute(a.Index, "its segment for entries %d to %d leaves terms out: they have more than its %d", s.Start, s.End-1, s.Pairs)
+		}
 	}
-	a.built, a.pairs = a.built+1, a.pairs[:0]
-	return err
+	if d.refuted == nil && index+1 == s.End {
+		built, err := search.Gaps{}.Build(s, a.pairs, func(string, []byte) error { return nil })
+		if err != nil {
+			return err
+		} else if built != s {
+			d.refuted = a.log.refute(a.Index, "its segment for entries %d to %d has %d terms and the root %s, where the entries give %d and %s", s.Start, s.End-1, s.Pairs, s.Root, built.Pairs, built.Root)
+		}
+	}
+	if a.log.snapshot.Bodies == nil && d.refuted != nil {
+		return d.refuted
+	} else if index+1 == s.End {
+		if a.built++; d.refuted != nil {
+			a.doubted = append(a.doubted, *d)
+		}
+	}
+	return nil
+}
+
+// Finish judges the segments that a later erasure could have explained.
+func (a *Audit) Finish() error {
+	for _, d := range a.doubted {
+		if !d.excused {
+			return d.refuted
+		}
+		a.Unchecked, a.Outdated = a.Unchecked+d.Len(), a.Outdated+d.Len()
+	}
+	return nil
 }
 
 // CheckFiles checks that the log serves the files of the segments that were built. One

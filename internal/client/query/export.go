@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -45,7 +46,7 @@ func (l *Searcher) Export(ctx context.Context, q Question, o ExportOptions, out 
 	}
 	err = retryLost(ctx, func() error {
 		return withSpool(func(file *os.File) error {
-			x := exporter{l, newAnswer(q, l.Checkpoint, l.Reader.Format), lineWriter{bufio.NewWriterSize(file, 256<<10)}}
+			x := exporter{Searcher: l, a: newAnswer(q, l.Checkpoint, l.Reader.Format), w: lineWriter{bufio.NewWriterSize(file, 256<<10)}}
 			if draft.Unproved != nil {
 				err = x.writeMatches(ctx)
 			} else {
@@ -61,6 +62,7 @@ func (l *Searcher) Export(ctx context.Context, q Question, o ExportOptions, out 
 			}
 			if a.Later = draft.Later; draft.Unproved != nil {
 				a.Unproved, a.Undecided, a.FirstUndecided = draft.Unproved, x.a.Undecided, x.a.FirstUndecided
+				a.Erased, a.Expiry = x.a.Erased, x.a.Expiry
 			}
 			if _, err := io.Copy(out, fromStart(file)); err != nil {
 				return fmt.Errorf("the export was cut short: %w", err)
@@ -68,7 +70,9 @@ func (l *Searcher) Export(ctx context.Context, q Question, o ExportOptions, out 
 			return nil
 		})
 	}, func() (err error) {
-		l, err = Open(ctx, l.target, l.options)
+		if l, err = Open(ctx, l.target, l.options); err == nil && draft.Unproved == nil && len(q.Terms) > 0 {
+			l, draft.Later, err = l.awaitIndex(ctx, q)
+		}
 		return err
 	})
 	return a, err
@@ -94,14 +98,21 @@ func (l *Searcher) checkExport(ctx context.Context, a *Answer, o ExportOptions) 
 // indexPatience is longer than a log on AWS takes to index an entry.
 const indexPatience = 90 * time.Second
 
-// awaitIndex gives the index time to reach any matches that the log has past it. It returns
-// the Searcher to export from, and how many matches that still lacks.
+// awaitIndex gives the index time to reach any matches or removals that the log has past it. It
+// returns the Searcher to export from, and how many matches that still lacks.
 func (l *Searcher) awaitIndex(ctx context.Context, q Question) (_ *Searcher, later int64, err error) {
 	if l.Index == nil || l.Index.Tree.N >= l.Checkpoint.Tree.N {
 		return l, 0, nil
 	}
-	a, err := l.Search(ctx, q, l.Index.Tree.N, false, func(kind.Format, int64, []kind.Leaf) error { return nil })
-	if err != nil || a.Matches == 0 {
+	a := newAnswer(q, l.Checkpoint, l.Reader.Format)
+	a.From = l.Index.Tree.N
+	if err = l.answer(ctx, a, func([]entry) error { return nil }); err == nil && l.snapshot.Bodies != nil {
+		err = l.read(ctx, chooseAll(search.Range{Start: a.From, End: a.Size}), nil, func(entries []entry) error {
+			l.removedLately = l.removedLately || slices.ContainsFunc(entries, func(e entry) bool { return e.leaf.Removes != nil })
+			return nil
+		})
+	}
+	if err != nil || a.Matches == 0 && !l.removedLately {
 		return l, a.Matches, err
 	}
 	// A copy, or a log that signs no more, won't catch up.
@@ -126,10 +137,12 @@ type exporter struct {
 	*Searcher
 	a *Answer
 	w lineWriter
+	// lastGone is the index of the last removal that was proved.
+	lastGone int64
 }
 
 // writeMatches writes an export that has no proof of completeness.
-func (x exporter) writeMatches(ctx context.Context) error {
+func (x *exporter) writeMatches(ctx context.Context) error {
 	// The terms are spelled as its verifier will, who has no statement.
 	if err := x.a.understand(nil); err != nil {
 		return err
@@ -148,7 +161,7 @@ func (x exporter) writeMatches(ctx context.Context) error {
 }
 
 // writeWhole writes the matches, and the proof that there are no others.
-func (x exporter) writeWhole(ctx context.Context, withUnread bool) error {
+func (x *exporter) writeWhole(ctx context.Context, withUnread bool) error {
 	a, byTerms := x.a, len(x.a.Terms) > 0
 	if byTerms {
 		if err := x.standOnIndex(ctx); err != nil {
@@ -171,8 +184,18 @@ func (x exporter) writeWhole(ctx context.Context, withUnread bool) error {
 		x.w.line("consistency", []tlog.Hash(proof))
 	}
 	x.w.line("range", r.Start, r.End)
+	if a.Expiry != nil {
+		if err := x.writeGone(a.Expiry); err != nil {
+			return err
+		}
+	}
+	r = a.kept(r)
 	write := func(name string, c choice, chain *tiles.ProofChain) error {
-		return x.read(ctx, c, a.judge, func(entries []entry) error {
+		judge := a.judge
+		if name != "entry" {
+			judge = nil
+		}
+		return x.read(ctx, c, judge, func(entries []entry) error {
 			for _, e := range entries {
 				// An entry with all the keys goes in whatever it holds, or anyone could withhold a match.
 				if !c.hasAll(e.marks) && e.verdict != search.Match && !withUnread {
@@ -204,7 +227,7 @@ func (x exporter) writeWhole(ctx context.Context, withUnread bool) error {
 
 // standOnIndex ends the answer where the index does, and at a checkpoint of that size if
 // there is one that the user trusts. Without one, the answer is short of its checkpoint.
-func (x exporter) standOnIndex(ctx context.Context) error {
+func (x *exporter) standOnIndex(ctx context.Context) error {
 	switch {
 	case x.Index == nil:
 		return fmt.Errorf("without an index, no export can prove that no match is missing, and %w", x.NoIndex)
@@ -214,7 +237,7 @@ func (x exporter) standOnIndex(ctx context.Context) error {
 		return fmt.Errorf("the index has size %d, and the checkpoint only %d; a cache may be holding an old checkpoint, so try again", x.Index.Tree.N, x.a.Size)
 	}
 	kept, err := x.options.Trust(x.Index.Note)
-	if err == nil && kept.Checkpoint == x.Index.Checkpoint && kept.Kind == x.Checkpoint.Kind && kept.Tree.N < x.a.Size {
+	if err == nil && kept.Checkpoint == x.Index.Checkpoint && kept.Kind == x.Checkpoint.Kind && kept.Tree.N < x.a.Size && !x.removedLately {
 		x.a.Checkpoint = kept
 	}
 	x.a.Size = x.Index.Tree.N
@@ -226,7 +249,7 @@ func (x exporter) standOnIndex(ctx context.Context) error {
 	return x.a.unindexed()
 }
 
-func (x exporter) writeQuestion() {
+func (x *exporter) writeQuestion() {
 	x.w.line(exportHeader)
 	for _, term := range x.a.Terms {
 		x.w.line("term", []byte(term))
@@ -242,9 +265,11 @@ func (x exporter) writeQuestion() {
 
 // writeEntry checks a leaf again to get the files that it names, so that those of only
 // one entry are in memory at a time.
-func (x exporter) writeEntry(name string, e entry, chain *tiles.ProofChain) error {
+func (x *exporter) writeEntry(name string, e entry, chain *tiles.ProofChain) error {
 	proof, err := x.snapshot.ProveNext(chain, e.index)
-	if x.w.line(name, e.index, e.leaf.Raw, []tlog.Hash(proof)); err != nil || !e.attached {
+	if x.w.line(name, e.index, e.leaf.Raw, []tlog.Hash(proof)); err == nil && name == "entry" && x.snapshot.Bodies != nil {
+		return x.writeBody(e.leaf)
+	} else if err != nil || !e.attached {
 		return err
 	}
 	files, err := x.snapshot.Checker(e.index/tiles.Width)(e.index, &e.leaf)

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,9 @@ const fewPages = 4
 func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep func(...kind.File), use func(choice) error) error {
 	type part struct {
 		*sieve
-		files []kind.File
-		due   []search.File
+		files  []kind.File
+		due    []search.File
+		erased int64
 	}
 	x, mayPass := a.index(), keep == nil
 	if mayPass {
@@ -43,6 +45,9 @@ func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep f
 	}
 	start := func(ctx context.Context, s search.Segment) (p part, err error) {
 		fetch := l.indexFetch(ctx, &p.files)
+		if p.erased, err = erasedIn(s, r, fetch); err != nil {
+			return p, l.blame(x, err)
+		}
 		if p.sieve, err = newSieve(s, r, a.keys, fetch); err == nil {
 			p.mayPass = mayPass
 			p.due, err = p.run(fewPages, fetch)
@@ -67,6 +72,7 @@ func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep f
 			if err != nil {
 				return err
 			} else if len(p.turns) == 0 {
+				a.Erased += p.erased
 				return use(p.choice)
 			}
 		}
@@ -96,17 +102,23 @@ func (l *Searcher) blame(x *Index, err error) error {
 }
 
 // read gives finish the chosen entries, checked, a bundle at a time and in order. work
-// sees each one first, in parallel, and may be nil.
+// sees each one first, in parallel. If it is nil, bodies that are kept apart are left unread.
 func (l *Searcher) read(ctx context.Context, c choice, work func(*entry) error, finish func([]entry) error) error {
 	return budget.InOrder(ctx, c.bundles, func(ctx context.Context, n int64) ([]entry, error) {
 		leaves, err := l.snapshot.Bundle(ctx, n)
 		check, entries := l.snapshot.Checker(n), c.in(n)
+		if err == nil && work != nil {
+			err = l.snapshot.ReadBodies(ctx, n, leaves, func(index int64) bool {
+				_, chosen := slices.BinarySearchFunc(entries, index, func(e entry, index int64) int { return cmp.Compare(e.index, index) })
+				return chosen
+			})
+		}
 		for i := 0; err == nil && i < len(entries); i++ {
 			e := &entries[i]
 			e.leaf = leaves[e.index%tiles.Width]
 			var files []kind.File
-			if files, err = check(e.index, &e.leaf); err == nil && work != nil {
-				e.attached = len(files) > 0
+			files, err = check(e.index, &e.leaf)
+			if e.attached = len(files) > 0; err == nil && work != nil {
 				err = work(e)
 			}
 		}

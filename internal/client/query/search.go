@@ -32,6 +32,7 @@ func (l *Searcher) answer(ctx context.Context, a *Answer, use func([]entry) erro
 	if err != nil {
 		return err
 	}
+	all = a.kept(all)
 	if l.Index != nil && a.After == nil {
 		// The statement shows that the checkpoint is an old one.
 		a.Uncovered = max(0, l.Index.Tree.N-a.Size)
@@ -117,10 +118,13 @@ func retryLost(ctx context.Context, try, renew func() error) error {
 func (l *Searcher) plan(ctx context.Context, a *Answer) (r search.Range, err error) {
 	if len(a.Terms) > 0 && l.Index != nil {
 		err = l.useIndex(ctx, a, l.Index)
-	} else if len(a.Terms) > 0 || a.TimeField != "" {
+	} else if a.readsBodies() {
 		if a.otherKind, err = l.target.OtherKind, a.understand(nil); err == nil && l.NoIndex != nil {
 			l.noticeScan(l.NoIndex)
 		}
+	}
+	if err == nil && a.Indexes == nil {
+		a.Expiry, err = l.expiry(ctx, nil)
 	}
 	r = search.Range{Start: a.From, End: a.Size}
 	if err != nil || !a.ByLoggedTime() || r.Len() == 0 {
@@ -157,6 +161,8 @@ func (l *Searcher) useIndex(ctx context.Context, a *Answer, x *Index) error {
 		return err
 	case a.keys != nil:
 		a.Indexes = append(a.Indexes, x)
+		a.Expiry, err = l.expiry(ctx, x)
+		return err
 	case usable != nil && a.unindexed() != nil:
 		return a.unindexed()
 	default:

@@ -14,6 +14,7 @@ import (
 	"fmt"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -88,6 +89,8 @@ type Searcher struct {
 	target   *client.Target
 	options  Options
 	snapshot *client.Snapshot
+	// removedLately means that an erasure or an expiry lies past the index.
+	removedLately bool
 }
 
 // Open fetches a log's statement and then its checkpoint, which is thus the later of
@@ -96,7 +99,7 @@ func Open(ctx context.Context, target *client.Target, o Options) (l *Searcher, e
 	l = &Searcher{target: target, options: o}
 	if !o.SkipIndex {
 		if l.Index, l.NoIndex = l.fetchIndex(ctx); l.Index != nil {
-			o.Expect = max(o.Expect, l.Index.Tree.N)
+			o.Expect = max(o.Expect, l.Index.Reach())
 		}
 	}
 	if l.Checkpoint, err = target.Checkpoint(ctx, o.Trust, o.Expect); err != nil {
@@ -113,6 +116,9 @@ func Open(ctx context.Context, target *client.Target, o Options) (l *Searcher, e
 	l.snapshot = l.Reader.Snapshot(ctx, l.Checkpoint.Tree)
 	return l, nil
 }
+
+// Bodies returns nil unless the log keeps them apart.
+func (l *Searcher) Bodies() *bodies.Reader { return l.snapshot.Bodies }
 
 // Kind returns the name of the kind that the log is read as.
 func (l *Searcher) Kind() string { return cmp.Or(l.target.KindName, kind.Default) }

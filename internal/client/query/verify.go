@@ -83,13 +83,17 @@ func (v Verifier) check(ctx context.Context, file io.Reader, show Show) (_ *Answ
 		c.readMatches(ctx)
 		return c.Answer, c.close()
 	}
-	r := c.readBounds()
+	r := c.kept(c.readBounds())
 	if c.Terms == nil {
 		c.readEntries(ctx, chooseAll(r))
 		return c.Answer, c.close()
 	}
 	for _, s := range c.index().touching(r) {
-		sieve, err := newSieve(s, r, c.keys, c.fetch)
+		erased, err := erasedIn(s, r, c.fetch)
+		var sieve *sieve
+		if c.Erased += erased; err == nil {
+			sieve, err = newSieve(s, r, c.keys, c.fetch)
+		}
 		if err == nil {
 			_, err = sieve.run(math.MaxInt, c.fetch)
 		}
@@ -217,7 +221,8 @@ type checking struct {
 	*Answer
 	show Show
 	// chain checks the proofs of the entries.
-	chain tiles.ProofChain
+	chain    tiles.ProofChain
+	lastGone *kind.Gone
 }
 
 // readBounds returns the entries that the question leaves. Each end is that of the
@@ -230,7 +235,7 @@ func (c *checking) readBounds() search.Range {
 	if r.Start > r.End || r.End > c.Size || startsLate || endsEarly {
 		c.failf("its question doesn't narrow %d entries to those from %d to %d", c.Size, r.Start, r.End)
 	}
-	if r.Start > 0 {
+	if c.readExpiry(); r.Start > 0 {
 		e := c.readEntry("before", r.Start-1, &tiles.ProofChain{Tree: c.chain.Tree})
 		if c.Before = e.neighbour(); !c.Before.Time.Before(c.Since) {
 			c.failf("entry %d isn't before the range of time", e.index)
@@ -266,7 +271,7 @@ func (c *checking) readEntries(ctx context.Context, chosen choice) {
 // readMatches takes the entries of an export that has nothing else.
 func (c *checking) readMatches(ctx context.Context) {
 	for c.accept("entry") {
-		e := c.checkEntry(c.position(), &c.chain)
+		e := c.checkEntry(c.position(), &c.chain, true)
 		if c.err != nil {
 			return
 		}
@@ -286,11 +291,12 @@ func (c *checking) take(ctx context.Context, e entry) {
 // readEntry takes the line of the entry at an index, and its attachments, and checks them.
 func (c *checking) readEntry(name string, index int64, chain *tiles.ProofChain) entry {
 	c.expect(name + " " + strconv.FormatInt(index, 10))
-	return c.checkEntry(index, chain)
+	return c.checkEntry(index, chain, name == "entry")
 }
 
-// checkEntry does that with what follows the index.
-func (c *checking) checkEntry(index int64, chain *tiles.ProofChain) entry {
+// checkEntry does that with what follows the index. Without withBody, a body that is kept apart
+// isn't there.
+func (c *checking) checkEntry(index int64, chain *tiles.ProofChain, withBody bool) entry {
 	e, raw, proof := entry{index: index}, c.bytes(), c.hashes()
 	if c.err != nil {
 		return e
@@ -302,7 +308,9 @@ func (c *checking) checkEntry(index int64, chain *tiles.ProofChain) entry {
 		c.failf("the hashes of entry %d don't lead to the checkpoint's root; it or its proof was changed", index)
 		return e
 	}
-	e.leaf = leaves[0]
+	if e.leaf = leaves[0]; withBody && c.Format.Layout().Bodies {
+		c.readBody(&e)
+	}
 	if e.leaf.Remarks, err = c.Format.Check(e.leaf, index, c.fetch); err != nil {
 		c.failf("bad entry %d: %w", index, err)
 	}

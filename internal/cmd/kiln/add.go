@@ -14,9 +14,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
-	"github.com/kiln-log/kiln/internal/format/tiles"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 // An adding is one run of `kiln add`.
@@ -32,7 +33,7 @@ type adding struct {
 // An addReport is one added entry, as JSON.
 type addReport struct {
 	Index     int64  `json:"index"`
-	LeafHash  string `json:"leaf_hash"`
+	LeafHash  string `json:"leaf_hash,omitempty"`
 	File      string `json:"file"`
 	Line      int64  `json:"line,omitempty"`
 	Duplicate *bool  `json:"duplicate,omitempty"`
@@ -45,8 +46,8 @@ func newAddCommand() *cobra.Command {
 		Short: "Add entries to a log",
 		Long: `Add each FILE, or the standard input, as an entry, byte for byte, and print one
 index for each entry, in the input's order, which is the log's too. A repeat gets
-its first index, and is counted on stderr. Entries are permanent, and public unless
-the log is private.
+its first index, and is counted on stderr. Entries are permanent, unless the
+log is a trail, and public unless it is private.
 
 Requests are retried for up to 5 minutes, and a retry never logs an entry twice.
 With --state, nor does a second run: it resumes where the first one stopped,
@@ -105,7 +106,7 @@ func (a *adding) run(location string) error {
 	defer a.bar.clear()
 	add, k := a.addBatches, a.log.Kind
 	in.Open = func(name string) (io.ReadCloser, error) { return openInput(a.cmd, name) }
-	in.MaxFile, in.Growing = tiles.MaxEntry, a.state != ""
+	in.MaxFile, in.Growing = k.Format.Layout().MaxEntry(), a.state != ""
 	switch {
 	case k.Program != nil:
 		return fmt.Errorf("this is a %s log, which takes its entries from %s; `kiln setup` writes the files for that", a.log.KindName, k.Program.Name)
@@ -163,7 +164,8 @@ func (a *adding) addBatches() (err error) {
 	if err != nil {
 		return err
 	}
-	a.options.MaxHeader, a.options.Proofs, a.options.Report = a.log.Kind.Bytes.MaxHeader, a.proof && private, a.report
+	a.options.MaxHeader, a.options.Layout, a.options.Report = a.log.Kind.Bytes.MaxHeader, a.log.Kind.Format.Layout(), a.report
+	a.options.Proofs = a.proof && (private || a.options.Layout.Bodies)
 	if a.state != "" {
 		file, err := openStateFile(a.state)
 		if err != nil {
@@ -195,8 +197,11 @@ func (a *adding) report(added []client.Added, skipped []client.Entry) error {
 	out := bufio.NewWriter(a.cmd.OutOrStdout())
 	for _, e := range added {
 		if *a.asJSON {
-			hash, who := tiles.LeafHash(e.Leaf()), reportAttribution(a.log.Kind.Format, e.Header)
-			_ = printJSON(out, addReport{e.Index, fmt.Sprintf("%x", hash[:]), e.Name, e.Line, e.Duplicate, who})
+			report := addReport{e.Index, "", e.Name, e.Line, e.Duplicate, reportAttribution(a.log.Kind.Format, e.Header)}
+			if hash := kind.LeafHash(a.log.Kind.Format, e.Header, e.Data); hash != (tlog.Hash{}) {
+				report.LeafHash = fmt.Sprintf("%x", hash[:])
+			}
+			_ = printJSON(out, report)
 		} else {
 			fmt.Fprintln(out, e.Index)
 		}
@@ -226,7 +231,7 @@ func (a *adding) saveProofs(added []client.Added) error {
 	for i, e := range added {
 		if err == nil {
 			if a.digest {
-				proofs[i].Extra = e.Leaf()
+				proofs[i].Extra = slices.Concat(e.Header, e.Data)
 			}
 			err = client.SaveFile(e.Name+proofSuffix, proofs[i].Text(), mode)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/client/query"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -115,6 +116,12 @@ func (q *question) tell(w io.Writer, a *query.Answer, advice string) error {
 		verdict = ", and perhaps more,"
 	}
 	fmt.Fprintf(w, "%s%s %s.\n", count(a.Matches, "match", "matches"), verdict, escape(extent))
+	if a.Erased > 0 {
+		printField(w, "erased", count(a.Erased, "entry", "entries")+" in that range, whose terms are gone too")
+	}
+	if a.Expiry != nil {
+		printField(w, "kept from", fmt.Sprintf("entry %d; those before it %s", a.KeptFrom(), client.DescribeGone(a.Format, a.Expiry)))
+	}
 	if q.verbose {
 		printField(w, "asked", a.Question)
 	}

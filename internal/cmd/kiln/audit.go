@@ -33,6 +33,10 @@ remark: --json counts those, and lists the first 1,000. If the log has a search
 index and you give its Ed25519 key, that is built again and compared, and a false
 statement is saved as evidence.
 
+In a trail, an erasure or an expiry must account for each body that is gone, and none
+may be served ten minutes after its erasure. A segment of the index from before an
+erasure within it can't be checked, and gives exit status 3.
+
 With --state, audit is a monitor. FILE keeps the last checkpoint that passed, and
 the next run checks that the log grew from it, and reads the new entries. It also
 reads 256 MiB of the old ones again, in rotation, and says which. On a fork or a
@@ -87,10 +91,14 @@ FILE.<size>-<root>.checkpoint.`,
 		case err != nil:
 			return advisePruned(err)
 		case *asJSON:
-			return printJSON(cmd.OutOrStdout(), joinedObjects{report, reportCheckpoint(report.Checkpoint)})
+			err = printJSON(cmd.OutOrStdout(), joinedObjects{report, reportCheckpoint(report.Checkpoint)})
+		default:
+			printAudit(cmd.OutOrStdout(), report, log.Kind.Checks)
 		}
-		printAudit(cmd.OutOrStdout(), report, log.Kind.Checks)
-		return nil
+		if i := slices.IndexFunc(report.Indexes, func(x monitor.IndexReport) bool { return x.Outdated }); err == nil && i >= 0 {
+			return shortf("the entries are sound, and the index (%s) is only partly checked: %s", report.Indexes[i].Source, report.Indexes[i].Why)
+		}
+		return err
 	}
 	return cmd
 }
@@ -143,6 +151,9 @@ func printAudit(w io.Writer, r monitor.Report, checks string) {
 		printField(w, "kind", r.Kind+" (not authenticated)")
 	}
 	printField(w, "checked", checks)
+	if r.Erased+r.Expired > 0 {
+		printField(w, "gone", fmt.Sprintf("%s erased and %s expired, each accounted for", humanize.Comma(r.Erased), humanize.Comma(r.Expired)))
+	}
 	if r.Remarked > 0 {
 		printField(w, "remarks", "on "+count(r.Remarked, "entry", "entries"))
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -25,6 +26,11 @@ import (
 //go:embed example.yaml
 var exampleConfig []byte
 
+// trailConfig is what it writes with --trail, given the hash of each role's token.
+//
+//go:embed trail.yaml
+var trailConfig string
+
 // demoConfig stands in for a missing logs.yaml.
 const demoConfig = `logs:
   demo:
@@ -34,24 +40,55 @@ const demoConfig = `logs:
 
 func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "init",
-		Short:   "Write a commented logs.yaml",
-		Long:    "Write a config file with one log, and comments on its settings. An existing\nfile is never replaced.",
-		Example: "  kiln init\n  kiln init --config staging.yaml",
+		Use:   "init",
+		Short: "Write a commented logs.yaml",
+		Long: `Write a config file with one log, and comments on its settings. An existing
+file is never replaced.
+
+With --trail the log is a private audit trail with search. Its three tokens are saved
+beside the config, as writer.token, reader.token and eraser.token.`,
+		Example: "  kiln init\n  kiln init --trail\n  kiln init --config staging.yaml",
 		Args:    cobra.NoArgs,
 	}
 	path, asJSON := configFlag(cmd), jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := createFile(*path, exampleConfig, 0o644); err != nil {
+	trail := cmd.Flags().Bool("trail", false, "write a private audit trail with search, and its tokens")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		written, tokens := map[string]string{"config": *path}, ""
+		if *trail {
+			tokens, err = ", and beside it writer.token, reader.token and eraser.token, which you must keep secret", initTrail(*path, written)
+		} else {
+			err = createFile(*path, exampleConfig, 0o644)
+		}
+		if err != nil {
 			return err
+		} else if *asJSON {
+			return printJSON(cmd.OutOrStdout(), written)
 		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), map[string]string{"config": *path})
-		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Put your own domain in its origin, and then run `kiln serve`.\n", escape(*path))
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s%s. Put your own domain in its origin, and then run `kiln serve`.\n", escape(*path), tokens)
 		return err
 	}
 	return cmd
+}
+
+// initTrail writes a trail's config and tokens, or nothing. It adds each token's file to written.
+func initTrail(path string, written map[string]string) (err error) {
+	var sums []any
+	var made []string
+	for _, role := range []string{"writer", "reader", "eraser"} {
+		token, sum := admin.NewToken()
+		file := filepath.Join(filepath.Dir(path), role+".token")
+		if err = createFile(file, []byte(token+"\n"), 0o600); err != nil {
+			break
+		}
+		sums, made, written[role+"_token"] = append(sums, sum), append(made, file), file
+	}
+	if err == nil {
+		err = createFile(path, fmt.Appendf(nil, trailConfig, sums...), 0o644)
+	}
+	for i := 0; err != nil && i < len(made); i++ {
+		err = errors.Join(err, os.Remove(made[i]))
+	}
+	return err
 }
 
 // loadConfig reads a config file, with every kind. Each mistake starts a line of
@@ -162,13 +199,14 @@ var writerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$`)
 func newTokenCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "token [NAME]",
-		Short: "Make a writer's or a reader's token, and its lines for the config",
+		Short: "Make a writer's, reader's or eraser's token, and its lines for the config",
 		Long: `Make a random token for a writer, and print the lines to list under a log's
 "writers:". They hold only the token's SHA-256, so the config can be public. Kiln
 keeps no copy of the token. The lines state its role, and a config that has them in
 another role's list is refused.
 
-With --reader it is for "readers:", a list that makes a log private for good.`,
+With --reader it is for "readers:", a list that makes a log private for good. With
+--eraser it is for a trail's "erasers:".`,
 		Example: `  kiln token ci
   kiln token ci --save ci.token >> logs.yaml
   kiln token auditor --reader`,
@@ -177,14 +215,18 @@ With --reader it is for "readers:", a list that makes a log private for good.`,
 	asJSON := jsonFlag(cmd)
 	save := cmd.Flags().String("save", "", "write the token to a new `FILE` that only you can read, and don't print it")
 	reader := cmd.Flags().Bool("reader", false, "make it for a reader of a private log")
+	eraser := cmd.Flags().Bool("eraser", false, "make it for an eraser of a trail")
+	cmd.MarkFlagsMutuallyExclusive("reader", "eraser")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		role, variable := "writer", tokenVariable
 		if *reader {
 			role, variable = "reader", readTokenVariable
+		} else if *eraser {
+			role = "eraser"
 		}
 		name := append(args, role)[0]
 		if !writerName.MatchString(name) {
-			return usagef("a %s's name is 1 to 63 letters, digits and . _ @ -, and starts with a letter or a digit", role)
+			return usagef("the %s's name is 1 to 63 letters, digits and . _ @ -, and starts with a letter or a digit", role)
 		}
 		token, sum := admin.NewToken()
 		result := map[string]string{"name": name, "role": role, "token_sha256": sum}

@@ -118,7 +118,7 @@ func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cob
 			return usageError{err}
 		} else if err != nil {
 			return err
-		} else if err := printer.close(); err != nil {
+		} else if err := printer.close(a.Format); err != nil {
 			return err
 		}
 		fmt.Fprint(cmd.ErrOrStderr(), "Verified: ")

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kiln-log/kiln/internal/client"
 )
 
 func newGetCommand() *cobra.Command {
@@ -17,7 +19,10 @@ func newGetCommand() *cobra.Command {
 A file or a pipe gets the entry's exact bytes. A terminal gets it as text, with
 control characters escaped. A CT log's entry is a certificate in DER, and its
 names, issuer and validity are shown too. An event's time, writer and identity go
-to stderr.`,
+to stderr.
+
+The exit status is 4 if the entry was erased or has expired. Stderr then says when,
+by whom and why, and --json has "erased": true and no entry.`,
 		Example: `  kiln get https://example.com/logs/demo 0 --key log.vkey
   kiln get https://example.com/logs/demo 7 --policy log.policy > entry.bin`,
 		Args: takes(2, "LOG_URL_OR_DIR", "INDEX"),
@@ -51,13 +56,17 @@ to stderr.`,
 		switch {
 		case *asJSON:
 			err = printJSON(out, append(reportEntry(reader.Format, index, leaf, false), reportCheckpoint(c)))
+		case leaf.Gone != nil:
 		case isTerminal(out):
-			_, err = fmt.Fprintln(out, escapeLines(strings.TrimSuffix(reader.Format.Describe(leaf), "\n")))
+			_, err = fmt.Fprintln(out, escapeLines(strings.TrimSuffix(client.Describe(reader.Format, leaf), "\n")))
 		default:
-			if !log.Kind.Bytes.Verbatim {
-				fmt.Fprintln(cmd.ErrOrStderr(), escape(reader.Format.Describe(leaf)))
+			if !log.Kind.Bytes.Verbatim || leaf.Removes != nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), escape(client.Describe(reader.Format, leaf)))
 			}
 			_, err = out.Write(leaf.Entry)
+		}
+		if err == nil && leaf.Gone != nil {
+			return &client.GoneError{Index: index, Leaf: leaf, Format: reader.Format}
 		}
 		return err
 	}

@@ -3,7 +3,8 @@
 //
 // Each file has a command or a few. Results go to stdout, and progress and
 // errors to stderr. The exit status is 0 on success, 1 when a check or a request
-// fails, 2 for wrong usage, and 3 for an answer that is verified and may be short.
+// fails, 2 for wrong usage, 3 for an answer that is verified and may be short, and 4
+// for an entry that was erased or has expired.
 package main
 
 import (
@@ -52,7 +53,7 @@ func newRootCommand() *cobra.Command {
 		}
 	}
 	group("Use a log:", newAddCommand(), newGetCommand(), newProveCommand(), newVerifyCommand(), newAuditCommand(),
-		newTailCommand(), newSearchCommand(), newExportCommand(), newStatusCommand(), newSetupCommand())
+		newTailCommand(), newSearchCommand(), newExportCommand(), newEraseCommand(), newStatusCommand(), newSetupCommand())
 	group("Run a log:", newInitCommand(), newCheckCommand(), newTokenCommand(), newServeCommand(), newKeysCommand(),
 		newDoctorCommand(), newBenchCommand(), newRecoverCommand())
 	group("Move a log:", newCopyCommand(), newSealCommand(), newImportCommand(), newAdoptCommand())
@@ -97,6 +98,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.As(err, new(shortAnswer)):
 		fmt.Fprintf(stderr, "kiln: %s\n", escapeLines(err.Error()))
 		return 3
+	case errors.As(err, new(*client.GoneError)):
+		fmt.Fprintf(stderr, "kiln: %s\n", escape(err.Error()))
+		return 4
 	case errors.Is(err, client.ErrNotReader):
 		fmt.Fprintf(stderr, "kiln: %s\n%s\n", escapeLines(err.Error()), readerAdvice)
 	default:

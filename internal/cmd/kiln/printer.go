@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 )
@@ -48,25 +49,25 @@ func (p *printer) open(bar *progress, mayBeUndecided bool) (err error) {
 }
 
 // close ends a run that succeeded, so that CSV with no rows has its header.
-func (p *printer) close() error { return p.print(nil, 0, nil, false) }
+func (p *printer) close(format kind.Format) error { return p.print(format, 0, nil, false) }
 
 // show is a [query.Show].
 func (p *printer) show(format kind.Format, first int64, leaves []kind.Leaf) error {
 	return p.print(format, first, leaves, false)
 }
 
-// print writes some entries. If they are undecided, the mark goes beside the index,
-// where no entry's text can put one.
+// print writes some entries. If they are undecided, or gone, or remove others, the mark goes
+// beside the index, where no entry's text can put one.
 func (p *printer) print(format kind.Format, first int64, leaves []kind.Leaf, undecided bool) (err error) {
 	// A pipe often ends at a terminal, so the only control character that it gets is the
 	// tab, for the sake of columns.
-	mark, kept := "", "\t"
+	kept := "\t"
 	if p.terminal {
 		kept = ""
 		p.bar.clear()
 	}
-	if undecided {
-		mark = " (undecided)"
+	if p.sheet != nil && p.sheet.rules == nil {
+		err = p.sheet.start(format)
 	}
 	for i := 0; err == nil && i < len(leaves); i++ {
 		index, leaf := first+int64(i), leaves[i]
@@ -76,8 +77,14 @@ func (p *printer) print(format kind.Format, first int64, leaves []kind.Leaf, und
 		case *p.asCSV:
 			err = p.sheet.add(format, index, leaf, undecided)
 		default:
-			who := reportAttribution(format, leaf.Header).columns()
-			fmt.Fprintf(p.out, "%d%s\t%s%s\n", index, mark, who, escapeBut(strings.TrimSuffix(format.Describe(leaf), "\n"), kept))
+			mark, who := removalMark(leaf), reportAttribution(format, leaf.Header).columns()
+			if undecided {
+				mark = "undecided"
+			}
+			if mark != "" {
+				mark = " (" + mark + ")"
+			}
+			fmt.Fprintf(p.out, "%d%s\t%s%s\n", index, mark, who, escapeBut(strings.TrimSuffix(client.Describe(format, leaf), "\n"), kept))
 		}
 	}
 	if err != nil {
@@ -87,40 +94,56 @@ func (p *printer) print(format kind.Format, first int64, leaves []kind.Leaf, und
 }
 
 // A sheet writes CSV. Its columns are the index, the time, the writer and the identity, and
-// then some fields, or else the whole entry.
+// then some fields, or else the whole entry. A trail's sheet then has one for removals.
 type sheet struct {
 	csv            *csv.Writer
 	fields         []string
 	mayBeUndecided bool
-	// rules read the fields, once the first row has shown the log's kind.
+	// rules read the fields, once the log's kind is known.
 	rules *search.Rules
 }
 
 // senderFields have columns in any sheet.
 var senderFields = []string{"writer", "identity"}
 
-// newSheet writes the header, which stays in w's buffer until the first row.
 func newSheet(w *bufio.Writer, fields []string, mayBeUndecided bool) (*sheet, error) {
-	s, header := &sheet{csv: csv.NewWriter(w), mayBeUndecided: mayBeUndecided}, []string{"index", "time"}
+	s := &sheet{csv: csv.NewWriter(w), mayBeUndecided: mayBeUndecided}
 	for _, field := range fields {
 		s.fields = append(s.fields, strings.TrimSpace(field))
 	}
 	if len(fields) > search.MaxFields || slices.Contains(s.fields, "") {
 		return nil, usagef("--fields takes 1 to %d names, with commas between them", search.MaxFields)
 	}
+	return s, nil
+}
+
+// start checks the fields, and writes the header.
+func (s *sheet) start(format kind.Format) error {
+	rules, err := search.NewRules(format, nil)
+	for i := 0; err == nil && i < len(s.fields); i++ {
+		err = rules.CheckField(s.fields[i])
+	}
+	if err != nil {
+		return usagef("--fields: %w", err)
+	}
+	s.rules = new(rules.With(s.fields...))
+	header, removable := []string{"index", "time"}, format.Layout().Bodies
 	for _, field := range s.columns() {
-		if field == "index" || field == "time" {
+		if field == "index" || field == "time" || field == "removal" && removable {
 			field = "body." + field
 		}
 		header = append(header, field)
 	}
-	if fields == nil {
+	if s.fields == nil {
 		header = append(header, "entry")
 	}
-	if mayBeUndecided {
+	if removable {
+		header = append(header, "removal")
+	}
+	if s.mayBeUndecided {
 		header = append(header, "undecided")
 	}
-	return s, s.write(header)
+	return s.write(header)
 }
 
 // columns returns the fields that have one.
@@ -129,16 +152,6 @@ func (s *sheet) columns() []string {
 }
 
 func (s *sheet) add(format kind.Format, index int64, leaf kind.Leaf, undecided bool) error {
-	if s.rules == nil {
-		rules, err := search.NewRules(format, nil)
-		for i := 0; err == nil && i < len(s.fields); i++ {
-			err = rules.CheckField(s.fields[i])
-		}
-		if err != nil {
-			return usagef("--fields: %w", err)
-		}
-		s.rules = new(rules.With(s.fields...))
-	}
 	row, reading := []string{strconv.FormatInt(index, 10), ""}, s.rules.Read(leaf)
 	if leaf.Timestamp != 0 {
 		row[1] = kind.FormatTime(time.UnixMilli(leaf.Timestamp))
@@ -147,11 +160,20 @@ func (s *sheet) add(format kind.Format, index int64, leaf kind.Leaf, undecided b
 		values, unread := reading.Values(field)
 		if unread {
 			values = append(values, "(unreadable)")
+		} else if leaf.Gone != nil && field == "writer" {
+			values = []string{reportAttribution(format, leaf.Header).Writer}
 		}
 		row = append(row, strings.Join(slices.Compact(values), "; "))
 	}
+	entry, removal := strings.TrimSuffix(client.Describe(format, leaf), "\n"), ""
+	if removalMark(leaf) != "" {
+		entry, removal = "", entry
+	}
 	if s.fields == nil {
-		row = append(row, strings.TrimSuffix(format.Describe(leaf), "\n"))
+		row = append(row, entry)
+	}
+	if format.Layout().Bodies {
+		row = append(row, removal)
 	}
 	if s.mayBeUndecided {
 		row = append(row, strconv.FormatBool(undecided))

@@ -18,8 +18,9 @@ is in the log.
 The proof is always checked against the checkpoint's root, and with --key or
 --policy the checkpoint's signatures are checked too. A log that can't look FILE
 up is searched, which reads 32 bytes for each entry that it hasn't pruned. An
-events log is read whole, up to the first event with that body, whoever sent it.
-A CT log needs --index.`,
+events log or a trail is read whole, up to the first entry with that body, whoever
+sent it. A CT log needs --index. An entry that was erased or has expired has no
+proof, and gives exit status 4.`,
 		Example: `  kiln prove https://example.com/logs/demo hello.txt > hello.txt.tlog-proof
   kiln prove https://example.com/logs/demo app.tar.gz --digest --key log.vkey
   kiln prove https://example.com/logs/demo --index 7`,

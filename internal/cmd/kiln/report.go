@@ -18,18 +18,61 @@ type entryReport struct {
 	Index    int64  `json:"index"`
 	LeafHash string `json:"leaf_hash"`
 	// Entry is the exact bytes, in base64, and Text is for people.
-	Entry     []byte   `json:"entry"`
+	Entry     []byte   `json:"entry,omitzero"`
 	Text      string   `json:"text"`
 	Timestamp int64    `json:"timestamp,omitempty"`
 	Remarks   []string `json:"remarks,omitempty"`
 	attributionReport
 	// Undecided means that a search couldn't tell whether it matches.
 	Undecided bool `json:"undecided,omitempty"`
+	// Erased means that the body is gone, by an erasure or, if Expired is set too, by an expiry.
+	Erased    bool           `json:"erased,omitempty"`
+	Expired   bool           `json:"expired,omitempty"`
+	RemovedBy *removalReport `json:"removed_by,omitempty"`
+	// Erases and Expires are set if the entry is itself an erasure or an expiry.
+	Erases  string `json:"erases,omitempty"`
+	Expires *int64 `json:"expires_below,omitempty"`
+}
+
+// A removalReport is the erasure or expiry that accounts for a body.
+type removalReport struct {
+	Index int64 `json:"index"`
+	attributionReport
+	Reason    string `json:"reason,omitempty"`
+	Retention string `json:"retention,omitempty"`
+}
+
+// removalMark returns a word for a leaf that is gone, or that removes others, or else "".
+func removalMark(leaf kind.Leaf) string {
+	switch {
+	case leaf.Gone != nil && leaf.Gone.Removes.IsExpiry():
+		return "expired"
+	case leaf.Gone != nil:
+		return "erased"
+	case leaf.Removes == nil:
+		return ""
+	case leaf.Removes.IsExpiry():
+		return "expiry"
+	}
+	return "erasure"
 }
 
 // reportEntry returns an [entryReport], and beside it the kind's own fields.
 func reportEntry(format kind.Format, index int64, leaf kind.Leaf, undecided bool) joinedObjects {
-	report := joinedObjects{entryReport{index, fmt.Sprintf("%x", leaf.Hash[:]), leaf.Entry, format.Describe(leaf), leaf.Timestamp, leaf.Remarks, reportAttribution(format, leaf.Header), undecided}}
+	e := entryReport{
+		Index: index, LeafHash: fmt.Sprintf("%x", leaf.Hash[:]), Entry: leaf.Entry, Text: client.Describe(format, leaf), Timestamp: leaf.Timestamp,
+		Remarks: leaf.Remarks, attributionReport: reportAttribution(format, leaf.Header), Undecided: undecided,
+	}
+	if gone := leaf.Gone; gone != nil {
+		e.Erased, e.Expired = true, gone.Removes.IsExpiry()
+		e.RemovedBy = &removalReport{gone.Index, reportAttribution(format, gone.Header), string(gone.Entry), gone.Removes.Written}
+	}
+	if removes := leaf.Removes; removes != nil && removes.IsExpiry() {
+		e.Expires = new(removes.End())
+	} else if removes != nil {
+		e.Erases = kind.FormatRanges(removes.Ranges)
+	}
+	report := joinedObjects{e}
 	if detailer, ok := format.(kind.Detailer); ok {
 		if fields := detailer.Fields(leaf); len(fields) > 0 {
 			report = append(report, fields)

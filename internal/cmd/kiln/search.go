@@ -64,7 +64,7 @@ not complete.`,
 		}
 		a, err := log.Search(cmd.Context(), question.Question, from, *undecided, printer.show)
 		if bar.clear(); err == nil {
-			err = printer.close()
+			err = printer.close(a.Format)
 		}
 		if err != nil {
 			err = fmt.Errorf("%w\nThe answer is not complete", explainQuery(advisePruned(err)))

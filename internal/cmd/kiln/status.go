@@ -10,6 +10,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/admin"
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -20,7 +21,8 @@ func newStatusCommand() *cobra.Command {
 frozen or halted, any problem, and how far its queue is behind. None of it is
 verified.
 
-The exit status is 1 if the log is halted or has a problem.`,
+The exit status is 1 if the log is halted or has a problem. For a trail it also
+shows any hold, what expires next and when, and any unfinished erasure.`,
 		Example: "  kiln status https://example.com/logs/demo",
 		Args:    takes(1, "LOG_URL_OR_DIR"),
 	}
@@ -45,6 +47,8 @@ The exit status is 1 if the log is halted or has a problem.`,
 		}
 		if report.Status != nil && report.Problem != "" {
 			return fmt.Errorf("the log has a problem: %s", escape(report.Problem))
+		} else if report.Status != nil {
+			return report.Bodies.Overdue()
 		}
 		return nil
 	}
@@ -66,6 +70,9 @@ func printStatus(w io.Writer, location string, r admin.StatusReport) {
 		if r.Parked > 0 {
 			printField(w, "parked", count(r.Parked, "ticket", "tickets"))
 		}
+		if r.Bodies != nil {
+			printBodies(w, *r.Bodies)
+		}
 	}
 	for _, key := range r.Keys {
 		printField(w, "key", key)
@@ -76,5 +83,24 @@ func printStatus(w io.Writer, location string, r admin.StatusReport) {
 	if r.SubmissionURL != r.MonitoringURL {
 		printField(w, "writes", r.SubmissionURL)
 		printField(w, "reads", r.MonitoringURL)
+	}
+}
+
+func printBodies(w io.Writer, b kind.BodiesStatus) {
+	printField(w, "retention", cmp.Or(b.Retention, "for ever"))
+	if b.Hold {
+		printField(w, "hold", "nothing more is erased, and nothing more expires")
+	}
+	if b.KeptFrom > 0 {
+		printField(w, "kept from", fmt.Sprint("entry ", b.KeptFrom))
+	}
+	if !b.ExpiresAt.IsZero() {
+		printField(w, "expires", fmt.Sprintf("the bodies of entries %d to %d, at %s", b.KeptFrom, b.ExpiresBelow-1, kind.FormatTime(b.ExpiresAt)))
+	}
+	if b.Waiting != "" {
+		printField(w, "waiting", fmt.Sprintf("nothing expires before %s, as %s", kind.FormatTime(b.WaitingUntil), b.Waiting))
+	}
+	if b.UnfinishedSeconds > 0 {
+		printField(w, "unfinished", fmt.Sprintf("an erasure or an expiry, for %.0f s", b.UnfinishedSeconds))
 	}
 }

@@ -27,7 +27,8 @@ checked against a signed checkpoint, and each checkpoint against the one before.
 
 An entry takes one line: its index, a tab, and its text, with line ends and other
 control characters escaped. For the exact bytes, use --json or get. An event has
-three more columns before its text: time, writer and identity.
+three more columns before its text: time, writer and identity. In a trail, the index
+is marked (erased), (expired), (erasure) or (expiry) where that applies.
 
 With --state, tail is a monitor: it resumes where it stopped, and keeps evidence of
 a fork or a rollback beside FILE. --match reads every entry, so the log needs no
@@ -82,7 +83,7 @@ stderr. A failed check or a refusal ends it with status 1.`,
 			return execute(cmd, *command, first, reportEntry(format, first, leaves[0], undecided))
 		}
 		if err = t.Run(cmd.Context()); err == nil {
-			err = printer.close()
+			err = printer.close(t.Format)
 		}
 		switch {
 		case !t.Once && errors.Is(err, context.Canceled):

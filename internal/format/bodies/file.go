@@ -30,6 +30,8 @@ const (
 	Root = "body/"
 	// ExpiredPath holds the index of the latest expiry.
 	ExpiredPath = Root + "expired"
+	// CacheControl lets no cache keep a body, or its terms, for over a minute after its erasure.
+	CacheControl = "public, max-age=60"
 
 	// SaltSize is the length of a salt.
 	SaltSize = 16

@@ -27,6 +27,8 @@ type Fault struct {
 	Path    string
 	Index   int64
 	Problem string
+	// RemovedBy is the entry that its marker names, if it has one.
+	RemovedBy int64
 }
 
 func (f *Fault) Error() string {
@@ -120,12 +122,7 @@ func (r *Reader) Expiry(ctx context.Context, fresh bool) (*kind.Gone, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, gone := range append([]*kind.Gone{named}, r.Known...) {
-		if gone != nil && gone.Removes.IsExpiry() && gone.Removes.End() > KeptFrom(r.expiry) {
-			r.expiry = gone
-		}
-	}
-	r.expiryRead = true
+	r.expiry, r.expiryRead = LatestExpiry(append([]*kind.Gone{r.expiry, named}, r.Known...)...), true
 	return r.expiry, nil
 }
 
@@ -141,6 +138,21 @@ func (r *Reader) ExpiryIn(ctx context.Context, text []byte) (*kind.Gone, error) 
 		}
 	}
 	return nil, nil
+}
+
+// LatestExpiry returns the expiry that reaches furthest among some removals, or nil. Any may be nil.
+func LatestExpiry(removals ...*kind.Gone) (latest *kind.Gone) {
+	for _, gone := range removals {
+		if gone != nil && gone.Removes.IsExpiry() && gone.Removes.End() > KeptFrom(latest) {
+			latest = gone
+		}
+	}
+	return latest
+}
+
+// ExpiredFile returns the file that names an expiry.
+func ExpiredFile(expiry *kind.Gone) kind.File {
+	return kind.File{Path: ExpiredPath, Data: fmt.Appendln(nil, expiry.Index)}
 }
 
 // KeptFrom returns the first entry that an expiry, which may be nil, leaves.
@@ -167,12 +179,12 @@ func (r *Reader) Accounts(ctx context.Context, marker Record, index int64) (*kin
 func (r *Reader) Settle(ctx context.Context, leaf *kind.Leaf, index int64, record Record, path string) (err error) {
 	if record.Data != nil {
 		if !Open(leaf, record.Data) {
-			return &Fault{path, index, "its body is not the one that the log signed for"}
+			return &Fault{Path: path, Index: index, Problem: "its body is not the one that the log signed for"}
 		}
 		return nil
 	}
 	if leaf.Gone, err = r.Accounts(ctx, record, index); err == nil && leaf.Gone == nil {
-		return &Fault{path, index, fmt.Sprintf("its body is said to be removed by entry %d, which is no erasure or expiry of it in the log", record.RemovedBy)}
+		return &Fault{path, index, fmt.Sprintf("its body is said to be removed by entry %d, which is no erasure or expiry of it in the log", record.RemovedBy), record.RemovedBy}
 	}
 	return err
 }
@@ -240,7 +252,7 @@ func (t *bundleFiles) await(ctx context.Context, run Run, index int64) (records 
 			return records, path, expiry, err
 		}
 		if late {
-			return nil, "", nil, &Fault{run.Path(), index, "its body is missing, and no erasure or expiry in the log accounts for that"}
+			return nil, "", nil, &Fault{Path: run.Path(), Index: index, Problem: "its body is missing, and no erasure or expiry in the log accounts for that"}
 		} else if err := wait.For(ctx, t.Patience/4); err != nil {
 			return nil, "", nil, err
 		}
@@ -288,7 +300,7 @@ func (r *Reader) decode(ctx context.Context, path string, span kind.Range) ([]Re
 	}
 	records, ok := Decode(file, int(span.End-span.Start))
 	if !ok {
-		return nil, &Fault{path, span.Start, "the file of its body can't be parsed"}
+		return nil, &Fault{Path: path, Index: span.Start, Problem: "the file of its body can't be parsed"}
 	}
 	return records, nil
 }

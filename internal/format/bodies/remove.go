@@ -68,7 +68,7 @@ func names(gone *kind.Gone, span kind.Range) bool {
 func (r *Reader) mark(ctx context.Context, path string, file []byte, span kind.Range, gone *kind.Gone) ([]byte, error) {
 	records, ok := Decode(file, int(span.End-span.Start))
 	if !ok && !names(gone, span) {
-		return nil, &Fault{path, span.Start, fmt.Sprintf("the file of its body can't be parsed, so nothing in it can be erased; restore it, or erase all of %d-%d", span.Start, span.End-1)}
+		return nil, &Fault{Path: path, Index: span.Start, Problem: fmt.Sprintf("the file of its body can't be parsed, so nothing in it can be erased; restore it, or erase all of %d-%d", span.Start, span.End-1)}
 	} else if !ok {
 		records = make([]Record, span.End-span.Start)
 	}

@@ -89,7 +89,7 @@ func parseExpiry(line string) *kind.Removal {
 	if err != nil || !ok || expiryLine(int64(below), written) != line {
 		return nil
 	}
-	return &kind.Removal{Ranges: []kind.Range{{End: int64(below)}}, Retention: retention}
+	return &kind.Removal{Ranges: []kind.Range{{End: int64(below)}}, Retention: retention, Written: written}
 }
 
 var retentionForm = regexp.MustCompile(`^([1-9]\d{0,9})([shdy])$`)

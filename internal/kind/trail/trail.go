@@ -70,13 +70,12 @@ func New(settings *config.Log, s *config.Section) kind.Kind {
 	return l
 }
 
-// headers lets no cache keep a body for over a minute after its erasure.
 func headers(path string) (store.Object, bool) {
 	if path == bodies.ExpiredPath {
 		return store.Object{ContentType: "text/plain; charset=utf-8", CacheControl: "public, max-age=1"}, true
 	}
 	_, _, ok := bodies.ParsePath(path)
-	return store.Object{ContentType: "application/octet-stream", CacheControl: "public, max-age=60"}, ok
+	return store.Object{ContentType: "application/octet-stream", CacheControl: bodies.CacheControl}, ok
 }
 
 func (log) Traits() kind.Traits {

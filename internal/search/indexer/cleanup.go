@@ -30,19 +30,19 @@ const (
 func (r *run) supersede(old, next []search.Segment) (noted bool) {
 	list := r.progress.Superseded
 	for _, s := range old {
-		if !has(next, s.Range) {
-			list = slices.DeleteFunc(list, func(earlier superseded) bool { return earlier.Range == s.Range })
-			list, noted = append(list, superseded{s.Range, s.Pairs, r.now()}), true
+		if !has(next, s) {
+			list = slices.DeleteFunc(list, func(earlier superseded) bool { return earlier.Range == s.Range && earlier.Forgotten == s.Forgotten })
+			list, noted = append(list, superseded{s.Range, s.Forgotten, s.Pairs, r.now()}), true
 		}
 	}
 	r.progress.Superseded = list[max(len(list)-maxSuperseded, 0):]
 	return noted
 }
 
-// has reports whether a cover has a segment of exactly this range.
-func has(cover []search.Segment, span search.Range) bool {
-	i := before(cover, span.Start)
-	return i < len(cover) && cover[i].Range == span
+// has reports whether a cover has a segment with the same folder.
+func has(cover []search.Segment, s search.Segment) bool {
+	i := before(cover, s.Start)
+	return i < len(cover) && cover[i].Range == s.Range && cover[i].Forgotten == s.Forgotten
 }
 
 // abandonIndex forgets an index, and has its files swept once readers are done.
@@ -101,15 +101,15 @@ func (r *run) cleanUp(ctx context.Context, check bool) (more bool) {
 	limited, cancel := context.WithTimeout(ctx, cleanUpTime)
 	defer cancel()
 	began := time.Now()
-	err := r.deleteSuperseded(limited)
+	err := r.deleteSuperseded(limited, grace)
 	if err == nil && check && r.progress.SweepSince == 0 {
 		// A listing that is slow for delete markers gets through once they have expired.
-		if err = r.sweep(limited); errors.Is(err, context.DeadlineExceeded) {
+		if err = r.sweep(limited, grace); errors.Is(err, context.DeadlineExceeded) {
 			return false
 		}
 	}
 	for err == nil && r.sweepDue() && time.Since(began) < cleanUpTime/2 {
-		if err = r.sweep(limited); err == nil && r.progress.SweptTo == "" {
+		if err = r.sweep(limited, grace); err == nil && r.progress.SweptTo == "" {
 			r.progress.SweepSince = 0
 		}
 	}
@@ -121,15 +121,15 @@ func (r *run) cleanUp(ctx context.Context, check bool) (more bool) {
 	return r.cleanUpDue()
 }
 
-func (r *run) deleteSuperseded(ctx context.Context) error {
+func (r *run) deleteSuperseded(ctx context.Context, grace time.Duration) error {
 	p := &r.progress
 	for ; len(p.Superseded) > 0 && r.elapsed(p.Superseded[0].At, grace); p.Superseded = p.Superseded[1:] {
 		// A repair may have brought the segment back into use.
-		old := p.Superseded[0]
-		if has(r.statement.Cover, old.Range) {
+		old := p.segment(p.Superseded[0])
+		if has(r.statement.Cover, old) {
 			continue
 		}
-		if err := r.stored.RemoveFiles(ctx, search.Segment{Rules: p.Rules, Range: old.Range, Pairs: old.Pairs}.Paths()); err != nil {
+		if err := r.stored.RemoveFiles(ctx, old.Paths()); err != nil {
 			return err
 		}
 	}
@@ -137,7 +137,7 @@ func (r *run) deleteSuperseded(ctx context.Context) error {
 }
 
 // sweep lists the next page of the index's folder, and deletes the files that nothing names.
-func (r *run) sweep(ctx context.Context) error {
+func (r *run) sweep(ctx context.Context, grace time.Duration) error {
 	p, root := &r.progress, r.stored.FileKey("")
 	listed, err := r.env.Store.Objects.List(ctx, root+search.Root, root+max(p.SweptTo, search.Root), logstore.ListPage)
 	if err != nil {
@@ -148,7 +148,7 @@ func (r *run) sweep(ctx context.Context) error {
 		spared[s.Dir()] = true
 	}
 	for _, s := range p.Superseded {
-		spared[p.Rules+s.Dir()] = true
+		spared[p.segment(s).Dir()] = true
 	}
 	var orphans []string
 	last := ""

@@ -50,6 +50,7 @@ func (r *run) extend(ctx context.Context, next search.Statement) error {
 	for next.Tree.N < r.tree.N && !e.full() {
 		span := search.Range{Start: next.Tree.N, End: r.tree.N}
 		var pairs []search.Pair
+		built := search.Segment{Rules: r.rules.Dir()}
 		if last := len(next.Cover) - 1; last >= 0 && next.Cover[last].Short() {
 			// A short segment is replaced. Its pages spare reading its entries again.
 			pages, err := next.Cover[last].Pages(r.fetch(ctx))
@@ -59,18 +60,22 @@ func (r *run) extend(ctx context.Context, next search.Statement) error {
 			if pairs, err = r.readPairs(ctx, pages); err != nil {
 				return err
 			}
-			span.Start, next.Cover = next.Cover[last].Start, next.Cover[:last]
+			span.Start, built.Forgotten, next.Cover = next.Cover[last].Start, next.Cover[last].Forgotten, next.Cover[:last]
 		}
 		pairs, tree, err := e.collect(ctx, largest(span), next.Tree.N, pairs)
 		if err != nil {
 			return err
 		}
-		span.End = tree.N
-		segment, err := r.write(ctx, func(put search.Put) (search.Segment, error) { return r.rules.Build(span, pairs, put) })
+		built.Range = search.Range{Start: span.Start, End: tree.N}
+		segment, err := r.write(ctx, func(put search.Put) (search.Segment, error) { return r.gaps.Build(built, pairs, put) })
 		if err != nil {
 			return err
 		}
 		next.Cover, next.Tree = append(next.Cover, segment), tree
+	}
+	next, err := r.withoutGaps(ctx, next)
+	if err != nil {
+		return err
 	}
 	r.progress.Extended = r.now()
 	return r.publish(ctx, next)
@@ -121,7 +126,7 @@ func (e *entries) collect(ctx context.Context, span search.Range, from int64, pa
 			// A disk reads on regardless, and at a reload all rounds wait for this step.
 			return nil, tree, cmp.Or(err, ctx.Err())
 		}
-		if pairs, edge, err = e.add(span, bundle(i), data, pairs, edge); err != nil {
+		if pairs, edge, err = e.add(ctx, span, bundle(i), data, pairs, edge); err != nil {
 			return nil, tree, fmt.Errorf("indexing %s: %w", e.stored.Path(bundle(i)), err)
 		}
 		// The step may end at any bundle, so note each point at which a segment can.
@@ -138,17 +143,17 @@ func (e *entries) collect(ctx context.Context, span search.Range, from int64, pa
 }
 
 // add takes in those of a bundle's entries that follow the edge, and are in the span.
-func (e *entries) add(span search.Range, t tiles.Tile, bundle []byte, pairs []search.Pair, edge tiles.Edge) ([]search.Pair, tiles.Edge, error) {
+func (e *entries) add(ctx context.Context, span search.Range, t tiles.Tile, bundle []byte, pairs []search.Pair, edge tiles.Edge) ([]search.Pair, tiles.Edge, error) {
 	leaves, err := e.log.Kind.Split(bundle)
 	if err != nil || len(leaves) != t.Width {
 		return nil, edge, cmp.Or(err, fmt.Errorf("it holds %d entries", len(leaves)))
 	}
 	before, added := len(pairs), make([]tlog.Hash, 0, len(leaves))
-	for index := edge.Size(); index < min(span.End, t.Index*tiles.Width+int64(t.Width)); index++ {
+	err = e.readBodies(ctx, leaves, search.Range{Start: edge.Size(), End: min(span.End, t.Index*tiles.Width+int64(t.Width))}, func(index int64) {
 		leaf := leaves[index%tiles.Width]
 		pairs, added = e.rules.AppendPairs(pairs, leaf, index-span.Start), append(added, leaf.Hash)
-	}
+	})
 	e.read, e.pairs, e.bytes = e.read+len(added), e.pairs+len(pairs)-before, e.bytes+len(bundle)
 	edge, _ = edge.Append(added)
-	return pairs, edge, nil
+	return pairs, edge, err
 }

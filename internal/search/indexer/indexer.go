@@ -7,7 +7,8 @@
 // progress save work, and nothing that is signed rests on either.
 //
 // trust.go decides what may be signed. extend.go makes segments from entries, merge.go
-// merges them, repair.go finds and repairs damage, and cleanup.go deletes.
+// merges them, repair.go finds and repairs damage, forget.go takes out what is erased,
+// and cleanup.go deletes.
 package indexer
 
 import (
@@ -92,7 +93,7 @@ func (ix *Indexer) Follow(ctx context.Context, log *config.Log, busy func() bool
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		r.report(ctx, err)
 	}
-	return more || err != nil
+	return more || r.awaited || err != nil
 }
 
 func (r *run) follow(ctx context.Context) (more bool, err error) {
@@ -146,10 +147,14 @@ func (r *run) conclude(ctx context.Context, more bool, err error) (bool, error) 
 	return more, err
 }
 
-// due reads two small records at most, which is all that an idle log costs. A program
+// due reads three small records at most, which is all that an idle log costs. A program
 // that has yet to see the index looks it over in any case.
 func (r *run) due(ctx context.Context, known bool) (bool, error) {
-	if err := r.readProgress(ctx); err != nil || r.backingOff() {
+	if err := r.readProgress(ctx); err != nil {
+		return false, err
+	}
+	kept, err := r.readKeeper(ctx)
+	if err != nil || r.backingOff() && !r.told {
 		return false, err
 	}
 	p := &r.progress
@@ -166,7 +171,8 @@ func (r *run) due(ctx context.Context, known bool) (bool, error) {
 	} else if head.Sealed {
 		return r.cleanUpDue(), nil
 	}
-	outOfDate := p.Done != r.fingerprint(head, head.After.Size)
+	r.awaited = r.told || r.hasBodies() && kept.Scanned < head.After.Size
+	outOfDate := r.told || p.Done != r.fingerprint(head, head.After.Size)
 	checkDue := !known || r.elapsed(p.Checked, r.pace.check)
 	return outOfDate || checkDue || r.cleanUpDue(), nil
 }

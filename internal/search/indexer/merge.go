@@ -69,7 +69,7 @@ func (r *run) merge(ctx context.Context, segments []search.Segment) error {
 	}
 	merged, err := r.write(ctx, func(put search.Put) (search.Segment, error) {
 		return search.Merge(parts, func(path string, data []byte) error {
-			if err := r.keepUp(ctx); err != nil {
+			if err := r.keepUp(ctx, segments); err != nil {
 				return err
 			}
 			return put(path, data)
@@ -84,8 +84,9 @@ func (r *run) merge(ctx context.Context, segments []search.Segment) error {
 }
 
 // keepUp indexes new entries in the course of a long merge, whenever a run of its own
-// would have. That only adds segments or replaces a short one, which no merge takes.
-func (r *run) keepUp(ctx context.Context) (err error) {
+// would have. That only adds segments or replaces a short one, which no merge takes. But a
+// removal may change the parts, and deletes the merge's files, so it ends the merge.
+func (r *run) keepUp(ctx context.Context, parts []search.Segment) (err error) {
 	if r.lease.Lost() {
 		return errOvertaken
 	}
@@ -93,8 +94,14 @@ func (r *run) keepUp(ctx context.Context) (err error) {
 		return nil
 	}
 	r.await(ctx, func() { err = r.loadCheckpoint(ctx) })
-	if err == nil && r.extensionDue() {
+	if err == nil {
+		err = r.readGaps(ctx)
+	}
+	if err == nil && r.extensionDue() && !r.forgetDue() {
 		err = r.extend(ctx, r.statement)
+	}
+	if err == nil && (r.forgetDue() || slices.ContainsFunc(parts, func(s search.Segment) bool { return !has(r.statement.Cover, s) })) {
+		err = errPartsChanged
 	}
 	// However long that took, the merge gets its turn.
 	r.loadedAt = time.Now()

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-const slot store.Slot = "search"
+const slot store.Slot = bodies.IndexSlot
 
 // progress is what runs keep for one another. Times are milliseconds since 1970.
 type progress struct {
@@ -24,6 +25,8 @@ type progress struct {
 	Failed logstore.Failures `json:"failed,omitzero"`
 	// Extended is when new entries were last indexed.
 	Extended int64 `json:"extended,omitempty"`
+
+	bodies.IndexProgress
 
 	// Checked is when files were last looked over. The next to be read is page
 	// ScrubPage of the segment that starts at the entry ScrubFrom.
@@ -42,8 +45,13 @@ type progress struct {
 
 type superseded struct {
 	search.Range
+	search.Forgotten
 	Pairs int
 	At    int64
+}
+
+func (p *progress) segment(s superseded) search.Segment {
+	return search.Segment{Rules: p.Rules, Range: s.Range, Forgotten: s.Forgotten, Pairs: s.Pairs}
 }
 
 // fingerprint changes whenever a statement must: with the tree, the config or the keys.

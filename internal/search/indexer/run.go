@@ -14,6 +14,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/lock"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/metrics"
 	"github.com/kiln-log/kiln/internal/search"
@@ -69,6 +70,16 @@ type run struct {
 	etag      string
 	unsigned  bool
 
+	// These are for a log whose bodies can be removed. told means that their keeper has listed a
+	// removal that the index hasn't finished with, and awaited that it may yet. Once the gaps are
+	// out of every file, so is each removal below forgetsTo.
+	bodies                  *bodies.Reader
+	gaps                    search.Gaps
+	forgetsTo               int64
+	told, awaited, purgeDue bool
+
+	// urgent work takes no pause.
+	urgent bool
 	// computed is the work that no pause has made up for, until computingSince.
 	computed       time.Duration
 	computingSince time.Time
@@ -98,11 +109,16 @@ func (r *run) keep(ctx context.Context, check bool) (more bool, err error) {
 // build takes the most urgent step, again and again, until none is due or time is up.
 func (r *run) build(ctx context.Context, check bool) (more bool, err error) {
 	for began := time.Now(); time.Since(began) < maxRun; {
+		if err := r.readGaps(ctx); err != nil {
+			return true, err
+		}
 		parts := nextMerge(r.statement.Cover)
 		var step func(context.Context) error
 		switch {
 		case r.lease.Lost():
 			return true, errOvertaken
+		case r.forgetDue():
+			step = r.forget
 		case r.unsigned && (r.etag != "" || !r.extensionDue()):
 			// This comes first, as it needs no room. An index that can't grow must still
 			// follow the keys, and let go of the files that it has left behind.
@@ -138,6 +154,12 @@ func (r *run) take(ctx context.Context, step func(context.Context) error) error 
 	err := step(ctx)
 	if damage, ok := damageIn(err); ok {
 		return r.repair(ctx, damage)
+	} else if errors.Is(err, errPartsChanged) {
+		return nil
+	}
+	// A marker may name an erasure that came after the run's checkpoint.
+	if fault, ok := errors.AsType[*bodies.Fault](err); ok && fault.RemovedBy >= r.tree.N && r.loadCheckpoint(ctx) == nil && fault.RemovedBy < r.tree.N {
+		return nil
 	}
 	return err
 }
@@ -147,7 +169,7 @@ func (r *run) take(ctx context.Context, step func(context.Context) error) error 
 func (r *run) await(ctx context.Context, waits func()) {
 	r.computed += time.Since(r.computingSince)
 	if r.computed > 2*time.Millisecond {
-		if r.busy() {
+		if !r.urgent && r.busy() {
 			// This is how long the work should have taken, within the steps' share of the CPU.
 			perShare := r.computed * cpuParts * time.Duration(r.working.Load()) / time.Duration(cores)
 			_ = wait.For(ctx, min(perShare-r.computed, r.pace.every))

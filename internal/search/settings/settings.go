@@ -5,6 +5,7 @@ package settings
 
 import (
 	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 )
@@ -14,6 +15,11 @@ const Key = "search"
 
 // Read is the index's reader for [config.Kinds.WithFollower].
 func Read(log *config.Log, s *config.Section) config.Follower {
+	// A damaged file is written again, so no cache may keep one for good.
+	headers := headersFor("public, max-age=3600")
+	if log.Kind != nil && log.Kind.Layout().Bodies {
+		headers = headersFor(bodies.CacheControl)
+	}
 	if s == nil {
 		return config.Follower{Headers: headers}
 	}
@@ -30,10 +36,11 @@ func Rules(log *config.Log) *search.Rules {
 	return rules
 }
 
-func headers(path string) (store.Object, bool) {
-	if path == search.StatementPath {
-		return store.Object{ContentType: "text/plain; charset=utf-8", CacheControl: "public, max-age=1"}, true
+func headersFor(caching string) func(string) (store.Object, bool) {
+	return func(path string) (store.Object, bool) {
+		if path == search.StatementPath {
+			return store.Object{ContentType: "text/plain; charset=utf-8", CacheControl: "public, max-age=1"}, true
+		}
+		return store.Object{ContentType: "application/octet-stream", CacheControl: caching}, search.IsSegmentFile(path)
 	}
-	// A damaged file is written again, so no cache may keep one for good.
-	return store.Object{ContentType: "application/octet-stream", CacheControl: "public, max-age=3600"}, search.IsSegmentFile(path)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/kiln-log/kiln/internal/core/wait"
@@ -142,7 +141,7 @@ func (r *run) nameExpiry(ctx context.Context, gone *kind.Gone) error {
 	if gone.Removes.End() == bodies.KeptFrom(r.expiry) {
 		return nil
 	}
-	etag, err := r.stored.PutFile(ctx, kind.File{Path: bodies.ExpiredPath, Data: fmt.Appendln(nil, gone.Index)}, r.expiredETag)
+	etag, err := r.stored.PutFile(ctx, bodies.ExpiredFile(gone), r.expiredETag)
 	if errors.Is(err, store.ErrConflict) {
 		return errOvertaken
 	} else if err != nil {
