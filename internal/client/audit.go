@@ -85,7 +85,7 @@ func (k *keeper) attachments(s *Snapshot, files []kind.File) (err error) {
 // hash tile whose last entries are in it.
 func (k *keeper) bundle(s *Snapshot, n int64, b bundle) error {
 	if s.Bodies != nil {
-		for _, file := range bodies.Files(n, b.leaves) {
+		for file := range bodies.Files(n, b.leaves) {
 			if err := k.keep(s.ctx, file); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -81,7 +82,7 @@ func (x *exporter) writeBody(leaf kind.Leaf) error {
 	if leaf.Gone != nil {
 		return x.writeGone(leaf.Gone)
 	}
-	x.w.line("body", bodies.RecordOf(leaf).Data)
+	x.w.line("body", slices.Concat(bodies.Opening(leaf), leaf.Entry))
 	return nil
 }
 
@@ -99,7 +100,7 @@ func (x *exporter) writeGone(gone *kind.Gone) error {
 		}
 		x.lastGone = gone.Index
 		if x.w.line("gone", gone.Index, gone.Raw, []tlog.Hash(proof)); gone.Entry != nil {
-			x.w.line("reason", bodies.RecordOf(gone.Leaf).Data)
+			x.w.line("reason", slices.Concat(bodies.Opening(gone.Leaf), gone.Entry))
 		}
 	}
 	return nil

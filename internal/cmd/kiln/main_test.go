@@ -88,7 +88,7 @@ func TestWrongUsageGivesStatus2AndNoResult(t *testing.T) {
 		"verify f":                        "--key",
 		"audit .":                         "--key",
 		"tail . --key k --max-age 1h":     "needs --policy",
-		"token a:b":                       "a writer's name",
+		"token a:b":                       "writer's name",
 		"completion bash extra":           "unknown command",
 		"tail . --policy p --max-age day": "invalid",
 	} {

@@ -13,6 +13,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -52,6 +53,9 @@ type Record struct {
 const (
 	dataTag, markerTag = 0, 1
 	dataHead           = 1 + 4
+	markerSize         = 1 + 8
+	// maxData has room for any opening beside the largest body.
+	maxData = kind.MaxBody + 4096
 )
 
 // Commit returns the commitment to a record's data, given in pieces.
@@ -92,12 +96,11 @@ func Open(leaf *kind.Leaf, data []byte) bool {
 // Text returns a leaf as the tree hashes it.
 func Text(leaf kind.Leaf) []byte { return leaf.Raw[2:] }
 
-// RecordOf returns the record of a leaf that a [Reader] has read.
-func RecordOf(leaf kind.Leaf) Record {
-	if leaf.Gone != nil {
-		return Record{RemovedBy: leaf.Gone.Index}
-	}
-	return Record{Data: slices.Concat(leaf.Header[len(Text(leaf)):], leaf.Entry)}
+// Opening returns that of a leaf which has been given its body.
+func Opening(leaf kind.Leaf) []byte { return leaf.Header[len(Text(leaf)):] }
+
+func appendMarker(file []byte, removedBy int64) []byte {
+	return binary.BigEndian.AppendUint64(append(file, markerTag), uint64(removedBy))
 }
 
 // AppendData adds a record to a file, given its data in pieces.
@@ -117,7 +120,7 @@ func Encode(records []Record) (file []byte) {
 		if r.Data != nil {
 			file = AppendData(file, r.Data)
 		} else {
-			file = binary.BigEndian.AppendUint64(append(file, markerTag), uint64(r.RemovedBy))
+			file = appendMarker(file, r.RemovedBy)
 		}
 	}
 	return file
@@ -134,7 +137,7 @@ func Decode(file []byte, count int) (records []Record, ok bool) {
 		switch {
 		case !s.ReadUint8(&tag):
 			return nil, false
-		case tag == dataTag && s.ReadUint32(&size) && size > 0 && s.ReadBytes(&records[i].Data, int(size)):
+		case tag == dataTag && s.ReadUint32(&size) && size > 0 && size <= maxData && s.ReadBytes(&records[i].Data, int(size)):
 		case tag == markerTag && s.ReadUint64(&index) && index < tiles.MaxSize:
 			records[i].RemovedBy = int64(index)
 		default:
@@ -193,30 +196,48 @@ func ParsePath(path string) (n int64, small *Run, ok bool) {
 	return t.Index, small, small.Start < tiles.MaxSize && small.Path() == path
 }
 
-// Files returns files that hold the bodies of the nth bundle, whose leaves a [Reader] has read.
+// Files yields files that hold the bodies of the nth bundle, whose leaves a [Reader] has read.
 // They leave out what has expired whole, and are merged if they may be.
-func Files(n int64, leaves []kind.Leaf) (files []kind.File) {
-	runs, size := Runs(n, leaves), 0
-	for _, run := range runs {
-		own := leaves[run.Start%tiles.Width:][:run.Len()]
-		if last := own[len(own)-1].Gone; last != nil && last.Removes.IsExpiry() {
-			continue
+func Files(n int64, leaves []kind.Leaf) iter.Seq[kind.File] {
+	expired := func(run Run) bool {
+		last := leaves[(run.End-1)%tiles.Width].Gone
+		return last != nil && last.Removes.IsExpiry()
+	}
+	return func(yield func(kind.File) bool) {
+		runs := Runs(n, leaves)
+		if len(leaves) == tiles.Width && len(runs) > 1 && !slices.ContainsFunc(runs, expired) && encodedSize(leaves) <= MaxMerged {
+			yield(kind.File{Path: MergedPath(n), Data: encodeLeaves(leaves)})
+			return
 		}
-		records := make([]Record, len(own))
-		for i, leaf := range own {
-			records[i] = RecordOf(leaf)
+		for _, run := range runs {
+			if !expired(run) && !yield(kind.File{Path: run.Path(), Data: encodeLeaves(leaves[run.Start%tiles.Width:][:run.Len()])}) {
+				return
+			}
 		}
-		files = append(files, kind.File{Path: run.Path(), Data: Encode(records)})
-		size += len(files[len(files)-1].Data)
 	}
-	if len(leaves) < tiles.Width || len(runs) == 1 || len(files) < len(runs) || size > MaxMerged {
-		return files
+}
+
+func encodedSize(leaves []kind.Leaf) (size int) {
+	for _, leaf := range leaves {
+		if leaf.Gone != nil {
+			size += markerSize
+		} else {
+			size += dataHead + len(Opening(leaf)) + len(leaf.Entry)
+		}
 	}
-	merged := make([]byte, 0, size)
-	for _, file := range files {
-		merged = append(merged, file.Data...)
+	return size
+}
+
+func encodeLeaves(leaves []kind.Leaf) []byte {
+	file := make([]byte, 0, encodedSize(leaves))
+	for _, leaf := range leaves {
+		if leaf.Gone != nil {
+			file = appendMarker(file, leaf.Gone.Index)
+		} else {
+			file = AppendData(file, Opening(leaf), leaf.Entry)
+		}
 	}
-	return []kind.File{{Path: MergedPath(n), Data: merged}}
+	return file
 }
 
 // A Set is a set of indexes. Make it with make.

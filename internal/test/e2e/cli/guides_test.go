@@ -87,9 +87,9 @@ func TestTheAuditGuideShipsInOrder(t *testing.T) {
 	start := time.Now()
 	stop := background(t, shell(dir, shipper))
 	url := "http://" + address + "/logs/audit"
-	token := "Authorization: Bearer " + strings.TrimSpace(string(must.Read(t, dir, "auditor.token")))
-	// The guide has two events of its own.
-	for size, grew := 0, start; size < 2+lines; time.Sleep(200 * time.Millisecond) {
+	token := "Authorization: Bearer " + strings.TrimSpace(string(must.Read(t, dir, "reader.token")))
+	// The guide has three events of its own.
+	for size, grew := 0, start; size < 3+lines; time.Sleep(200 * time.Millisecond) {
 		if now := logtest.Decode[struct{ Size int }](logtest.At(t, url).Get("status", token)).Size; now > size {
 			size, grew = now, time.Now()
 		} else if time.Since(grew) > time.Minute {
@@ -102,8 +102,8 @@ func TestTheAuditGuideShipsInOrder(t *testing.T) {
 	}
 
 	out := followText(t, "```sh\n"+after, dir, address)
-	wantIn(t, part(t, out, "^(OK: checked.*)"), "100,002 entries", "Verified: ", "  writer     app\n")
-	events := strings.Split(out, "\n")[1:]
+	wantIn(t, part(t, out, "^(OK: checked.*)"), "100,003 entries", "Erased 1 entry", "0 matches, complete", "Verified: 1 match, complete", "  writer     app\n")
+	events := strings.Split(out, "\n")[2:]
 	for i, line := range strings.Split(strings.TrimSpace(own+input.String()), "\n") {
 		if columns := strings.Split(events[i], "\t"); len(columns) != 5 || columns[2] != "app" || columns[4] != line {
 			t.Fatalf("line %d is %q, and the log has %q", i+1, line, events[i])

@@ -1,0 +1,59 @@
+package admin_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/memory"
+	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/privatetest"
+)
+
+func TestRecoveryCarriesOnOverATrailsGapsAndRequeuesNoLoggedTicket(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := t.Context()
+		s := logtest.New(t, logtest.Options{Config: "logs: {a: {origin: example.com/a, kind: trail, shards: 1, writers: anyone, readers: anyone, erasers: " + privatetest.Members("privacy") + "}}"})
+		queued := func(body string) []store.Item {
+			s.Post("a/add", body, logtest.Async).Want(http.StatusAccepted)
+			items, _, _, err := s.Store.Queue.Scan(ctx, "a", store.QueueKey{}, 10)
+			must.OK(t, err)
+			return items
+		}
+		must.OK(t, s.Manager.LoadAll(ctx))
+		backup := queued("a secret")
+		s.Resume()
+		time.Sleep(time.Minute)
+		s.Post("a/erase", `{"indexes": [0], "reason": "r"}`, "Authorization: Bearer privacy").Want(http.StatusOK)
+		time.Sleep(time.Minute)
+		s.Pause()
+		queued("never logged")
+
+		// The queue's backup comes back, and the other tables are lost.
+		must.OK(t, s.Store.Queue.Put(ctx, "a", backup[0]))
+		s.Options.Store.State, s.Options.Store.Records = &memory.State{}, &memory.Records{}
+		s = s.Restart()
+		log := admin.StoredLog{Config: s.Log("a"), Store: s.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
+		must.OK(t, must.Get(admin.Examine(ctx, log)).Apply(ctx))
+		_, err := log.ChooseParked(ctx, []store.QueueKey{backup[0].Key.In(store.Parked)}, false, true)
+		must.Fail(t, err, "logged already, from index 0")
+		for _, parked := range must.Get(log.ChooseParked(ctx, nil, true, true)) {
+			must.OK(t, parked.Requeue(ctx))
+		}
+		s.Resume()
+		time.Sleep(time.Minute)
+		s.Post("a/add", "next").Gives("3")
+		rig, all := logtest.Rig{T: t, Store: s.Store}, ""
+		for _, key := range rig.Keys("") {
+			all += string(rig.Object(key))
+		}
+		if strings.Contains(all, "a secret") || !strings.Contains(all, "never logged") {
+			t.Error("the wrong ticket was logged")
+		}
+	})
+}
