@@ -85,11 +85,10 @@ func InterpretHash(hash crypto.Hash) func(*Condition) error {
 	label := strings.ToLower(strings.ReplaceAll(hash.String(), "-", "")) + ":"
 	return func(c *Condition) error {
 		value := c.Value.Map(LowerASCII)
-		value[0] = strings.TrimPrefix(value[0], label)
+		value[0], c.Value = strings.TrimPrefix(value[0], label), value
 		if digits, exact := value.Exact(); exact && (len(digits) != 2*hash.Size() || strings.Trim(digits, "0123456789abcdef") != "") {
 			return fmt.Errorf("a %s is %d hex digits; give all of them, or end with *", hash, 2*hash.Size())
 		}
-		c.Value = value
 		return nil
 	}
 }

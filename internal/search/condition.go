@@ -14,6 +14,9 @@ import (
 // ErrNotIndexed means that the rules give no terms for a field.
 var ErrNotIndexed = errors.New("isn't indexed")
 
+// A BadValue is one that its field holds only in JSON, if at all.
+type BadValue struct{ error }
+
 // Parse reads field=value as a person typed it. The field needn't be indexed. In version 1
 // the value is literal, and is the only one that matches.
 func (r Rules) Parse(typed string) (kind.Condition, error) {
@@ -23,13 +26,15 @@ func (r Rules) Parse(typed string) (kind.Condition, error) {
 	}
 	c := kind.Condition{Field: name, Value: pattern.Parse(value)}
 	if r.version == 1 {
-		c.Value = pattern.Pattern{value}
+		if c.Value = (pattern.Pattern{value}); strings.Contains(value, "*") {
+			c.Short = "version 1 of the rules takes a star as itself, and not as any text"
+		}
 	}
 	// A log that lists one of the kind's own fields means its JSON, which may hold anything.
 	// Version 1 refused fewer values, and its exports must still open.
 	if interpret := r.Field(name).Interpret; interpret != nil {
 		if err := interpret(&c); err != nil && r.version > 1 && !slices.Contains(r.listed, name) {
-			return c, fmt.Errorf("no entry can have %.120q: %w", typed, err)
+			return c, BadValue{fmt.Errorf("%.120q isn't a value of that field: %w", typed, err)}
 		}
 	}
 	if r.version == 1 {

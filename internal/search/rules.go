@@ -128,7 +128,7 @@ func (r Rules) covers(field string) bool {
 // no index is built by them.
 func (r Rules) With(fields ...string) Rules {
 	for _, name := range fields {
-		if r.listable && r.Field(name).InJSON {
+		if r.listable && r.Field(name).InJSON && !r.covers(name) {
 			r.listed = append(slices.Clip(r.listed), name)
 		}
 	}

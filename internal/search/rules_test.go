@@ -228,3 +228,10 @@ func TestTheConfigSaysWhatIsIndexed(t *testing.T) {
 		must.Fail(t, err, "logs.yaml:2:", want)
 	}
 }
+
+func TestAStarGivesNoCompleteAnswerByVersion1(t *testing.T) {
+	rules := must.Get(search.Statement{Version: 1}.Rules(clients.All()["bytes"].Format))
+	if must.Get(rules.Parse("name=app-*")).Short == "" || must.Get(rules.Parse("name=app")).Short != "" {
+		t.Error("only the term with a star should fall short")
+	}
+}

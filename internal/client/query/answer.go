@@ -1,6 +1,7 @@
 package query
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -111,7 +112,10 @@ func (a *Answer) understand(x *Index) (err error) {
 	a.Terms, a.Conditions, a.keys = slices.Clone(a.Terms), nil, nil
 	for i, typed := range a.Terms {
 		c, err := a.indexed.Parse(typed)
-		if err != nil {
+		// With no statement, nothing says whether the log lists the field, and so means its JSON.
+		if errors.As(err, new(search.BadValue)) && x == nil && a.indexed.Field(c.Field).InJSON {
+			c.Short = err.Error()
+		} else if err != nil {
 			return BadQuestion{err}
 		}
 		if a.Terms[i] = c.String(); s.Version == 1 {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/csv"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -181,11 +182,14 @@ func (s *sheet) add(format kind.Format, index int64, leaf kind.Leaf, undecided b
 	return s.write(row)
 }
 
-// write keeps each cell as text: a spreadsheet would run one that starts as a formula does.
+// formulaStart matches up to what a spreadsheet would run. In many countries one splits at ";" too.
+var formulaStart = regexp.MustCompile(`(^|;)([ "]*[=+@-])`)
+
+// write keeps each cell as text.
 func (s *sheet) write(row []string) error {
 	for i, cell := range row {
-		if row[i] = escape(cell); strings.IndexAny(strings.TrimLeft(row[i], " "), "=+-@") == 0 {
-			row[i] = "'" + row[i]
+		if row[i] = escape(cell); strings.ContainsAny(row[i], "=+@-") {
+			row[i] = formulaStart.ReplaceAllString(row[i], "$1'$2")
 		}
 	}
 	return s.csv.Write(row)

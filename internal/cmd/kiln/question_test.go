@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/csv"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -130,7 +131,7 @@ func TestAFieldOfTimeStandsInForTheLoggedTime(t *testing.T) {
 
 func TestCSVKeepsEveryCellAsText(t *testing.T) {
 	t.Parallel()
-	l := logOf(t, "events", `{"user":"ann","a":"=1+1","b":["+x","y"],"time":-5}`, `{"user":"ann","a":" @cmd","b":"\tx,\"y\"\n\u001b","time":"\ud800"}`, "-user ann")
+	l := logOf(t, "events", `{"user":"ann","a":"=1+1","b":["+x","=y","z;@q"],"time":-5}`, `{"user":"ann","a":" @cmd","b":"\tx,\"y\"\n\u001b","time":"\ud800"}`, "-user ann")
 	const at, header = "2027-01-15T00:00:00.000Z", "index,time,writer,identity,"
 	read := func(r result) string {
 		return fmt.Sprintf("%q", must.Get(csv.NewReader(strings.NewReader(r.stdout)).ReadAll()))
@@ -139,7 +140,7 @@ func TestCSVKeepsEveryCellAsText(t *testing.T) {
 	found := l.run("search", flags...).says(3)
 	if want := fmt.Sprintf("%q", [][]string{
 		strings.Split(header+"a,b,body.time", ","),
-		{"0", at, "ci", "", "'=1+1", "'+x; y", "'-5"},
+		{"0", at, "ci", "", "'=1+1", "'+x;' =y; z;'@q", "'-5"},
 		{"1", at, "ci", "", "' @cmd", `\tx,"y"\n\x1b`, "(unreadable)"},
 	}); read(found) != want {
 		t.Errorf("the sheet is %s, want %s", read(found), want)
@@ -168,4 +169,13 @@ func TestAnIndexOfVersion1HidesNothingWhileItIsBuiltAgain(t *testing.T) {
 	l.Version = 2
 	l.Index(4096)
 	l.run("search", "user=u7", "--verbose").shows(0, 7, 4103).says(0, "index of size 4096")
+}
+
+func TestADigestThatIsNotHexIsFoundWhereTheLogListsTheField(t *testing.T) {
+	t.Parallel()
+	url, key := startDemoLog(t, "writers: anyone, search: {fields: [sha256]}")
+	kilnWith(t.Context(), t, `{"sha256":"Q83V"}`+"\n"+`{"sha256":"sha256:q83v"}`, "add", url, "--lines").prints()
+	must.Eventually(t, "it has an index", func() bool { return logtest.At(t, url).Get("search/statement").Status == http.StatusOK })
+	kiln(t, "search", url, "sha256=Q83V", "--key", key).says(0, "2 matches, complete")
+	kiln(t, "search", url, "sha256=Q83V", "--key", key, "--scan").says(3, "2 matches, and perhaps more", "64 hex digits")
 }

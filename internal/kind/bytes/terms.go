@@ -47,7 +47,21 @@ func BodyTerms(body []byte, listed []string, version int, taken []string) (terms
 	if terms = append(inJSON, appendLineTerms(terms, lines)...); isJSON || onlyLines {
 		return terms, spoiled
 	}
-	return terms, mayHold(body, listed)
+	return terms, append(mayHold(body, listed), mayHoldOwn(body)...)
+}
+
+// mayHoldOwn is mayHold for the keys that are indexed in any log. It takes more to mark those, or
+// every log of binary entries or of plain text would have its searches left undecided.
+func mayHoldOwn(text []byte) (unread []kind.Unread) {
+	if bytes.Contains(text, []byte(`"`+sha256Field+`"`)) {
+		unread = kind.UnreadIn(sha256Field)
+	}
+	if named := bytes.Contains(text, []byte(`"`+nameField+`"`)); named && bytes.ContainsAny(text, "\\\x00") {
+		unread = append(unread, kind.Unread{Field: nameField})
+	} else if named {
+		unread = append(unread, kind.Unread{Field: nameField, Text: text})
+	}
+	return unread
 }
 
 func appendLineTerms(terms []kind.Term, lines []digest.Line) []kind.Term {
