@@ -7,8 +7,9 @@
 // renames nothing, and no two scripts declare the same top-level name.
 //
 // Start at main.js. log.js holds the newest checkpoint that trust.js accepts, and
-// tree.js hands out only what leads to its root. Each view-*.js draws one part of
-// the page from those, and each kind-*.js says what one kind's entries mean.
+// tree.js hands out only what leads to its root. entries.js adds a trail's bodies,
+// which bodies.js checks. Each view-*.js draws one part of the page from those,
+// and each kind-*.js says what one kind's entries mean.
 // A search starts at term-search.js, and each terms-*.js gives one kind's terms.
 package explorer
 

@@ -8,7 +8,11 @@ import { readBase } from "./place.js";
 
 /**
  * @typedef {{token: string, keyFor: (body: Bytes) => string, signal: AbortSignal}} Attempt
- * @typedef {{state: string, size: number, reason: string, problem: string, missingWitnesses: string[], sealed: boolean}} Status
+ * @typedef {{state: string, size: number, reason: string, problem: string, missingWitnesses: string[], sealed: boolean, bodies: BodiesStatus | null}} Status
+ *
+ * What a trail says of its retention. Times are in milliseconds since 1970, or NaN for none.
+ * @typedef {{hold: boolean, retention: string, keptFrom: number, expiresBelow: number, expiresAt: number,
+ *   waiting: string, waitingUntil: number, unfinishedSeconds: number}} BodiesStatus
  */
 
 /** How many times a ticket is asked for, a second apart. */
@@ -37,17 +41,24 @@ export class Refused extends Error {
 /** @type {(route: string, signal?: AbortSignal) => Promise<Answer>} */
 const askAsReader = (route, signal) => reader?.ask(route, signal) ?? request(writeBase + route, { cache: "no-store", signal });
 
+/** @type {(fields: Record<string, unknown>) => BodiesStatus} */
+const readBodiesStatus = (fields) => ({
+  hold: fields.hold === true, retention: String(fields.retention ?? ""), keptFrom: Number(fields.kept_from ?? 0),
+  expiresBelow: Number(fields.expires_below ?? 0), expiresAt: Date.parse(String(fields.expires_at)),
+  waiting: String(fields.waiting ?? ""), waitingUntil: Date.parse(String(fields.waiting_until)), unfinishedSeconds: Number(fields.unfinished_seconds ?? 0),
+});
+
 /**
  * Returns the log's status, or null if the write side gives none.
  * @returns {Promise<Status | null>}
  */
 export async function fetchStatus() {
   const answer = await askAsReader("status").catch(() => null);
-  const { state, size, reason, problem, missing_witnesses: missing, sealed } = answer?.status === 200 ? fieldsOf(answer) : {};
+  const { state, size, reason, problem, missing_witnesses: missing, sealed, bodies } = answer?.status === 200 ? fieldsOf(answer) : {};
   if (typeof state !== "string") return null;
   return {
     state, size: Number(size ?? 0), reason: String(reason ?? ""), problem: String(problem ?? ""),
-    missingWitnesses: Array.isArray(missing) ? missing.map(String) : [], sealed: sealed === true,
+    missingWitnesses: Array.isArray(missing) ? missing.map(String) : [], sealed: sealed === true, bodies: bodies ? readBodiesStatus(Object(bodies)) : null,
   };
 }
 

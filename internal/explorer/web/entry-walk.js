@@ -1,20 +1,20 @@
 // Reading the entries that may have some terms, newest first. The index says which to read, and
 // those that it doesn't cover are all read. So a stale index costs time, and hides nothing.
+import { openEntries } from "./entries.js";
 import { segmentCandidates } from "./index-segment.js";
 import { tileWidth } from "./merkle.js";
 import { termKey } from "./terms.js";
 import { takingTurns } from "./turns.js";
-/** @import { Bytes } from "./bytes.js" */
+/** @import { Entry, EntrySource } from "./entries.js" */
 /** @import { Candidate } from "./index-segment.js" */
 /** @import { Statement } from "./index-statement.js" */
 /** @import { Term } from "./terms.js" */
-/** @import { Tree } from "./tree.js" */
 
 /**
  * @typedef {{start: number, end: number}} Range
  *
  * Some checked entries of one bundle, newest first. After them, only those below left are still to come.
- * @typedef {{entries: (Candidate & {leaf: Bytes})[], left: number}} Stride
+ * @typedef {{entries: (Candidate & Entry)[], left: number}} Stride
  */
 
 const parallelBundles = 4, parallelSegments = 8;
@@ -43,14 +43,14 @@ function* everyEntry(start, end) {
 }
 
 /**
- * @param {Tree} tree
+ * @param {EntrySource} source
  * @param {Range} range
  * @param {Statement | null} statement or null to read every entry
  * @param {Term[][]} terms an entry is read if it has one of every list
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<Stride>}
  */
-export async function* walkEntries(tree, range, statement, terms, signal) {
+export async function* walkEntries(source, range, statement, terms, signal) {
   const keys = await Promise.all(terms.map((some) => Promise.all(some.map(termKey)))), turn = takingTurns();
   const parts = (statement?.cover ?? []).filter(({ start, end }) => start < range.end && end > range.start)
     .map((segment) => ({ start: Math.max(segment.start, range.start), batches: inBatches(segmentCandidates(segment, keys, range, signal)) }));
@@ -63,10 +63,13 @@ export async function* walkEntries(tree, range, statement, terms, signal) {
     for (const { start, batches, first } of started) {
       for (let next = await first; !next.done; next = await batches.next()) {
         signal.throwIfAborted();
-        for (const { candidates, leaves } of await Promise.all([...next.value].map(async ([tile, candidates]) => ({ candidates, leaves: await tree.bundle(tile) })))) {
-          await turn();
-          signal.throwIfAborted();
-          yield { entries: candidates.map((candidate) => ({ ...candidate, leaf: leaves[candidate.index % tileWidth] })), left: candidates[candidates.length - 1].index };
+        for (const { candidates, leaves } of await Promise.all([...next.value].map(async ([tile, candidates]) => ({ candidates, leaves: await source.tree.bundle(tile) })))) {
+          let done = 0;
+          for await (const entries of openEntries(source, leaves, candidates.map(({ index }) => index))) {
+            await turn();
+            signal.throwIfAborted();
+            yield { entries: entries.map((entry) => ({ ...candidates[done++], ...entry })), left: entries[entries.length - 1].index };
+          }
         }
       }
       signal.throwIfAborted();

@@ -1,16 +1,18 @@
 // Finding an entry. The write side's lookup is quick, but may be absent and proves nothing by
 // its silence. So Find goes on to the signed index, and where that can't tell, to every entry.
 import { Unanswered } from "./api.js";
+import { keptFrom } from "./bodies.js";
 import { CheckFailed, equal } from "./bytes.js";
+import { entryAt } from "./entries.js";
 import { walkEntries } from "./entry-walk.js";
 import { SegmentLost } from "./index-segment.js";
 import { rulesVersion } from "./index-statement.js";
-import { acceptedOf, checkpointOver, rulesOf, trustedStatement } from "./index-trust.js";
+import { acceptedOf, checkpointOver, expiryOver, rulesOf, trustedStatement } from "./index-trust.js";
 import { tileWidth } from "./merkle.js";
 /** @import { Bytes } from "./bytes.js" */
 /** @import { Stride } from "./entry-walk.js" */
 /** @import { Statement } from "./index-statement.js" */
-/** @import { Query, Resemblance } from "./kind.js" */
+/** @import { Kind, Query, Resemblance } from "./kind.js" */
 /** @import { Log } from "./log.js" */
 /** @import { Tree } from "./tree.js" */
 
@@ -29,17 +31,18 @@ const anotherEntry = (index) => new CheckFailed(`The log said that the entry is 
 
 /**
  * Checks that the entry at the index that an add was given is the right one. The add has
- * taken effect even if this can't be checked.
+ * taken effect even if this can't be checked, as when its body is gone already.
  * @param {Log} log
+ * @param {Kind} kind the one that it was added as
  * @param {unknown} named
  * @param {(leaf: Bytes) => boolean} matches
  * @param {AbortSignal} signal
  */
-export async function confirmAdded(log, named, matches, signal) {
+export async function confirmAdded(log, kind, named, matches, signal) {
   try {
-    const { index, tree } = await log.covering(named, signal);
-    if (!matches(await tree.leaf(index))) throw anotherEntry(index);
-    return index;
+    const { index, tree, bodies } = await log.covering(named, signal), { leaf, gone, removes } = await entryAt({ tree, kind, bodies }, index);
+    if (removes || !gone && !matches(leaf)) throw anotherEntry(index);
+    return { index, confirmed: !gone };
   } catch (error) {
     throw error instanceof CheckFailed ? error : new Unanswered(/** @type {Error} */ (error).message);
   }
@@ -69,8 +72,8 @@ async function nearestMatch(query, strides, progressed) {
   let nearest = null;
   let past = 0;
   for await (const { entries, left } of strides) {
-    for (const { index, leaf } of entries) {
-      const resemblance = query.compare(leaf);
+    for (const { index, leaf, gone, removes } of entries) {
+      const resemblance = gone || removes ? null : query.compare(leaf);
       if (resemblance && resemblance.rank < (nearest?.rank ?? Infinity)) nearest = { ...resemblance, index };
       if (nearest?.rank === 0) return nearest;
     }
@@ -106,11 +109,11 @@ export async function findEntry(log, query, before, signal, progressed) {
     return { match: { ...resemblance, index }, size: tree.size, indexed: 0 };
   }
 
-  const statement = await usableStatement(log), { tree } = await checkpointOver(log, statement, signal), { size } = tree;
-  const range = { start: 0, end: Math.min(before, size) }, lead = statement && await query.lead(statement.listed);
+  const statement = await usableStatement(log), accepted = await checkpointOver(log, statement, signal), { tree } = accepted, { size } = tree;
+  const range = { start: keptFrom(await expiryOver(accepted, statement)), end: Math.min(before, size) }, lead = statement && await query.lead(statement.listed);
   try {
     if (statement && lead) {
-      const strides = walkEntries(tree, range, statement, lead.terms.slice(0, maxLeadTerms), signal);
+      const strides = walkEntries(accepted, range, statement, lead.terms.slice(0, maxLeadTerms), signal);
       const match = await nearestMatch(query, strides, (left) => progressed(size - left, size, true));
       if (match || lead.sure) return { match, size, indexed: statement.size };
       range.end = Math.min(range.end, statement.size);
@@ -118,6 +121,6 @@ export async function findEntry(log, query, before, signal, progressed) {
   } catch (error) {
     if (!(error instanceof SegmentLost)) throw error;
   }
-  const strides = query.hashes ? walkHashes(tree, query.hashes, range.end, signal) : walkEntries(tree, range, null, [], signal);
+  const strides = query.hashes ? walkHashes(tree, query.hashes, range.end, signal) : walkEntries(accepted, range, null, [], signal);
   return { match: await nearestMatch(query, strides, (left) => progressed(size - left, size, false)), size, indexed: 0 };
 }

@@ -42,7 +42,7 @@ const isJSON = (text) => /^\s*[[{]/.test(text) && orElse(false, () => Boolean(JS
  * Drops the space between the tokens of a JSON object or array, or returns null for anything else.
  * @param {string} text
  */
-export const compactJSON = (text) => (isJSON(text) ? text.replace(/("(?:[^"\\]|\\.)*")|\s+/g, "$1") : null);
+export const compactJSON = (text) => (isJSON(text) ? text.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/g, "$1") : null);
 
 /**
  * Indents JSON token by token, so that large numbers, escapes and repeated keys
@@ -53,7 +53,7 @@ export function indentJSON(text) {
   if (!isJSON(text)) return null;
   let depth = 0;
   const newline = () => "\n" + "  ".repeat(Math.min(depth, maxIndent));
-  return text.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
     switch (token) {
       case "{": case "[": depth++; return token + newline();
       case "}": case "]": depth--; return newline() + token;

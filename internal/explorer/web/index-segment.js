@@ -16,7 +16,9 @@ import { NotATile, fetchFile, isMissing, isPageOfText, withFreshRetry } from "./
  */
 
 const pagePairs = 2048, fanOut = 256, pairBytes = 16, keyDigits = 24;
-const unreadKey = "0".repeat(keyDigits);
+
+/** The reserved keys: of entries whose terms the index may lack, and of erased ones, which have no other. */
+const unreadKey = "0".repeat(keyDigits), erasedKey = "1".padStart(keyDigits, "0");
 
 /** Enough for a page and a node for each key of the largest question. */
 const keptIndexFiles = 96;
@@ -110,7 +112,35 @@ const everyCursor = (cursors, floor) => async (limit) => {
 };
 
 /**
- * Yields a range's entries that have the reserved key, or a key of every term, newest first.
+ * Returns a function that makes cursors, which share the files that they read.
+ * @type {(segment: Segment, signal: AbortSignal) => (key: string) => Cursor}
+ */
+function cursorsOf(segment, signal) {
+  const files = new Map();
+  /** @param {IndexFile} file */
+  const read = (file) => remember(files, keptIndexFiles, `${file.level}-${file.index}`, async () => {
+    signal.throwIfAborted();
+    return readIndexFile(segment, file);
+  });
+  return (key) => keyCursor(segment, read, key);
+}
+
+/**
+ * Returns how many of a range's entries a segment has as erased. It reads files only if the range cuts the segment.
+ * @type {(segment: Segment, range: {start: number, end: number}, signal: AbortSignal) => Promise<number>}
+ */
+export async function erasedInSegment(segment, range, signal) {
+  const floor = Math.max(range.start - segment.start, 0), limit = Math.min(range.end, segment.end) - segment.start;
+  if (segment.erased === 0 || limit <= floor) return 0;
+  if (floor <= segment.expired && segment.end <= range.end) return segment.erased;
+  const next = cursorsOf(segment, signal)(erasedKey);
+  let count = 0;
+  for (let offset = await next(limit); offset >= floor; offset = await next(offset)) count++;
+  return count;
+}
+
+/**
+ * Yields a range's entries that have the key of unread ones, or a key of every term, newest first.
  * @param {Segment} segment
  * @param {string[][]} keys those of each term
  * @param {{start: number, end: number}} range
@@ -119,13 +149,7 @@ const everyCursor = (cursors, floor) => async (limit) => {
  */
 export async function* segmentCandidates(segment, keys, range, signal) {
   if (segment.pairs === 0) return;
-  const files = new Map(), floor = Math.max(range.start - segment.start, 0);
-  /** @param {IndexFile} file */
-  const read = (file) => remember(files, keptIndexFiles, `${file.level}-${file.index}`, async () => {
-    signal.throwIfAborted();
-    return readIndexFile(segment, file);
-  });
-  const cursor = (/** @type {string} */ key) => keyCursor(segment, read, key);
+  const cursor = cursorsOf(segment, signal), floor = Math.max(range.start - segment.start, 0);
   const nextKeyed = everyCursor(keys.map((some) => anyCursor(some.map(cursor))), floor), nextUnread = cursor(unreadKey);
   for (let limit = Math.min(range.end, segment.end) - segment.start, keyed = limit, unread = limit; limit > floor; ) {
     [keyed, unread] = await Promise.all([keyed < limit ? keyed : nextKeyed(limit), nextUnread(limit)]);

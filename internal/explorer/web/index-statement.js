@@ -8,8 +8,9 @@ import { fetchFile, isMissing } from "./tiles.js";
 /** @import { Checkpoint, Key } from "./note.js" */
 
 /**
- * A segment's dir is its folder, with a slash at its end.
- * @typedef {{dir: string, start: number, end: number, pairs: number, root: Bytes}} Segment
+ * A segment's dir is its folder, with a slash at its end. In a trail, expired counts its first entries, which
+ * have no pairs, and erased those that have the key of erased entries.
+ * @typedef {{dir: string, start: number, end: number, pairs: number, root: Bytes, expired: number, erased: number}} Segment
  * @typedef {Checkpoint & {file: string, version: number, kind: string, listed: string[], cover: Segment[], signer: Key}} Statement
  */
 
@@ -20,7 +21,7 @@ const minSegmentEntries = 1 << 12, maxSegmentEntries = 1 << 24, maxSegmentPairs 
 export const rulesVersion = 2;
 
 const statementForm = /^kiln search statement v([12])\norigin ([^\n]+)\nsize (0|[1-9]\d{0,14})\nroot (\S+)\nkind ([^\n]+)\nrules \1\n((?:field [^\n]+\n)*)cover (\S+)\n$/;
-const segmentForm = /^segment (0|[1-9]\d*) ([1-9]\d*) (0|[1-9]\d*) (\S+)$/;
+const segmentForm = /^segment (0|[1-9]\d*) ([1-9]\d*) (0|[1-9]\d*) (\S+)(?: ([1-9]\d{0,14}) (0|[1-9]\d*) (0|[1-9]\d*))?$/;
 const laterVersion = /(?:^|\n)(?:kiln search statement v|rules )(?![12]\n)[1-9]\d*\n/;
 
 /** @param {string} why */
@@ -42,13 +43,17 @@ function isSegmentRange(start, length) {
 async function readCover(lines, size, version, listed) {
   if (lines.length > maxSegments) throw falseStatement("it has too many segments");
   const rules = hex(await sha256(utf8(listed.join("\n")))).slice(0, 16), emptyRoot = base64(await sha256(new Uint8Array(1)));
-  let covered = 0;
+  let covered = 0, expiredBelow = 0;
   const cover = lines.map((line) => {
     const parts = segmentForm.exec(line) ?? [], [start, end, pairs] = parts.slice(1).map(Number), root = fromBase64(parts[4] ?? "");
     const fits = pairs > 0 ? pairs <= maxSegmentPairs : parts[4] === emptyRoot;
-    if (start !== covered || !isSegmentRange(start, end - start) || !fits || root?.length !== 32) throw falseStatement(`it has no sound segment from entry ${covered}`);
+    const [after, expired, erased] = [5, 6, 7].map((i) => Number(parts[i] ?? 0));
+    // What has expired is a prefix of the tree.
+    const mayForget = !after || version > 1 && expired + erased > 0 && erased <= Math.min(end - start - expired, pairs) && (expired === 0 || expiredBelow === start);
+    if (start !== covered || !isSegmentRange(start, end - start) || !fits || !mayForget || root?.length !== 32) throw falseStatement(`it has no sound segment from entry ${covered}`);
     covered = end;
-    return { dir: `search/v${version}-${rules}/${start}-${end}/`, start, end, pairs, root };
+    expiredBelow += expired;
+    return { dir: `search/v${version}-${rules}/${[start, end, ...after ? [after, expired, erased] : []].join("-")}/`, start, end, pairs, root, expired, erased };
   });
   if (covered !== size) throw falseStatement(`its segments cover ${covered} entries of ${size}`);
   return cover;

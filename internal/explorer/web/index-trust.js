@@ -1,13 +1,19 @@
 // The index that a search or a Find may go by: signed by a trusted key, and of the checkpoint's tree.
 import { about } from "./about.js";
+import { keptFrom } from "./bodies.js";
 import { CheckFailed, canVerify } from "./bytes.js";
+import { sleep } from "./http.js";
 import { fetchStatement, openStatement } from "./index-statement.js";
 import { kind } from "./kind.js";
 import { Schema } from "./terms.js";
 import { ownSigners } from "./trust.js";
+/** @import { Gone } from "./bodies.js" */
 /** @import { Statement } from "./index-statement.js" */
 /** @import { Accepted, Log } from "./log.js" */
 /** @import { Rules } from "./terms.js" */
+
+/** A cache may serve the file that names the expiry a little longer than the statement. */
+const expiryTries = 4, expiryPause = 750;
 
 /**
  * Returns the rules for a checkpoint's entries, or why there are none.
@@ -57,4 +63,18 @@ export async function checkpointOver(log, statement, signal) {
       [checkpoint.note, statement.file]);
   }
   return accepted;
+}
+
+/**
+ * Returns a trail's latest expiry, which must account for all that a statement leaves out as expired.
+ * @type {(accepted: Accepted, statement: Statement | null) => Promise<Gone | null>}
+ */
+export async function expiryOver({ tree, kind, bodies }, statement) {
+  const expired = statement?.cover.reduce((n, segment) => n + segment.expired, 0) ?? 0;
+  for (let tries = 1; ; tries++) {
+    const expiry = kind.removable ? await bodies.expiry(tree, true) : null;
+    if (expired <= keptFrom(expiry)) return expiry;
+    if (tries === expiryTries) throw new CheckFailed(`The index leaves out every entry below ${expired} as expired, and no expiry in the log accounts for that.`);
+    await sleep(expiryPause);
+  }
 }

@@ -4,6 +4,7 @@ import { bytesKind } from "./kind-bytes.js";
 import { ctKind } from "./kind-ct.js";
 import { eventsKind } from "./kind-events.js";
 import { rekorKind } from "./kind-rekor.js";
+import { trailKind } from "./kind-trail.js";
 /** @import { Attempt } from "./api.js" */
 /** @import { Bytes } from "./bytes.js" */
 /** @import { PublishedKey } from "./key-file.js" */
@@ -39,12 +40,15 @@ import { rekorKind } from "./kind-rekor.js";
  * @typedef {{entry?: Bytes, text: string, details?: object}} Report
  *
  * @typedef {object} Kind
+ * @property {string} [title] names a log of a kind that its key signs, with an article
  * @property {string} bundleDir
  * @property {string} prompt says what to paste
  * @property {string} unchecked says what the page leaves unchecked
  * @property {boolean} digests whether a file's digest can be an entry
  * @property {number} [maxBytes] the size above which a file can be added only as its digest
  * @property {(leaf: Bytes) => Attribution | null} [attribution] is null for a leaf with no header. Headers' times never go back.
+ * @property {boolean} [removable] whether bodies are kept apart, and can be erased. Such a kind's functions take a leaf as entries.js gives it.
+ * @property {(leaf: Bytes) => Bytes} [hashed] returns the part of such a leaf that the tree hashes
  * @property {(leaf: Bytes) => number} [loggedAt] in milliseconds since 1970, or 0 for a leaf with no time
  * @property {(leaf: Bytes) => boolean} [recognizes] whether a leaf of a log that is read as plain bytes has this kind's form
  * @property {Rules} rules give the terms to search by
@@ -57,7 +61,10 @@ import { rekorKind } from "./kind-rekor.js";
  * @property {(json: any) => PublishedKey[]} [publishedKeys] reads the file in which such logs publish their keys, and returns none for any other
  */
 
-export const kinds = [bytesKind, ctKind, eventsKind, rekorKind];
+export const kinds = [bytesKind, ctKind, eventsKind, rekorKind, trailKind];
+
+/** The kinds that a log's key vouches for, in a line of each checkpoint. */
+export const signedKinds = kinds.filter(({ attribution }) => attribution);
 
 /** The kind that log.json gives. It says where the bundles are, and what the write side takes. */
 export const kind = kinds.find(({ rules }) => rules.kind === about.kind) ?? bytesKind;
@@ -65,9 +72,15 @@ export const kind = kinds.find(({ rules }) => rules.kind === about.kind) ?? byte
 /**
  * Returns the kind by which a checkpoint's entries are read. Anyone can put an
  * event's text in another log, so for that only the word of the log's key counts.
- * @param {boolean} signed whether the key says that this is an events log
+ * @param {Kind | null} signed the kind that the key gives the log, if any
  */
-export const kindToShow = (signed) => (kind === ctKind ? kind : signed ? eventsKind : kind === eventsKind ? bytesKind : kind);
+export const kindToShow = (signed) => (kind === ctKind ? kind : signed ?? (signedKinds.includes(kind) ? bytesKind : kind));
+
+/**
+ * Reports whether a leaf has a trail's form, and isn't read as one. A server could hide every body by dropping the kind line.
+ * @type {(shown: Kind, leaf: Bytes) => boolean}
+ */
+export const mayHideABody = (shown, leaf) => !signedKinds.includes(shown) && kinds.some((other) => other.removable && other.recognizes?.(leaf));
 
 /**
  * Reports whether a leaf that is read as plain bytes may be another kind's, whose terms would then be missed.

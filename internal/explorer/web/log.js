@@ -1,19 +1,20 @@
 // The log as this page knows it: the newest checkpoint that passed every check.
 import { fetchSealedSize, fetchStatus } from "./api.js";
+import { Bodies } from "./bodies.js";
 import { CheckFailed, canVerify, orElse } from "./bytes.js";
 import { sleep } from "./http.js";
-import { kindToShow } from "./kind.js";
+import { kind, kindToShow } from "./kind.js";
 import { parseCheckpoint } from "./note.js";
 import { savedPin } from "./pin.js";
 import { fetchFile } from "./tiles.js";
 import { Tree } from "./tree.js";
-import { listSigners, signedAsEvents, trustedSigner } from "./trust.js";
+import { listSigners, signedKind, trustedSigner } from "./trust.js";
 /** @import { Status } from "./api.js" */
 /** @import { Kind } from "./kind.js" */
 /** @import { Checkpoint } from "./note.js" */
 /** @import { Signer } from "./trust.js" */
 
-/** @typedef {{checkpoint: Checkpoint, tree: Tree, trusted: Signer | null, kind: Kind}} Accepted */
+/** @typedef {{checkpoint: Checkpoint, tree: Tree, trusted: Signer | null, kind: Kind, bodies: Bodies}} Accepted */
 
 /** How long a cache may serve a checkpoint that has been superseded. */
 const cacheGrace = 20_000;
@@ -27,7 +28,10 @@ const earlyStatusPause = 10_000;
 /** How long past its pause an answer may be, before the last one no longer counts. */
 const lateness = 8_000;
 
-/** @typedef {"pending" | "checked" | "unread"} Progress */
+/**
+ * Entries are "bare" if one has a trail's form, and isn't read as one.
+ * @typedef {"pending" | "checked" | "bare" | "unread"} Progress
+ */
 
 /** @returns {{list: Progress, entry: Progress}} */
 const nothingShown = () => ({ list: "pending", entry: "pending" });
@@ -63,9 +67,15 @@ export class Log extends EventTarget {
   /** @type {number | null} */
   #sealedSize = null;
   #turn = Promise.resolve();
+  #bodies = new Bodies((index, patience) => this.#treeHolding(index, patience));
 
   get failure() {
     return this.#distrust ?? this.#damage;
+  }
+
+  /** Whether this may be a trail that no trusted key calls one, so that its bodies go unchecked. */
+  get mayHideBodies() {
+    return Boolean(kind.removable && this.accepted && !this.accepted.kind.attribution) || Object.values(this.shown).includes("bare");
   }
 
   /** Whether the read side has let a checkpoint fall overdue. */
@@ -109,6 +119,7 @@ export class Log extends EventTarget {
         }
         if (result) [this.accepted, this.#newest, this.signers] = [result, result, look.signers];
         if (result && result.tree.size > sizeBefore) this.#doubtStatus();
+        if (result?.kind.removable) this.#followRemovals(result.tree);
       }
       this.#changed();
     }));
@@ -154,7 +165,24 @@ export class Log extends EventTarget {
       throw new Error(`The log is serving a checkpoint of size ${checkpoint.size}, after one of size ${last.tree.size}. A cache is stale, or the log was rolled back.`);
     }
     this.#behindSince = 0;
-    return { checkpoint, tree, trusted, kind: kindToShow(signedAsEvents(checkpoint, look.signers)) };
+    return { checkpoint, tree, trusted, kind: kindToShow(signedKind(checkpoint, look.signers)), bodies: this.#bodies };
+  }
+
+  /** @param {Tree} tree */
+  async #followRemovals(tree) {
+    const { news } = this.#bodies;
+    await this.#bodies.follow(tree);
+    if (this.#bodies.news !== news) this.#changed();
+  }
+
+  /**
+   * Returns a tree with the entry that a trail's file names, or null if the log is in reach and has none.
+   * @type {(index: number, patience?: number) => Promise<Tree | null>}
+   */
+  async #treeHolding(index, patience) {
+    const held = await this.covering(index, new AbortController().signal, patience).catch(() => null);
+    if (!held && (!this.accepted || this.trouble)) throw new Error(`A body is said to be removed by entry ${index}, and no checkpoint that holds it can be read.`);
+    return held?.tree ?? null;
   }
 
   /**
@@ -205,25 +233,26 @@ export class Log extends EventTarget {
   /**
    * Records how a view's reading of entries went, and sends "shown".
    * @param {"list" | "entry"} view
-   * @param {boolean} checked
+   * @param {Progress} progress
    */
-  recordShown(view, checked) {
-    this.shown[view] = checked ? "checked" : "unread";
+  recordShown(view, progress) {
+    this.shown[view] = progress;
     this.dispatchEvent(new Event("shown"));
   }
 
   /**
-   * Returns a tree that holds an index that the write side named. A cached
-   * checkpoint may trail its answer.
+   * Returns the checkpoint that holds an index that the server named. A cached
+   * one may trail its answer.
    * @param {unknown} index
    * @param {AbortSignal} signal
+   * @param {number} patience in milliseconds
    */
-  async covering(index, signal) {
+  async covering(index, signal, patience = cacheGrace) {
     if (typeof index !== "number" || !Number.isSafeInteger(index) || index < 0) throw new Error("The server's answer names no index.");
-    for (const deadline = Date.now() + cacheGrace; !this.#rejected && Date.now() < deadline; await sleep(250)) {
+    for (const deadline = Date.now() + patience; !this.#rejected && Date.now() < deadline; await sleep(250)) {
       signal.throwIfAborted();
       if (index >= (this.accepted?.tree.size ?? 0)) await this.refresh();
-      if (this.accepted && index < this.accepted.tree.size) return { index, tree: this.accepted.tree };
+      if (this.accepted && index < this.accepted.tree.size) return { ...this.accepted, index };
     }
     throw new Error(`The log named index ${index}, but has served no valid checkpoint that holds it.`);
   }

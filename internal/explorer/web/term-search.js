@@ -1,18 +1,21 @@
 // Every entry that answers a question, newest first.
+import { keptFrom, laterExpiry } from "./bodies.js";
 import { CheckFailed } from "./bytes.js";
 import { BadQuestion, indexTerms, judgeConditions, parseCondition } from "./condition.js";
 import { walkEntries } from "./entry-walk.js";
 import { sleep } from "./http.js";
-import { SegmentLost } from "./index-segment.js";
+import { SegmentLost, erasedInSegment } from "./index-segment.js";
 import { rulesVersion } from "./index-statement.js";
-import { checkpointOver, trustedStatement } from "./index-trust.js";
+import { checkpointOver, expiryOver, trustedStatement } from "./index-trust.js";
 import { mayBeOfAnotherKind } from "./kind.js";
 import { isExact } from "./pattern.js";
 import { coversTime, isTimed } from "./question.js";
 import { Schema, termKey } from "./terms.js";
 import { loggedRange, outOfOrder } from "./time-range.js";
+/** @import { Gone } from "./bodies.js" */
 /** @import { Bytes } from "./bytes.js" */
 /** @import { Condition, Verdict } from "./condition.js" */
+/** @import { Entry } from "./entries.js" */
 /** @import { Range, Stride } from "./entry-walk.js" */
 /** @import { Statement } from "./index-statement.js" */
 /** @import { Accepted, Log } from "./log.js" */
@@ -49,11 +52,13 @@ export class NotIndexed extends Error {}
  * @property {Accepted} accepted
  * @property {Range} range
  * @property {number} left
- * @property {{index: number, leaf: Bytes}[]} matches
+ * @property {Entry[]} matches
  * @property {number} bytes of the matches
  * @property {boolean} full whether there was no room for the next match
  * @property {number} undecided
  * @property {number[]} newestUndecided
+ * @property {number} erased the range's erased entries that the index names, or that have been read
+ * @property {Gone | null} expiry the latest
  * @property {number} earliest the time of the last entry that was settled, in a range of time
  *
  * @typedef {Plan & Tally} Findings
@@ -77,8 +82,9 @@ function planSearch(rules, question, published, scan) {
   return { conditions, statement: terms.length > 0 ? usable : null, unindexed, terms, indexed, schema, kindSigned: published !== null };
 }
 
-/** @type {(findings: Findings, leaf: Bytes) => Promise<Verdict>} */
-async function judgeLeaf({ conditions, schema, kindSigned, accepted }, leaf) {
+/** @type {(findings: Findings, entry: Entry) => Promise<Verdict>} */
+async function judgeEntry({ conditions, schema, kindSigned, accepted }, { leaf, gone }) {
+  if (gone) return conditions.length > 0 ? "miss" : "match";
   const verdict = conditions.length > 0 ? judgeConditions(await schema.read(leaf), conditions) : "match";
   return verdict === "miss" && !kindSigned && mayBeOfAnotherKind(accepted.kind, leaf) ? "undecided" : verdict;
 }
@@ -95,6 +101,9 @@ async function checkKeyed({ indexed, terms, statement }, leaf, index) {
     throw new CheckFailed(`The index says that entry ${index} has the term, but the entry that the server sent doesn't.`, statement ? [statement.file] : []);
   }
 }
+
+/** @param {Gone} gone */
+const removalBytes = ({ removes, reason }) => (removes.erases?.length ?? 0) + (reason?.length ?? 0);
 
 /** A TermSearch that is stopped or fails leaves findings that its next run goes on from. */
 export class TermSearch {
@@ -120,10 +129,10 @@ export class TermSearch {
    */
   async run(signal, progressed) {
     for (let restarts = 0; ; restarts++) {
-      const findings = (this.findings ??= await this.#begin(signal)), { accepted, range, left, statement, terms } = findings;
-      progressed();
       try {
-        for await (const stride of walkEntries(accepted.tree, { start: range.start, end: left }, statement, terms, signal)) {
+        const findings = (this.findings ??= await this.#begin(signal)), { accepted, range, left, statement, terms } = findings;
+        progressed();
+        for await (const stride of walkEntries(accepted, { start: range.start, end: left }, statement, terms, signal)) {
           await this.#settle(findings, stride, signal);
           if (findings.full) break;
           progressed();
@@ -145,29 +154,35 @@ export class TermSearch {
     const published = scan || question.terms.length === 0 ? null : await trustedStatement(log, rules);
     const plan = planSearch(rules, question, published, scan), accepted = await checkpointOver(log, published, signal);
     if (isTimed(question) && !accepted.kind.loggedAt) throw new BadQuestion("This log's entries have no times. Search again, with no range of time.");
-    const range = await loggedRange(accepted, question, signal);
+    const range = await loggedRange(accepted, question, signal), expiry = await expiryOver(accepted, plan.statement);
+    // An expired entry has no terms, but still has its time.
+    if (plan.conditions.length > 0) range.start = Math.min(Math.max(range.start, keptFrom(expiry)), range.end);
+    const erased = (await Promise.all(plan.statement?.cover.map((segment) => erasedInSegment(segment, range, signal)) ?? [])).reduce((sum, n) => sum + n, 0);
     signal.throwIfAborted();
-    return { ...plan, accepted, range, left: range.end, matches: [], bytes: 0, full: false, undecided: 0, newestUndecided: [], earliest: Infinity };
+    return { ...plan, accepted, range, left: range.end, matches: [], bytes: 0, full: false, undecided: 0, newestUndecided: [], erased, expiry, earliest: Infinity };
   }
 
   /** @type {(findings: Findings, stride: Stride, signal: AbortSignal) => Promise<void>} */
   async #settle(findings, { entries, left }, signal) {
     const { question } = this, { kind } = findings.accepted;
-    for (const { index, keyed, leaf } of entries) {
-      const time = isTimed(question) ? kind.loggedAt?.(leaf) ?? 0 : 0, inTime = coversTime(question, time);
+    for (const { keyed, ...entry } of entries) {
+      const { index, leaf, gone } = entry, time = isTimed(question) ? kind.loggedAt?.(leaf) ?? 0 : 0, inTime = coversTime(question, time);
       if (kind.attribution && (!inTime || time > findings.earliest)) throw outOfOrder(index);
-      const verdict = inTime ? await judgeLeaf(findings, leaf) : "miss";
-      if (keyed && verdict !== "match") await checkKeyed(findings, leaf, index);
+      const verdict = inTime ? await judgeEntry(findings, entry) : "miss";
+      if (keyed && !gone && verdict !== "match") await checkKeyed(findings, leaf, index);
       // A run that was stopped must change nothing, as the next may have begun.
       signal.throwIfAborted();
       if (verdict === "match") {
-        findings.full = findings.matches.length === maxMatches || findings.bytes + leaf.length > maxMatchBytes;
+        const bytes = leaf.length + (gone && gone !== findings.matches.at(-1)?.gone ? removalBytes(gone) : 0);
+        findings.full = findings.matches.length === maxMatches || findings.bytes + bytes > maxMatchBytes;
         if (findings.full) return;
         // A copy lets the rest of the bundle go.
-        findings.matches.push({ index, leaf: leaf.slice() });
-        findings.bytes += leaf.length;
+        findings.matches.push({ ...entry, leaf: leaf.slice() });
+        findings.bytes += bytes;
       }
       if (verdict === "undecided" && findings.undecided++ < namedUndecided) findings.newestUndecided.push(index);
+      if (gone?.removes.erases) findings.erased++;
+      if (gone) findings.expiry = laterExpiry(findings.expiry, gone);
       findings.left = index;
       findings.earliest = time;
     }

@@ -4,12 +4,13 @@ import { CheckFailed } from "./bytes.js";
 import { checkKindLine, isKindLine } from "./kind-line.js";
 import { parseKey, shortKey } from "./note.js";
 import { checkSignature } from "./signature.js";
+/** @import { Kind } from "./kind.js" */
 /** @import { Checkpoint, Key } from "./note.js" */
 
 /**
  * @typedef {"pinned" | "log" | "retired" | "witness" | "unknown"} Role
  * @typedef {{name: string, id: string, role: Role, key?: Key, state: "valid" | "invalid" | "unchecked" | "absent", time?: number,
- *   kindLine?: "valid" | "invalid" | "absent"}} Signer
+ *   kindLine?: Kind | "invalid" | "absent"}} Signer
  */
 
 /**
@@ -58,12 +59,12 @@ export function ownSigners(checkpoint, signers) {
 }
 
 /**
- * Reports whether a trusted key signed the checkpoint, and each that did says that this is an events log.
- * @type {(checkpoint: Checkpoint, signers: Signer[]) => boolean}
+ * Returns the kind that every trusted key which signed the checkpoint gives the log, or null.
+ * @type {(checkpoint: Checkpoint, signers: Signer[]) => Kind | null}
  */
-export function signedAsEvents(checkpoint, signers) {
-  const signed = ownSigners(checkpoint, signers).filter((s) => s.state === "valid");
-  return signed.length > 0 && signed.every((s) => s.kindLine === "valid");
+export function signedKind(checkpoint, signers) {
+  const [first, ...others] = ownSigners(checkpoint, signers).filter((s) => s.state === "valid").map((s) => s.kindLine);
+  return typeof first === "object" && others.every((other) => other === first) ? first : null;
 }
 
 /**

@@ -3,7 +3,9 @@ import { conditionText } from "./condition.js";
 import { el, notice } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { periodText, quoteTerm } from "./question.js";
+import { describeGone } from "./removal.js";
 import { maxMatchBytes, maxMatches } from "./term-search.js";
+import { linkToEntry } from "./view-removal.js";
 /** @import { Findings, TermSearch } from "./term-search.js" */
 
 /** @param {number} n */
@@ -54,9 +56,21 @@ function stoppedNotice(search, findings, further) {
 
 /** @param {Findings} findings */
 function undecidedNotice({ undecided, newestUndecided }) {
-  const links = newestUndecided.flatMap((index, i) => [i > 0 ? ", " : "", Object.assign(el("a", "", String(index)), { href: "#" + index })]);
+  const links = newestUndecided.flatMap((index, i) => [i > 0 ? ", " : "", linkToEntry(index, String(index))]);
   const more = undecided - newestUndecided.length;
   return notice("warn", `${entriesCounted(undecided)} can't be read for the question, and may match: `, ...links, more > 0 ? `, and ${grouped(more)} older.` : ".");
+}
+
+/**
+ * Says what is gone from a trail. That doesn't make an answer incomplete.
+ * @param {Findings} findings
+ */
+function goneNotices(findings) {
+  const { erased, expiry } = findings, count = ranToItsEnd(findings) ? entriesCounted(erased) : `At least ${entriesCounted(erased)}`;
+  return [
+    ...erased > 0 ? [notice("idle", `${count} in that range ${erased === 1 ? "was erased, and its" : "were erased, and their"} terms are gone too.`)] : [],
+    ...expiry ? [notice("idle", "Bodies are kept from ", linkToEntry(expiry.removes.end), `. Those before it ${describeGone(expiry)}.`)] : [],
+  ];
 }
 
 /**
@@ -73,6 +87,7 @@ export function describeSearch(search, further) {
   return [
     ranToItsEnd(findings) ? finalNotice(search, findings) : stoppedNotice(search, findings, further),
     ...findings.undecided > 0 ? [undecidedNotice(findings)] : [],
+    ...goneNotices(findings),
     ...[...caveats].map((caveat) => notice("idle", caveat)),
   ];
 }

@@ -128,11 +128,12 @@ export function mountCompose(log) {
       return key;
     };
     try {
-      const { add: send } = writtenKind();
+      const written = writtenKind(), send = written.add;
       if (!send) throw new Error("This page can't add to a log of this kind.");
-      const { index, duplicate, matches } = await send(input(), { token: token.value.trim(), keyFor, signal });
-      const match = { index: await confirmAdded(log, index, matches, signal), how: "", rank: 0 };
+      const { index: named, duplicate, matches } = await send(input(), { token: token.value.trim(), keyFor, signal });
+      const { index, confirmed } = await confirmAdded(log, written, named, matches, signal), match = { index, how: "", rank: 0 };
       if (!signal.aborted) unsettled.delete(sent);
+      if (!confirmed) return notice("warn", "The log says that it logged this as ", ...entryLink(match), " That entry's body is gone already, so this page can't check that it was yours.");
       return { words: duplicate ? "Already in the log as " : "Logged as ", match };
     } catch (error) {
       signal.throwIfAborted();
@@ -218,6 +219,7 @@ export function mountCompose(log) {
 
   log.addEventListener("change", () => {
     byId("compose").hidden = !log.accepted;
+    byId("permanence").textContent = writtenKind().removable ? "only its body can be erased or expire. Its time and its writer's name stay" : "can never be removed";
     text.placeholder = log.accepted?.kind.prompt ?? "";
     byId("add", HTMLButtonElement).disabled = log.sealed || log.status?.state === "frozen" || log.status?.state === "halted";
     // What was found in a tree goes with it.

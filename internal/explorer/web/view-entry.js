@@ -1,13 +1,18 @@
-// One entry, with its proof. It stays as it was proved while the log grows.
+// One entry, with its proof. It stays as it was proved while the log grows, unless its body is removed.
 import { CheckFailed, asText, base64, canVerify, concat } from "./bytes.js";
 import { badge, button, byId, download, el, notice } from "./dom.js";
+import { entryAt } from "./entries.js";
 import { counted } from "./format.js";
 import { digestLine } from "./kind-bytes.js";
+import { mayHideABody } from "./kind.js";
+import { removalMark } from "./removal.js";
 import { selection } from "./selection.js";
 import { drawAttribution, drawContents } from "./view-contents.js";
 import { drawPath } from "./view-path.js";
+import { drawGone, drawRemoves } from "./view-removal.js";
 /** @import { Bytes } from "./bytes.js" */
-/** @import { Accepted, Log } from "./log.js" */
+/** @import { Entry } from "./entries.js" */
+/** @import { Accepted, Log, Progress } from "./log.js" */
 /** @import { Sibling } from "./merkle.js" */
 /** @import { Selected } from "./selection.js" */
 
@@ -24,16 +29,18 @@ function proofFile(header, entry, index, proof, note) {
 
 /**
  * @param {Accepted} accepted
- * @param {number} index
+ * @param {Entry} checked
  * @returns {Promise<[verdict: Node, ...body: Node[]]>}
  */
-async function provenEntry({ tree, checkpoint, trusted, kind }, index) {
-  const leaf = await tree.leaf(index);
+async function provenEntry({ tree, checkpoint, trusted, kind }, checked) {
+  const { index, leaf, gone, removes } = checked, bare = mayHideABody(kind, leaf);
   const event = kind.attribution?.(leaf), entry = event?.body ?? leaf;
   /** @type {HTMLElement[]} */
-  const contents = await drawContents(kind, entry);
+  const contents = gone ? [drawGone(gone)] : removes?.retention ? [] : await drawContents(kind, entry);
+  if (removes) contents.unshift(drawRemoves(removes, !gone));
   if (event) contents.unshift(...drawAttribution(event));
   else if (kind.attribution) contents.unshift(notice("warn", "This entry lacks the header that every event must have, so it shows as plain bytes."));
+  if (bare) contents.unshift(notice("warn", "This has the form of a trail's leaf, but no trusted key has signed that the log is a trail. If it is one, this entry has a body that is not shown."));
   const name = `entry-${index}`;
   const saveEntry = button("Download entry", () => download(name, entry));
   if (!canVerify) return [badge("warn", "Not verified"), ...contents, el("div", "row", saveEntry)];
@@ -41,11 +48,13 @@ async function provenEntry({ tree, checkpoint, trusted, kind }, index) {
   const path = await tree.prove(index);
   const saveProof = button("Download proof", () => download(name + ".tlog-proof", proofFile(event?.header, entry, index, path.proof, checkpoint.note)), "primary");
   return [
-    trusted ? badge("good", "Inclusion verified") : badge("warn", "In the tree, signature not checked"),
+    !trusted ? badge("warn", "In the tree, signature not checked") : bare ? badge("warn", "In the tree, kind not signed")
+      : gone ? badge("idle", removalMark(checked) + ", with proof") : badge("good", "Inclusion verified"),
     ...contents,
-    el("div", "row", saveProof, saveEntry),
+    // A proof is checked against a body, and holds its salt.
+    ...gone ? [] : [el("div", "row", saveProof, saveEntry)],
     el("div", "", el("h3", "", "Path to the root"), el("p", "quiet small",
-      `Your browser hashed the entry with ${counted(path.proof.length, "sibling")}, and reached the root of the tree of ${counted(tree.size, "entry", "entries")}.`)),
+      `Your browser hashed the ${kind.removable ? "entry's leaf" : "entry"} with ${counted(path.proof.length, "sibling")}, and reached the root of the tree of ${counted(tree.size, "entry", "entries")}.`)),
     drawPath(index, path, trusted !== null),
   ];
 }
@@ -75,7 +84,7 @@ export const inOneColumn = () => byId("entry").offsetLeft === byId("list").offse
  */
 export function mountEntry(log, opened) {
   const card = byId("entry"), title = byId("entry-title");
-  /** What is drawn or being drawn. An unsettled one is tried again at each poll. @type {{index: number, settled: boolean} | null} */
+  /** What is drawn or being drawn. An unsettled one is tried again at each poll. @type {{index: number, settled: boolean, news: number} | null} */
   let drawn = null;
   /** Whether the visitor has asked for an entry that is still to be brought into view. */
   let wanted = selection.sought;
@@ -99,19 +108,22 @@ export function mountEntry(log, opened) {
     }
     const { size } = accepted.tree;
     const index = selected.is === "index" ? selected.index : selected.is === "newest" ? size - 1 : -1;
-    drawn = { index, settled: true };
+    drawn = { index, settled: true, news: accepted.bodies.news };
     const mine = drawn;
     opened(index);
-    let parts, checked = true;
+    let parts, progress = /** @type {Progress} */ ("checked");
     if (index < 0 || index >= size) {
       parts = noEntry(selected, size);
       mine.settled = selected.is === "none" || selected.is === "unreadable";
     } else {
       if (last?.index !== index) fill(index, [badge("idle", "Checking…")]);
       reveal();
-      parts = await provenEntry(accepted, index).catch((error) => {
+      parts = await entryAt(accepted, index).then((entry) => {
+        if (mayHideABody(accepted.kind, entry.leaf)) progress = "bare";
+        return provenEntry(accepted, entry);
+      }).catch((error) => {
         const message = log.report(error);
-        checked = false;
+        progress = "unread";
         mine.settled = error instanceof CheckFailed;
         return [badge("bad", "Not verified"), notice("bad", message)];
       });
@@ -120,7 +132,7 @@ export function mountEntry(log, opened) {
     fill(index, parts);
     // In one column the page stays with the answer, which links to its entry.
     if (selection.by === "answer" && selected.is === "index" && !inOneColumn()) bringIntoView();
-    log.recordShown("entry", checked);
+    log.recordShown("entry", progress);
   }
 
   /** In two columns the card stays beside the list, so the page moves only if its top is out of view. */
@@ -149,7 +161,8 @@ export function mountEntry(log, opened) {
   }
 
   log.addEventListener("change", () => {
-    if (!log.accepted || !drawn?.settled) draw();
+    const bodies = log.accepted?.bodies;
+    if (!bodies || !drawn?.settled || drawn.news !== bodies.news && drawn.index >= 0 && bodies.knownRemoval(drawn.index)) draw();
   });
   // The card moves down as the list above it fills.
   log.addEventListener("shown", () => {

@@ -20,6 +20,7 @@ export const findOutcome = (log, query, before, start) => async (signal, progres
     return { words: "Found: ", match, after: [earlier, caveat] };
   }
   const word = indexed > 0 ? ` For the first ${counted(indexed, "entry", "entries")}, that is the word of the log's signed index.` : "";
+  const gaps = log.mayHideBodies ? " This may be a trail, whose bodies were not read." : log.accepted?.kind.removable ? " A body that was erased or has expired can't be found." : "";
   if (before < Infinity) return notice("idle", `There is none before entry ${before}.${word}`, caveat);
-  return notice("warn", `Not found in the whole log of ${counted(size, "entry", "entries")}.${word}`, caveat);
+  return notice("warn", `Not found in the whole log of ${counted(size, "entry", "entries")}.${word}${gaps}`, caveat);
 };

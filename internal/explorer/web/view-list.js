@@ -1,25 +1,32 @@
 // The list of entries, newest first. It follows the log until the visitor pages back.
 import { CheckFailed } from "./bytes.js";
-import { byId, el, notice } from "./dom.js";
+import { badge, byId, el, notice } from "./dom.js";
+import { mapEntries } from "./entries.js";
+import { mayHideABody } from "./kind.js";
+import { describeRemoval, removalMark } from "./removal.js";
 import { selection } from "./selection.js";
-/** @import { Bytes } from "./bytes.js" */
+/** @import { Entry } from "./entries.js" */
 /** @import { Kind } from "./kind.js" */
-/** @import { Accepted, Log } from "./log.js" */
+/** @import { Accepted, Log, Progress } from "./log.js" */
 
 const pageSize = 10;
 
-/** @type {(kind: Kind, leaf: Bytes) => HTMLElement} */
-function rowText(kind, leaf) {
-  const summary = el("span", "text", kind.summary(leaf));
+/** Longer than any row. */
+const maxRemovalText = 400;
+
+/** @type {(kind: Kind, entry: Entry) => HTMLElement} */
+function rowText(kind, entry) {
+  const { leaf } = entry, mark = removalMark(entry), body = kind.summary(leaf);
+  const summary = mark ? el("span", "text removal", describeRemoval(entry, body).slice(0, maxRemovalText)) : el("span", "text", body);
   if (!kind.attribution) return summary;
-  // A line of its own, so that no body can pass for it.
+  // A line of its own, so that no body can pass for it. A mark goes before the time, where no writer's name can.
   const event = kind.attribution(leaf), byline = event ? [event.time, event.writer, event.identity].filter(Boolean).join(" · ") : "Not an event";
-  return el("span", "event", summary, el("span", "text quiet", byline));
+  return el("span", "event", summary, el("span", "text quiet", ...mark ? [badge("idle", mark), " "] : [], byline));
 }
 
-/** @type {(kind: Kind, leaf: Bytes, index: number, top: number) => HTMLElement} */
-export function entryRow(kind, leaf, index, top) {
-  const link = el("a", "", el("span", "index", String(index).padStart(String(top).length)), rowText(kind, leaf));
+/** @type {(kind: Kind, entry: Entry, top: number) => HTMLElement} */
+export function entryRow(kind, entry, top) {
+  const { index } = entry, link = el("a", "", el("span", "index", String(index).padStart(String(top).length)), rowText(kind, entry));
   link.href = "#" + index;
   return el("li", "", link);
 }
@@ -34,8 +41,9 @@ export const markRow = (list, index) => list.querySelectorAll("a").forEach((a) =
  * @param {Accepted} accepted
  * @param {number} top the first index to list
  */
-function entryRows({ tree, kind }, top) {
-  return Promise.all(Array.from({ length: Math.min(pageSize, top + 1) }, async (_, i) => entryRow(kind, await tree.leaf(top - i), top - i, top)));
+function entryRows(accepted, top) {
+  const { kind } = accepted, indexes = Array.from({ length: Math.min(pageSize, top + 1) }, (_, i) => top - i);
+  return mapEntries(accepted, indexes, (entry) => ({ row: entryRow(kind, entry, top), bare: mayHideABody(kind, entry.leaf) }));
 }
 
 /**
@@ -46,9 +54,9 @@ export function mountList(log) {
   const list = byId("entries"), field = byId("go-index", HTMLInputElement);
   /** The first index listed, or null to follow the log. @type {number | null} */
   let held = null;
-  /** @type {{held: number | null, top: number} | null} */
+  /** @type {{held: number | null, top: number, news: number} | null} */
   let loading = null;
-  let drawnTop = NaN;
+  let drawnTop = NaN, drawnNews = 0;
   let open = -1;
 
   const size = () => log.accepted?.tree.size ?? 0;
@@ -68,26 +76,28 @@ export function mountList(log) {
     byId("latest").ariaDisabled = byId("newer").ariaDisabled = String(held === null);
     byId("older").ariaDisabled = String(top() < pageSize);
     // If news could cut a load short, a busy log would never show on a slow link.
-    if (loading?.held === held || !loading && drawnTop === top()) return;
+    if (loading?.held === held || !loading && drawnTop === top() && drawnNews === accepted.bodies.news) return;
 
-    const mine = (loading = { held, top: top() });
-    let rows, checked = true, again = false;
+    const mine = (loading = { held, top: top(), news: accepted.bodies.news });
+    let rows, progress = /** @type {Progress} */ ("checked"), again = false;
     try {
-      rows = tree.size > 0 ? await entryRows(accepted, mine.top) : [el("li", "quiet", "The log is empty.")];
+      const read = await entryRows(accepted, mine.top);
+      if (read.some(({ bare }) => bare)) progress = "bare";
+      rows = read.length > 0 ? read.map(({ row }) => row) : [el("li", "quiet", "The log is empty.")];
     } catch (error) {
       rows = [el("li", "", notice("bad", log.report(error)))];
-      checked = false;
+      progress = "unread";
       again = !(error instanceof CheckFailed);
     }
     if (loading !== mine) return;
     loading = null;
-    drawnTop = again ? NaN : mine.top;
+    [drawnTop, drawnNews] = [again ? NaN : mine.top, mine.news];
     const focused = list.querySelector("a:focus")?.getAttribute("href");
     list.replaceChildren(...rows);
     mark();
     const links = [...list.querySelectorAll("a")];
     if (focused) (links.find((a) => a.hash === focused) ?? links.at(-1))?.focus({ preventScroll: true });
-    log.recordShown("list", checked);
+    log.recordShown("list", progress);
   }
 
   /** @param {number} index */

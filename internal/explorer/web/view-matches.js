@@ -45,7 +45,7 @@ export function mountMatches() {
     const place = openPlace(), count = matches().length, kind = findings?.accepted.kind, soFar = findings && findings.left > findings.range.start ? " so far" : "";
     if (following && place >= 0) page = Math.floor(place / matchesToAPage);
     const shown = matches().slice(page * matchesToAPage, (page + 1) * matchesToAPage), focused = rows().findIndex((row) => row === document.activeElement);
-    update(list, ...kind ? shown.map(({ index, leaf }) => entryRow(kind, leaf, index, shown[0].index)) : []);
+    update(list, ...kind ? shown.map((entry) => entryRow(kind, entry, shown[0].index)) : []);
     markRow(list, matches()[place]?.index ?? -1);
     rows()[focused]?.focus({ preventScroll: true });
 

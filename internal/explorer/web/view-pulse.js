@@ -3,6 +3,7 @@ import { about, elsewhere } from "./about.js";
 import { byId, el, notice, update } from "./dom.js";
 import { kind } from "./kind.js";
 import { witnessKeyName } from "./trust.js";
+import { keepingText, overdueNotices } from "./view-removal.js";
 /** @import { Tone } from "./dom.js" */
 /** @import { Log } from "./log.js" */
 
@@ -37,6 +38,7 @@ function notices({ status, trouble, accepted, sealed }) {
   if (status.state === "halted") all.push(notice("bad", "The log is halted, and takes no entries. ", status.reason && `It says: ${status.reason}`));
   if (status.state === "frozen" && !sealed) all.push(notice("idle", "The log is frozen. It takes no more entries, and those that it has stay verifiable."));
   if (status.problem) all.push(notice("bad", `The log has a problem, and may fail to take entries. It says: ${status.problem}`));
+  if (status.bodies) all.push(...overdueNotices(status.bodies));
   if (status.missingWitnesses.length > 0) {
     all.push(notice("warn", `The log is waiting for witnesses before it publishes more. It lacks ${status.missingWitnesses.map(witnessKeyName).join(", ")}.`));
   }
@@ -51,6 +53,9 @@ export function mountPulse(log) {
     const cosigned = witnesses.length > 0 ? `, ${witnesses.filter((s) => s.state === "valid").length} of ${witnesses.length} witnesses verified` : "";
     byId("pulse").className = tone;
     update(byId("pulse"), el("span", "", label + cosigned));
+    const bodies = log.status?.bodies;
+    byId("keeping").hidden = !bodies;
+    update(byId("keeping-text"), el("span", "text", bodies ? keepingText(bodies) : ""));
     update(byId("notices"), ...notices(log));
   }
   log.addEventListener("change", draw);

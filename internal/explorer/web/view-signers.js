@@ -32,7 +32,7 @@ function signerBadge({ state, role }, { accepted, pin }) {
 function signerRow(signer, log) {
   const { key, time } = signer;
   const facts = [roleLabels[signer.role], key ? schemeLabel(key) : `ID ${signer.id}`];
-  if (signer.kindLine === "valid") facts.push("says that this is an events log");
+  if (typeof signer.kindLine === "object") facts.push("says that this is " + signer.kindLine.title);
   if (time) facts.push("signed " + utcTime(time));
   if (key && signer.state === "unchecked") facts.push("this browser can't check it");
   const row = el("li", "", el("p", "", el("strong", "text", signer.name), " ", el("span", "quiet small", facts.join(" · "))), signerBadge(signer, log));

@@ -16,7 +16,7 @@ const advice = (...text) => el("span", "advice quiet small", ...text);
  * @param {Log} log
  * @returns {[Tone, title: string, ...detail: (Node | string)[]]}
  */
-function verdict({ failure, accepted, pin, signers, trouble, shown }) {
+function verdict({ failure, accepted, pin, signers, trouble, shown, mayHideBodies }) {
   if (failure) return ["bad", "Verification failed", failure.message, advice("Don't rely on what this server says until its operator explains this.")];
   if (!accepted) return ["idle", trouble ? "Waiting for the log" : "Checking the log", "Nothing is verified yet."];
   if (!canVerify) {
@@ -29,6 +29,10 @@ function verdict({ failure, accepted, pin, signers, trouble, shown }) {
   }
   const signed = ["The checkpoint is signed by ", el("code", "text", shortKey(accepted.trusted)), pin ? "." : ", a key that came from the log itself."];
   const progress = Object.values(shown);
+  if (mayHideBodies) {
+    return ["warn", "Bodies may be hidden", ...signed, advice("This looks like a trail, but no trusted key has signed that it is one. " +
+      "So no body is checked, and nothing accounts for any that is missing. In a log of another kind, a writer may have made up such an entry.")];
+  }
   if (progress.includes("unread")) return ["warn", "Some entries could not be checked", ...signed, advice("They can't be read. This page keeps trying.")];
   if (progress.includes("pending")) return ["idle", "Checking the entries", ...signed, advice("No entry shows until it is checked against the root.")];
   return ["good", pin ? "Verified with the key that you pinned" : "Verified with the log's own key", ...signed,
