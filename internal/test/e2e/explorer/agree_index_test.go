@@ -210,13 +210,21 @@ func (b *bench) agreeOnStatements() {
 		}
 		return lines
 	}
+	// forgetting gives two segments the ends of their lines.
+	forgetting := func(first, second string, replace ...string) []byte {
+		return signed(4100, "0 4096 9,4096 4100 3", append(replace, " 9 "+root, " 9 "+root+first, " 3 "+root, " 3 "+root+second)...)
+	}
 	sound := [][]byte{
+		forgetting(" 7 0 9", ""), forgetting(" 5000 4096 0", " 5000 1 3"), forgetting(" 4099 10 2", " 4099 0 1"),
 		signed(8200, "0 8192 9,8192 8200 empty"), signed(0, ""), signed(3<<24, "0 16777216 16777216,16777216 33554432 1,33554432 50331648 1"),
 		signed(0, "", "field a\nfield b\n", ""), signed(1, "0 1 1", "field a\nfield b\n", "field  a\nfield rules 3\nfield \u2028\nfield \uff5e\nfield 😀\n"),
 		signed(0, "", "field a\n", fields(31)), append(signed(0, ""), "— other AAAAAAAA\n"...),
 		signed(1, "0 1 1", "statement v2", "statement v1", "rules 2", "rules 1", "checkpoint AAAA\n", ""),
 	}
 	unsound := [][]byte{
+		forgetting(" 7 0 10", ""), forgetting(" 7 0 0", ""), forgetting(" 0 0 0", ""), forgetting(" 0 1 0", ""), forgetting(" 7 4097 0", ""), forgetting(" 7 1", ""),
+		forgetting(" 7 4095 0", " 7 1 0"), forgetting(" 7 4096 0", " 7 2 3"), forgetting(" 7 01 0", ""), forgetting(" 7 -1 2", ""),
+		forgetting(" 7 0 9", "", "statement v2", "statement v1", "rules 2", "rules 1", "checkpoint AAAA\n", ""),
 		signed(8200, "0 8192 9"), signed(8192, "4096 8192 9"), signed(8192, "0 4096 9,0 4096 9,4096 8192 9"), signed(12288, "0 12288 9"),
 		signed(12288, "0 4096 9,4096 12288 9"), signed(20, "0 10 9,10 20 9"), signed(0, "0 0 empty"), signed(1<<25, "0 33554432 9"), signed(1, "0 1 0"),
 		signed(1, "0 1 16777217"), signed(1, "0 01 1"), signed(1, "0 1 +1"), signed(1, "0 1  1"), signed(1, ""),

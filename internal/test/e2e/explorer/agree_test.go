@@ -46,7 +46,7 @@ func startBench(t *testing.T) *bench {
 	})
 	b.tab = visit(t, url+"/")
 	eval[bool](b.tab, `(async () => {
-		for (const name of ["kind", "kind-bytes", "kind-ct", "kind-events", "kind-rekor", "bytes", "note", "terms", "condition", "index-segment", "index-statement"]) {
+		for (const name of ["kind", "kind-bytes", "kind-ct", "kind-events", "kind-rekor", "kind-trail", "trail-leaf", "bytes", "note", "terms", "condition", "index-segment", "index-statement"]) {
 			Object.assign(globalThis, await import("./" + name + ".js"));
 		}
 		return true;
@@ -83,6 +83,7 @@ func TestTheBrowserAndGoAgreeOnTheIndex(t *testing.T) {
 	b.agreeOnSegments()
 	b.agreeOnMalformedSegments()
 	b.agreeOnStatements()
+	b.agreeOnTrailLeaves()
 }
 
 // A termVector is a bundle of one leaf, its terms, and its verdicts on some typed ones.
