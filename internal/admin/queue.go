@@ -94,16 +94,17 @@ func (l StoredLog) findInTree(ctx context.Context, parked []Parked) error {
 	if l.Config.Kind.Traits().Salt == 0 || len(parked) == 0 {
 		return nil
 	}
-	byFirstEntry := map[tlog.Hash][]*Parked{}
+	// A retry is the same ticket with other salts, so one copy in the tree counts for them all.
+	copies, ticketOf := map[logstore.TicketID][]*Parked{}, map[tlog.Hash]logstore.TicketID{}
 	for i, p := range parked {
 		if p.Damage != "" {
 			continue
 		}
-		_, entries, err := l.openParked(ctx, p.stored)
+		item, entries, err := l.openParked(ctx, p.stored)
 		if err != nil {
 			return err
 		} else if key, _, err := l.Config.Kind.Inspect(entries[0]); err == nil {
-			byFirstEntry[key] = append(byFirstEntry[key], &parked[i])
+			copies[item.Ticket], ticketOf[key] = append(copies[item.Ticket], &parked[i]), item.Ticket
 		}
 	}
 	head, err := l.stored().ReadHead(ctx)
@@ -114,8 +115,10 @@ func (l StoredLog) findInTree(ctx context.Context, parked []Parked) error {
 	}
 	return l.audit(ctx, head.After.Merkle(), func(first int64, leaves []kind.Leaf) error {
 		for i, leaf := range leaves {
-			for _, p := range byFirstEntry[leaf.Key] {
-				p.Damage = fmt.Sprintf("it is logged already, from index %d on; drop it", first+int64(i))
+			if ticket, ok := ticketOf[leaf.Key]; ok {
+				for _, p := range copies[ticket] {
+					p.Damage = fmt.Sprintf("it is logged already, from index %d on; drop it", first+int64(i))
+				}
 			}
 		}
 		return nil

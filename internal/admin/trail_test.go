@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -20,13 +21,14 @@ func TestRecoveryCarriesOnOverATrailsGapsAndRequeuesNoLoggedTicket(t *testing.T)
 		ctx := t.Context()
 		s := logtest.New(t, logtest.Options{Config: "logs: {a: {origin: example.com/a, kind: trail, shards: 1, writers: anyone, readers: anyone, erasers: " + privatetest.Members("privacy") + "}}"})
 		queued := func(body string) []store.Item {
-			s.Post("a/add", body, logtest.Async).Want(http.StatusAccepted)
+			s.Post("a/add", body, logtest.Async, "Idempotency-Key: k").Want(http.StatusAccepted)
 			items, _, _, err := s.Store.Queue.Scan(ctx, "a", store.QueueKey{}, 10)
 			must.OK(t, err)
 			return items
 		}
 		must.OK(t, s.Manager.LoadAll(ctx))
-		backup := queued("a secret")
+		queued("a secret")
+		backup := queued("a secret") // A retry has another salt.
 		s.Resume()
 		time.Sleep(time.Minute)
 		s.Post("a/erase", `{"indexes": [0], "reason": "r"}`, "Authorization: Bearer privacy").Want(http.StatusOK)
@@ -35,7 +37,7 @@ func TestRecoveryCarriesOnOverATrailsGapsAndRequeuesNoLoggedTicket(t *testing.T)
 		queued("never logged")
 
 		// The queue's backup comes back, and the other tables are lost.
-		must.OK(t, s.Store.Queue.Put(ctx, "a", backup[0]))
+		must.OK(t, errors.Join(s.Store.Queue.Put(ctx, "a", backup[0]), s.Store.Queue.Put(ctx, "a", backup[1])))
 		s.Options.Store.State, s.Options.Store.Records = &memory.State{}, &memory.Records{}
 		s = s.Restart()
 		log := admin.StoredLog{Config: s.Log("a"), Store: s.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}}

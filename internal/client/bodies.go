@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -35,9 +36,9 @@ func (s *Snapshot) newBodiesReader() *bodies.Reader {
 // bundleOf returns the leaves of the bundle that holds an index, from a later tree if need be.
 func (s *Snapshot) bundleOf(ctx context.Context, index int64) ([]kind.Leaf, error) {
 	holder := s
-	if index >= s.tree.N && s.log.later != nil {
+	if index >= s.tree.N && s.log.growth != nil {
 		if holder = s.later.Load(); holder == nil || index >= holder.tree.N {
-			tree, err := s.log.later(ctx, index+1)
+			tree, err := s.log.growth.reach(ctx, index+1)
 			if err != nil {
 				return nil, err
 			}
@@ -51,18 +52,36 @@ func (s *Snapshot) bundleOf(ctx context.Context, index int64) ([]kind.Leaf, erro
 	return holder.Bundle(ctx, index/tiles.Width)
 }
 
-// laterThan returns [TileReader.later] for a checkpoint.
-func (t *Target) laterThan(c Checkpoint) func(context.Context, int64) (tlog.Tree, error) {
-	return func(ctx context.Context, size int64) (tlog.Tree, error) {
-		if c.trust == nil {
-			return c.Tree, nil
-		}
-		later, err := t.Source.Checkpoint(ctx, *c.trust, size)
-		if err != nil || later.Tree.N < size {
-			return c.Tree, err
-		}
-		return later.Tree, t.HashReader().CheckGrowth(ctx, c, later)
+// A growth is the latest checkpoint that a reader has had to rely on. Each extends the last.
+type growth struct {
+	target *Target
+	mu     sync.Mutex
+	latest Checkpoint
+}
+
+// reach returns the latest tree, which has reached a size if the log soon does.
+func (g *growth) reach(ctx context.Context, size int64) (tlog.Tree, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.latest.trust == nil || g.latest.Tree.N >= size {
+		return g.latest.Tree, nil
 	}
+	later, err := g.target.Source.Checkpoint(ctx, *g.latest.trust, size)
+	if err == nil && later.Tree.N >= size {
+		if err = g.target.HashReader().CheckGrowth(ctx, g.latest, later); err == nil {
+			g.latest = later
+		}
+	}
+	return g.latest.Tree, err
+}
+
+// Latest returns the checkpoint that [Target.Reader] was given, or a later one if it took that to
+// account for a body. Whoever keeps a checkpoint must keep this one, or a log could excuse a
+// missing body with a history that it shows only for a moment.
+func (l TileReader) Latest() Checkpoint {
+	l.growth.mu.Lock()
+	defer l.growth.mu.Unlock()
+	return l.growth.latest
 }
 
 // ReadBodies gives the wanted leaves of the nth bundle their bodies, or the entries that removed
@@ -97,8 +116,10 @@ func DescribeGone(format kind.Format, gone *kind.Gone) string {
 	}
 	who, _, _ := CutHeader(format, gone.Header)
 	reason := string(gone.Entry)
-	if gone.Entry == nil {
+	if gone.Gone != nil {
 		reason = "its reason is gone too"
+	} else if gone.Entry == nil {
+		reason = "its reason isn't given"
 	}
 	return fmt.Sprintf("erased at %s by %s (entry %d): %s", when, strings.TrimSpace(who.Name+" "+who.Identity()), gone.Index, reason)
 }
@@ -116,6 +137,9 @@ func Describe(format kind.Format, leaf kind.Leaf) string {
 	return fmt.Sprintf("erases %s: %s", kind.FormatRanges(leaf.Removes.Ranges), leaf.Entry)
 }
 
+// ErrHiddenBodies is the error of [Target.RefuseHiddenBodies].
+var ErrHiddenBodies = errors.New("the log's key hasn't signed its kind, so its bodies may be hidden")
+
 // RefuseHiddenBodies returns a Visit that fails on a leaf of a kind that keeps its bodies apart, if
 // the log is read as plain bytes. It is for a log whose kind is not authenticated, as its server
 // could otherwise hide every body by dropping the kind line.
@@ -127,7 +151,7 @@ func (t *Target) RefuseHiddenBodies(visit Visit) Visit {
 		}
 		visit = func(first int64, leaves []kind.Leaf) error {
 			if i := slices.IndexFunc(leaves, func(leaf kind.Leaf) bool { return k.Recognizes(leaf.Entry) }); i >= 0 {
-				return fmt.Errorf("entry %d is a leaf of kind %s, and the log's key hasn't signed its kind, so its bodies may be hidden; give --kind %[2]s, or --kind %s if you know that a writer made it up", first+int64(i), name, kind.Default)
+				return fmt.Errorf("entry %d is a leaf of kind %s, and %w", first+int64(i), name, ErrHiddenBodies)
 			}
 			return next(first, leaves)
 		}

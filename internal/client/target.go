@@ -119,7 +119,7 @@ func (t *Target) Reader(ctx context.Context, c Checkpoint) TileReader {
 		t.AssumeKind(kind.Default)
 	}
 	reader := t.HashReader()
-	reader.later = t.laterThan(c)
+	reader.growth = &growth{target: t, latest: c}
 	return reader
 }
 

@@ -26,8 +26,8 @@ type TileReader struct {
 	// removals that count whether or not the files show them yet.
 	Bare  bool
 	Known []*kind.Gone
-	// later, if set, returns the log's present tree, which has reached a size if it soon can.
-	later func(ctx context.Context, size int64) (tlog.Tree, error)
+	// growth is nil if no later tree can be had.
+	growth *growth
 }
 
 // A Fault is a file that isn't what the tree's root says it is.

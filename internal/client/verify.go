@@ -133,6 +133,8 @@ func (r Requirements) namesFor(file HashedFile) (names []string) {
 // check takes an empty line for a file that was logged whole.
 func (r Requirements) check(file HashedFile, line digest.Line, who kind.Attribution, hasHeader bool) error {
 	switch {
+	case who.Removes != nil:
+		return errors.New("it is the reason for an erasure or an expiry, and no writer's entry")
 	case len(r.Writers)+len(r.Identities) > 0 && !hasHeader:
 		return errors.New("the proof doesn't show who put it there; that takes a log whose key has signed that it is an events log or a trail, and the entry's header in the proof")
 	case len(r.Writers) > 0 && !slices.Contains(r.Writers, who.Name):

@@ -268,6 +268,8 @@ func LeafHash(format Format, header, entry []byte) tlog.Hash {
 type Attribution struct {
 	Time time.Time
 	Sender
+	// Removes is set if the sender is an eraser, or the log itself, and no writer.
+	Removes *Removal
 }
 
 // TimeLayout is how an attribution's time is written, in UTC.

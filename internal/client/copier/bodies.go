@@ -39,11 +39,9 @@ func (r *run) keepNew(from int64) client.Keep {
 	}
 }
 
-func (r *run) noteGaps(leaves []kind.Leaf) {
+func (r *run) noteExpiry(leaves []kind.Leaf) {
 	for _, leaf := range leaves {
-		if leaf.Gone != nil {
-			r.reach, r.expiry = max(r.reach, leaf.Gone.Index+1), bodies.LatestExpiry(r.expiry, leaf.Gone)
-		}
+		r.expiry = bodies.LatestExpiry(r.expiry, leaf.Gone)
 	}
 }
 
@@ -58,25 +56,18 @@ func (r *run) copyToLastGap(ctx context.Context, from int64) error {
 	for {
 		if err := r.write(kind.File{Path: client.NextCheckpointPath, Data: r.last.Note}, true); err != nil {
 			return err
-		} else if err := r.copyTree(ctx, from); err != nil || r.reach <= r.last.Tree.N {
-			return cmp.Or(err, r.nameExpiry(ctx))
-		}
-		later, err := r.Source.Checkpoint(ctx, r.Trust, r.reach)
-		if err != nil {
+		} else if err := r.copyTree(ctx, from); err != nil {
 			return err
-		} else if err := r.reader.CheckGrowth(ctx, r.last, later); err != nil {
-			return err
-		} else if later.Tree.N < r.reach {
-			return fmt.Errorf("the source has shown size %d, and now shows %d; a cache may be holding an old checkpoint, so try again", r.reach, later.Tree.N)
+		} else if r.reader.Latest().Tree == r.last.Tree {
+			return r.nameExpiry(ctx)
 		}
-		from, r.passed = r.last.Tree.N, append(r.passed, r.last.Tree.N)
-		r.last, r.reader = later, r.Source.Reader(ctx, later)
+		from, r.passed, r.last = r.last.Tree.N, append(r.passed, r.last.Tree.N), r.reader.Latest()
 	}
 }
 
 // nameExpiry names the expiry that the next checkpoint needs, beside that of the present one.
 func (r *run) nameExpiry(ctx context.Context) error {
-	if r.expiry == nil || r.reach > r.last.Tree.N {
+	if r.expiry == nil {
 		return nil
 	}
 	present, err := r.own(ctx, r.old).Expiry(ctx, false)

@@ -59,9 +59,7 @@ type run struct {
 	passed []int64
 	// kindSigned means that the source's index says what kind of log it is.
 	kindSigned bool
-	// reach is the least size that accounts for the bodies that were found gone, and expiry is the
-	// latest among the causes.
-	reach  int64
+	// expiry is the latest that was found to account for a body.
 	expiry *kind.Gone
 }
 
@@ -291,7 +289,7 @@ func (r *run) copyTree(ctx context.Context, from int64) error {
 func (r *run) copyFrom(ctx context.Context, reader client.TileReader, from int64) error {
 	tree := r.last.Tree
 	visit, err := reader.InOrderOfTime(ctx, tree, from/tiles.Width*tiles.Width, func(first int64, leaves []kind.Leaf) error {
-		r.noteGaps(leaves)
+		r.noteExpiry(leaves)
 		r.Progress(first+int64(len(leaves))-from, tree.N-from)
 		return nil
 	})

@@ -132,16 +132,23 @@ func (a Audit) Run(ctx context.Context, target *client.Target) (r Report, err er
 	for i := 0; err == nil && i < len(audits); i++ {
 		if err = audits[i].Finish(); audits[i].Outdated > 0 {
 			r.Indexes[i].Checked, r.Indexes[i].Outdated = r.Indexes[i].Checked-audits[i].Outdated, true
-			r.Indexes[i].Why = "a segment is from before an erasure or an expiry within it, so its terms can't be checked; a running log soon replaces it"
+			r.Indexes[i].Why = "a segment is from before an erasure or an expiry within it, or from after the checkpoint, so its terms can't be checked; a running log soon catches up"
 		}
 	}
 	if err == nil && log.Index != nil {
 		err = a.finishPublished(ctx, audits[len(audits)-1])
 	}
+	for err == nil && log.Reader.Latest().Tree.N > r.Checkpoint.Tree.N {
+		// A body was accounted for by a later entry, so the audit goes on to that one's checkpoint.
+		checked := r.Checkpoint.Tree.N
+		r.Checkpoint = log.Reader.Latest()
+		r.Checked += r.Checkpoint.Tree.N - checked
+		err = a.check(ctx, target, log, checked, checked, nil, &r)
+	}
 	if err != nil {
 		return r, err
 	}
-	s.checkpoint = log.Checkpoint
+	s.checkpoint = r.Checkpoint
 	return r, s.save()
 }
 
@@ -202,13 +209,19 @@ func (a Audit) planIndexes(ctx context.Context, log *query.Searcher, r *Report) 
 // checkNew reads the new entries, and builds the statements' segments in the same pass.
 // That pass starts sooner if a segment that is due has old entries too.
 func (a Audit) checkNew(ctx context.Context, target *client.Target, log *query.Searcher, audits []*query.Audit, r *Report) error {
-	tree, start, checked := log.Checkpoint.Tree, r.From, r.ResumedAt
+	start, checked := r.From, r.ResumedAt
 	for _, audit := range audits {
 		start = min(start, audit.Start)
 	}
 	if start != checked {
 		checked = 0 // Only a pass that starts where the last one ended compares times with it.
 	}
+	return a.check(ctx, target, log, start, checked, audits, r)
+}
+
+// check reads the entries from start up to the report's checkpoint. Those below checked have passed.
+func (a Audit) check(ctx context.Context, target *client.Target, log *query.Searcher, start, checked int64, audits []*query.Audit, r *Report) error {
+	tree := r.Checkpoint.Tree
 	visit, err := log.Reader.InOrderOfTime(ctx, tree, checked, func(first int64, leaves []kind.Leaf) error {
 		for i, leaf := range leaves {
 			index := first + int64(i)

@@ -154,6 +154,7 @@ func (t *Tail) poll(ctx context.Context) (err error) {
 		*next = pruned.First
 		err = reader.Audit(ctx, c.Tree, *next, visit)
 	}
+	t.state.checkpoint = reader.Latest()
 	return err
 }
 

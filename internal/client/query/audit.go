@@ -20,7 +20,8 @@ type Audit struct {
 	// Unchecked counts the entries of the segments that are left out: those that start
 	// before the first entry asked for, or end beyond the checkpoint.
 	Unchecked int64
-	// Outdated counts those of them whose segments are from before a removal within them.
+	// Outdated counts those of them whose segments are from before a removal within them, or
+	// from after the checkpoint.
 	Outdated int64
 
 	log   *Searcher
@@ -78,8 +79,10 @@ func (l *Searcher) Audit(ctx context.Context, x, passed *Index, from int64) (*Au
 	for _, s := range x.Cover {
 		switch {
 		case slices.Contains(known, s):
-		case s.Start < from || s.End > l.Checkpoint.Tree.N || s.After >= l.Checkpoint.Tree.N:
+		case s.Start < from || s.End > l.Checkpoint.Tree.N:
 			a.Unchecked += s.Len()
+		case s.After >= l.Checkpoint.Tree.N:
+			a.Unchecked, a.Outdated = a.Unchecked+s.Len(), a.Outdated+s.Len()
 		default:
 			a.due, a.Start = append(a.due, s), min(a.Start, s.Start)
 		}

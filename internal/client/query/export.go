@@ -233,8 +233,8 @@ func (x *exporter) standOnIndex(ctx context.Context) error {
 		return fmt.Errorf("without an index, no export can prove that no match is missing, and %w", x.NoIndex)
 	case x.Index.Version != search.Version:
 		return errEarlierRules
-	case x.Index.Tree.N > x.a.Size:
-		return fmt.Errorf("the index has size %d, and the checkpoint only %d; a cache may be holding an old checkpoint, so try again", x.Index.Tree.N, x.a.Size)
+	case x.Index.Reach() > x.a.Size:
+		return fmt.Errorf("the index needs size %d, and the checkpoint has only %d; a cache may be holding an old checkpoint, so try again", x.Index.Reach(), x.a.Size)
 	}
 	kept, err := x.options.Trust(x.Index.Note)
 	if err == nil && kept.Checkpoint == x.Index.Checkpoint && kept.Kind == x.Checkpoint.Kind && kept.Tree.N < x.a.Size && !x.removedLately {

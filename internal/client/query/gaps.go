@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -44,8 +45,17 @@ func (a *Answer) countGone(gone *kind.Gone) {
 }
 
 // expiry returns the log's latest, which must account for all that a statement leaves out as
-// expired. The statement may be nil.
+// expired. The statement may be nil, and the last removal that it names must be in the log too.
 func (l *Searcher) expiry(ctx context.Context, x *Index) (expiry *kind.Gone, err error) {
+	if x != nil && x.Reach() > max(x.Tree.N, l.Checkpoint.Tree.N) {
+		var last *kind.Gone
+		if l.snapshot.Bodies != nil {
+			last, err = l.snapshot.Bodies.Removal(ctx, x.Reach()-1)
+		}
+		if last == nil {
+			return nil, cmp.Or(err, fmt.Errorf("%w: the statement leaves out terms for an erasure at index %d, and the log has none there", ErrIndexFile, x.Reach()-1))
+		}
+	}
 	for try := 0; ; try++ {
 		if l.snapshot.Bodies != nil {
 			expiry, err = l.snapshot.Bodies.Expiry(ctx, try > 0)
@@ -149,7 +159,9 @@ func (c *checking) readExpiry() {
 			c.failf("it is no expiry")
 		}
 	}
-	if c.Indexes != nil {
+	if c.Indexes != nil && c.index().Reach() > c.Checkpoint.Tree.N {
+		c.err = cmp.Or(c.err, errors.New("its statement leaves out terms for an erasure that is beyond its checkpoint"))
+	} else if c.Indexes != nil {
 		c.err = cmp.Or(c.err, c.index().checkExpired(c.Expiry))
 	}
 }

@@ -87,7 +87,7 @@ FILE.<size>-<root>.checkpoint.`,
 		case errors.Is(err, monitor.ErrBadIndex):
 			return fmt.Errorf("%w. To check only the entries, add --no-index", err)
 		case errors.Is(err, query.ErrIndexFile):
-			return fmt.Errorf("%w. The entries and the statement are sound; to check only the entries, add --no-index", err)
+			return fmt.Errorf("%w. To check only the entries, add --no-index", err)
 		case err != nil:
 			return advisePruned(err)
 		case *asJSON:

@@ -101,6 +101,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.As(err, new(*client.GoneError)):
 		fmt.Fprintf(stderr, "kiln: %s\n", escape(err.Error()))
 		return 4
+	case errors.Is(err, client.ErrHiddenBodies):
+		fmt.Fprintf(stderr, "kiln: %s\nGive that kind with --kind, or --kind bytes if you know that a writer made the entry up\n", escapeLines(err.Error()))
 	case errors.Is(err, client.ErrNotReader):
 		fmt.Fprintf(stderr, "kiln: %s\n%s\n", escapeLines(err.Error()), readerAdvice)
 	default:

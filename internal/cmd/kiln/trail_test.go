@@ -21,6 +21,7 @@ import (
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/kind"
+	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -176,6 +177,7 @@ func TestEveryCommandShowsAnErasureWithWhoWhenAndWhy(t *testing.T) {
 		t.Errorf("get printed %v", got)
 	}
 	l.kiln("get", "600").printsExactly("request 4711").says(0, "erases 7 107 207")
+	kiln(t, "verify", scratchFile(t, "reason", "request 4711"), "--key", l.key, "--proof", scratchFile(t, "proof", l.kiln("prove", "--index", "600").prints().stdout)).says(1, "no writer's entry")
 	l.kiln("prove", "--index", "107").says(4, why...)
 	l.kiln("prove", scratchFile(t, "erased", `{"user":"u7","note":"<7>"}`)).says(1, "erased or expired")
 	kept := scratchFile(t, "kept", `{"user":"u8","note":"<308>"}`)
@@ -196,6 +198,7 @@ func TestEveryCommandShowsAnErasureWithWhoWhenAndWhy(t *testing.T) {
 		return kiln(t, "verify", "--export", scratchFile(t, "export", export), "--since", "2020-01-01", "--key", l.key)
 	}
 	verify(byTime).prints(why...)
+	verify(regexp.MustCompile(`(?m)^reason .*\n`).ReplaceAllString(byTime, "")).prints("its reason isn't given")
 	lines := regexp.MustCompile(`(?m)^body .*\n`).FindAllString(byTime, 10)
 	verify(strings.Replace(byTime, lines[8], "", 1)).says(1, "something was taken out")
 	verify(strings.Replace(byTime, lines[8], lines[9], 1)).says(1, "not the one that the log signed")
@@ -246,8 +249,27 @@ func TestALyingServerHidesNoBody(t *testing.T) {
 		}
 	}
 
-	// An index from before the erasure still answers, and is no evidence.
 	dir := l.snapshot()
+	must.OK(t, os.Remove(must.Get(filepath.Glob(dir + "/body/000.10-*"))[0]))
+	kiln(t, "get", dir, "3", "--key", l.key).says(1, "bad entry 10")
+
+	// The log signs an index that leaves an entry out, for an erasure that it doesn't have.
+	dir = l.snapshot()
+	var gaps search.Gaps
+	gaps.Add(&kind.Gone{Index: 1 << 40, Leaf: kind.Leaf{Removes: &kind.Removal{Ranges: []kind.Range{{Start: 4, End: 5}}}}})
+	statement := must.Get(search.Parse(must.Read(t, dir, search.StatementPath)))
+	fetch := func(path string) ([]byte, error) { return must.Read(t, dir, path), nil }
+	statement.Cover[0] = must.Get(gaps.Forget(statement.Cover[0], fetch, func([]search.File) search.Fetch { return fetch }, func(path string, data []byte) error {
+		must.Write(t, dir+"/"+path, data)
+		return nil
+	}))
+	must.Write(t, dir+"/"+search.StatementPath, must.Get(statement.Sign(t.Context(), must.Get(l.Env.Keys.Open(t.Context(), "example.com/a", l.Log("a").Keys[0])))))
+	kiln(t, "search", dir, "user=u4", "--key", l.key).says(1, "the log has none there")
+	kiln(t, "audit", dir, "--key", l.key).says(1, "the log has none there")
+	kiln(t, "export", dir, "user=u4", "--key", l.key).says(1, "the index needs size")
+
+	// An index from before the erasure still answers, and is no evidence.
+	dir = l.snapshot()
 	must.OK(t, os.RemoveAll(dir+"/search"))
 	must.OK(t, os.CopyFS(dir+"/search", os.DirFS(before+"/search")))
 	kiln(t, "search", dir, "user=u3", "--key", l.key).printsExactly("").says(0, "1 entry in that range")
@@ -294,7 +316,13 @@ func TestAReaderWhoMeetsALaterErasureMovesToItsCheckpoint(t *testing.T) {
 		return kiln(t, append([]string{command, url, "--key", l.key}, args...)...)
 	}
 	behind("get", "3").says(4, "entry 10")
-	behind("audit").prints("checked 10 entries", "1 erased")
+	// A monitor keeps that checkpoint, so the log can't take the erasure back.
+	for command, flags := range map[string][]string{"audit": nil, "tail": {"--once"}} {
+		state := t.TempDir() + "/state"
+		if behind(command, append(flags, "--state", state)...).prints("erase"); !strings.Contains(fileText(t, state), "example.com/a\n11\n") {
+			t.Errorf("%s kept %s", command, fileText(t, state))
+		}
+	}
 	copied := t.TempDir()
 	behind("copy", copied).prints("11 new entries")
 	kiln(t, "audit", copied, "--key", l.key).prints("1 erased")
@@ -349,7 +377,7 @@ func TestEveryCommandShowsAnExpiry(t *testing.T) {
 	l.awaitIndex(601)
 	export := l.kiln("export", "user=u7").prints().stdout
 	kiln(t, "verify", "--export", scratchFile(t, "export", export), "user=u7", "--key", l.key).says(0, "3 matches, complete", "kept from  entry 300")
-	export = regexp.MustCompile(`(?m)^gone .*\nreason .*\n`).ReplaceAllString(export, "")
+	export = regexp.MustCompile(`(?m)^gone .*\n`).ReplaceAllString(export, "")
 	kiln(t, "verify", "--export", scratchFile(t, "export", export), "user=u7", "--key", l.key).says(1, "no expiry accounts for that")
 	must.OK(t, os.Remove(copied+"/body/expired"))
 	kiln(t, "audit", copied, "--key", l.key, "--no-index").says(1, "its body is missing")

@@ -28,6 +28,7 @@ func TestKeysOfSeveralOriginsAreRefusedUnlessOneIsPicked(t *testing.T) {
 	commands := map[string][]string{
 		"add": {url, file, "--proof"}, "get": {url, "0"}, "prove": {url, file}, "verify": {file}, "audit": {url}, "tail": {url, "--once"},
 		"search": {url, "name=a"}, "export": {url, "name=a"}, "setup": {url}, "doctor": {url}, "bench": {url}, "copy": {url, t.TempDir()},
+		"erase": {url, "0", "--reason", "r"},
 	}
 	for _, cmd := range newRootCommand().Commands() {
 		if cmd.Flag("policy") == nil {

@@ -56,7 +56,8 @@ func TestALogPassedOffAsAnotherKindHidesNoMatch(t *testing.T) {
 			l.run("search", "user=nobody", "--kind", "bytes").shows(0)
 			l.Fields = []string{"key"}
 			l.Index(2)
-			l.run("search", c.term).shows(0)
+			// Read as plain bytes, an event is no JSON, and holds the key and the value.
+			l.run("search", c.term).shows(map[string]int{"events": 3}[c.is])
 		}
 	}
 }

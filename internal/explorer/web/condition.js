@@ -47,7 +47,8 @@ export const conditionText = ({ field, value }) => `${field}=${asText(fromLatin1
  * @type {(bits: number) => (typed: Condition) => {value: Pattern}}
  */
 export const interpretHash = (bits) => (typed) => {
-  const value = typed.value.map(lowerASCII);
+  // A log that lists the field takes a value that is refused here, and it is folded all the same.
+  const value = typed.value = typed.value.map(lowerASCII);
   value[0] = value[0].replace(new RegExp(`^sha${bits}:`), "");
   if (isExact(value) && (value[0].length !== bits / 4 || /[^0-9a-f]/.test(value[0]))) {
     throw new Error(`A SHA-${bits} is ${bits / 4} hex digits. Give all of them, or end with *.`);

@@ -53,7 +53,7 @@ async function readCover(lines, size, version, listed) {
     if (start !== covered || !isSegmentRange(start, end - start) || !fits || !mayForget || root?.length !== 32) throw falseStatement(`it has no sound segment from entry ${covered}`);
     covered = end;
     expiredBelow += expired;
-    return { dir: `search/v${version}-${rules}/${[start, end, ...after ? [after, expired, erased] : []].join("-")}/`, start, end, pairs, root, expired, erased };
+    return { dir: `search/v${version}-${rules}/${[start, end, ...after ? [after, expired, erased] : []].join("-")}/`, start, end, pairs, root, after, expired, erased };
   });
   if (covered !== size) throw falseStatement(`its segments cover ${covered} entries of ${size}`);
   return cover;

@@ -53,8 +53,10 @@ export async function trustedStatement(log, rules) {
 export async function checkpointOver(log, statement, signal) {
   await log.refresh();
   if (statement?.size) {
-    await log.covering(statement.size - 1, signal).catch(() => {
-      throw new Error(`The index is for ${statement.size} entries, but the log has served no valid checkpoint that large.`);
+    // An index may leave out terms for an erasure that is past its own size.
+    const last = statement.cover.reduce((most, { after }) => Math.max(most, after), statement.size - 1);
+    await log.covering(last, signal).catch(() => {
+      throw new Error(`The index is for ${last + 1} entries, but the log has served no valid checkpoint that large.`);
     });
   }
   const accepted = acceptedOf(log), { tree, checkpoint } = accepted;

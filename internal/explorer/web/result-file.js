@@ -21,11 +21,12 @@ import { takingTurns } from "./turns.js";
 const senderFields = ["writer", "identity"];
 
 /**
- * Keeps each cell as text: a spreadsheet would run one that starts as a formula does.
+ * Keeps each cell as text: a spreadsheet would run one that starts as a formula does. In many
+ * countries one splits at ";" too.
  * @param {string[]} cells byte strings
  */
 const csvRow = (cells) => cells.map((bytes) => {
-  const cell = goEscape(bytes).replace(/^ *[=+@-]/, "'$&");
+  const cell = goEscape(bytes).replace(/(^|;)([ "]*[=+@-])/g, "$1'$2");
   return /[",]|^ |^\\\.$/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell;
 }).join(",") + "\n";
 

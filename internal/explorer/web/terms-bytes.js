@@ -21,6 +21,14 @@ function mayHold(text, listed) {
 }
 
 /**
+ * Does the same for the keys that are indexed in any log, which count only in double quotes.
+ * @type {(text: string) => Unread[]}
+ */
+const mayHoldOwn = (text) => [
+  ...text.includes('"sha256"') ? unreadIn("sha256") : [], ...text.includes('"name"') ? mayHold(text, ["name"]) : [],
+];
+
+/**
  * @param {Bytes} body
  * @param {string[]} listed
  * @param {string[]} taken the fields that a header gives: a key of JSON with such a name has "body." before it
@@ -33,7 +41,7 @@ export function bodyTerms(body, listed, taken = []) {
       ...json?.terms ?? [], ...own ? checksumTerms(own.sum, [own.name]) : [],
       ...lines.flatMap(({ sum, name }) => checksumTerms(sum, [name, name.replace(/^\.\//, ""), baseName(name)])),
     ],
-    unread: json?.unread ?? (only ? [] : mayHold(text, listed)),
+    unread: json?.unread ?? (only ? [] : [...mayHold(text, listed), ...mayHoldOwn(text)]),
   };
 }
 

@@ -92,7 +92,7 @@ export class Schema {
    * @param {string[]} names
    */
   with(names) {
-    return new Schema(this.rules, [...this.listed, ...names.filter((name) => this.mayList(name))]);
+    return new Schema(this.rules, [...this.listed, ...names.filter((name) => this.mayList(name) && !this.covers(name))]);
   }
 
   /** @param {Bytes} leaf */

@@ -9,7 +9,10 @@ import (
 
 // These name the records of the two followers that carry out a removal: the one that keeps the
 // bodies, and the one that keeps the search index.
-const Slot, IndexSlot = "bodies", "search"
+const (
+	Slot      = "bodies"
+	IndexSlot = "search"
+)
 
 // Progress is the record of the follower that keeps a log's bodies. Times are milliseconds since
 // 1970. Nothing is deleted on its word: an index in it is proved before each use.

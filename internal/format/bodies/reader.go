@@ -91,19 +91,17 @@ func (r *Reader) loadRemoval(ctx context.Context, index int64) (*kind.Gone, erro
 	}
 	gone := &kind.Gone{Index: index, Leaf: leaves[index%tiles.Width]}
 	gone.Raw, gone.Header = bytes.Clone(gone.Raw), bytes.Clone(gone.Header)
-	if !r.Reasons {
+	if !r.Reasons || gone.Removes.IsExpiry() {
 		return gone, nil
 	}
-	// A reason that is gone is not followed further. Whoever reads that entry finds out why.
-	t := r.bundleFiles(index/tiles.Width, leaves)
-	run := t.runs[slices.IndexFunc(t.runs, func(run Run) bool { return run.End > index })]
-	records, _, err := t.read(ctx, run)
-	if errors.As(err, new(*Fault)) {
-		return gone, nil
-	} else if records != nil {
-		Open(&gone.Leaf, bytes.Clone(records[index-run.Start].Data))
+	// The reason may be gone too, and what removed it needs none.
+	plain := &Reader{Fetch: r.Fetch, Bundle: r.Bundle, Patience: r.Patience, Known: r.Known}
+	if err := plain.Read(ctx, index/tiles.Width, leaves, func(i int64) bool { return i == index }, nil); err != nil {
+		return nil, err
 	}
-	return gone, err
+	read := leaves[index%tiles.Width]
+	gone.Header, gone.Entry, gone.Gone = bytes.Clone(read.Header), bytes.Clone(read.Entry), read.Gone
+	return gone, nil
 }
 
 // Expiry returns the latest expiry that is known, or nil. It reads the file that names it only

@@ -66,7 +66,7 @@ func (Format) CutHeader(header []byte) (a kind.Attribution, rest []byte, ok bool
 		t, rest, ok = cutStamp(header)
 		ok = ok && len(rest) == 0
 	}
-	a.Time, a.Name = t.time, t.writer
+	a.Time, a.Name, a.Removes = t.time, t.writer, t.removes
 	if ok && len(rest) > 0 {
 		var identity []byte
 		_, identity, rest, ok = bodies.CutOpening(rest)

@@ -101,14 +101,14 @@ func TestNoFieldOfAStoredRecordIsDropped(t *testing.T) {
 func declaredSorts(t *testing.T) map[string]bool {
 	declared, source := map[string]bool{}, os.DirFS(must.Root(t)+"/internal")
 	var text string
-	for _, pattern := range []string{"store/*.go", "core/*/*.go", "search/*/*.go", "witness/*/*.go"} {
+	for _, pattern := range []string{"store/*.go", "core/*/*.go", "search/*/*.go", "format/*/*.go", "witness/*/*.go"} {
 		for _, file := range must.Get(fs.Glob(source, pattern)) {
 			if !strings.HasSuffix(file, "_test.go") {
 				text += string(must.Get(fs.ReadFile(source, file)))
 			}
 		}
 	}
-	for label, declaration := range map[string]string{"slot ": `\bSlot += "(\w+)"`, "record ": `\bRecordType += '(\w)'`, "": `(?:return|=) "(private/\w+/)`} {
+	for label, declaration := range map[string]string{"slot ": `Slot += "(\w+)"`, "record ": `\bRecordType += '(\w)'`, "": `(?:return|=) "(private/\w+/)`} {
 		for _, m := range regexp.MustCompile(declaration).FindAllStringSubmatch(text, -1) {
 			declared[label+m[1]] = true
 		}
@@ -126,8 +126,12 @@ func TestEverySortOfRecordAndEveryFormatHasAFixture(t *testing.T) {
 	}
 
 	declared := declaredSorts(t)
+	// No release has stored these, so the next version's fixtures must be the first to hold them.
+	unreleased := map[string]bool{"slot bodies": true}
 	for sort := range declared {
-		if all[sort] == nil {
+		if unreleased[sort] && all[sort] != nil {
+			t.Errorf("a fixture has a %s, so it is released", sort)
+		} else if !unreleased[sort] && all[sort] == nil {
 			t.Errorf("no fixture has a %s; %s", sort, fix)
 		}
 	}
