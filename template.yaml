@@ -208,6 +208,7 @@ Resources:
       # No rule may expire a current object: a spill can hold an accepted ticket.
       LifecycleConfiguration:
         Rules:
+          # An erased body lasts this long too, as a version that no role may read.
           - Id: ExpireOldVersions
             Status: Enabled
             NoncurrentVersionExpiration: {NoncurrentDays: 3}
@@ -583,6 +584,16 @@ Resources:
                 Resource:
                   - !Sub ["arn:${AWS::Partition}:s3:::${B}/public/logs/*/tile/*.p/*", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
                   - !Sub ["arn:${AWS::Partition}:s3:::${B}/public/logs/*/search/*", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
+              # A * crosses slashes, but only a trail's bodies have a folder of this name below a log's.
+              - Sid: RemoveMergedAndExpiredBodies
+                Effect: Allow
+                Action: s3:DeleteObject
+                Resource: !Sub ["arn:${AWS::Partition}:s3:::${B}/public/logs/*/body/*", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
+              # Without this file, every body that has expired would count as lost.
+              - Sid: KeepWhatNamesTheExpiry
+                Effect: Deny
+                Action: s3:DeleteObject
+                Resource: !Sub ["arn:${AWS::Partition}:s3:::${B}/*/body/expired", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
               - !If
                 - HasPrivateLogs
                 - Sid: PublishPrivateLogs
@@ -605,6 +616,13 @@ Resources:
                   Resource:
                     - !Sub ["arn:${AWS::Partition}:s3:::${B}/private/site/restricted/*/tile/*.p/*", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
                     - !Sub ["arn:${AWS::Partition}:s3:::${B}/private/site/restricted/*/search/*", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
+                - !Ref AWS::NoValue
+              - !If
+                - HasPrivateLogs
+                - Sid: RemovePrivateMergedAndExpiredBodies
+                  Effect: Allow
+                  Action: s3:DeleteObject
+                  Resource: !Sub ["arn:${AWS::Partition}:s3:::${B}/private/site/restricted/*/body/*", {B: !If [NewBucket, !Ref Bucket, !Ref ExistingBucket]}]
                 - !Ref AWS::NoValue
               - Sid: List
                 Effect: Allow
@@ -791,8 +809,15 @@ Resources:
               ResponseHeadersPolicyId: !Ref PrivateHeadersPolicy
               FunctionAssociations: [{EventType: viewer-request, FunctionARN: !GetAtt PassFunction.FunctionARN}]
             - !Ref AWS::NoValue
-          # Tiles are most of the traffic, and skip the cost of IndexFunction.
+          # Tiles and bodies are most of the traffic, and skip the cost of IndexFunction.
           - PathPattern: /logs/*/tile/*
+            TargetOriginId: bucket
+            ViewerProtocolPolicy: redirect-to-https
+            AllowedMethods: [GET, HEAD, OPTIONS]
+            CachePolicyId: !Ref CachePolicy
+            OriginRequestPolicyId: !Ref PreflightPolicy
+            ResponseHeadersPolicyId: !Ref HeadersPolicy
+          - PathPattern: /logs/*/body/*
             TargetOriginId: bucket
             ViewerProtocolPolicy: redirect-to-https
             AllowedMethods: [GET, HEAD, OPTIONS]
@@ -1076,6 +1101,23 @@ Resources:
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
       OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
+  # The metric is there, and is billed, only while something is unfinished.
+  ErasureAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An erasure or an expiry has been unfinished for over ten minutes. See docs/guides/operations.md#erasurealarm
+      Namespace: Kiln
+      MetricName: erasure_age_seconds
+      Dimensions: [{Name: stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 600
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      OKActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
   ApiErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1100,11 +1142,12 @@ Resources:
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
             "${HaltedAlarm.Arn}", "${ProblemAlarm.Arn}", "${OldQueueAlarm.Arn}", "${SilentSequencerAlarm.Arn}", "${MissingQuorumAlarm.Arn}",
-            "${WitnessAheadAlarm.Arn}", "${ParkedTicketAlarm.Arn}", "${ApiErrorsAlarm.Arn}"]}},
+            "${WitnessAheadAlarm.Arn}", "${ParkedTicketAlarm.Arn}", "${ErasureAlarm.Arn}", "${ApiErrorsAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "properties": {"title": "Entries logged", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
             ["Kiln", "entries", "stack", "${AWS::StackName}"]]}},
-          {"type": "metric", "width": 8, "properties": {"title": "Oldest ticket, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
-            ["Kiln", "queue_age_seconds", "stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "properties": {"title": "Oldest ticket and unfinished erasure, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+            ["Kiln", "queue_age_seconds", "stack", "${AWS::StackName}"],
+            ["Kiln", "erasure_age_seconds", "stack", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "properties": {"title": "Trouble", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
             ["Kiln", "halted", "stack", "${AWS::StackName}"],
             ["Kiln", "problem", "stack", "${AWS::StackName}"],

@@ -3,6 +3,7 @@ package lambda_test
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -27,6 +28,11 @@ import (
 
 const importedARN = "arn:aws:secretsmanager:us-east-1:123456789012:secret:imported-AbCdEf"
 
+const asEraser = "Authorization: Bearer eraser"
+
+var trailSettings = fmt.Sprintf(`kind: trail, writers: anyone, interval: 10ms, shards: 1, retention: 900s, search: {fields: [a]},
+    erasers: [{name: e, token_sha256: "%x"}]`, sha256.Sum256([]byte("eraser")))
+
 // The proxy refuses whatever a policy doesn't allow, and notes each grant that a
 // call needed. So this takes the functions down every path that calls AWS.
 func TestPoliciesGrantWhatTheFunctionsUseAndNoMore(t *testing.T) {
@@ -50,8 +56,10 @@ func TestPoliciesGrantWhatTheFunctionsUseAndNoMore(t *testing.T) {
 		Config: fmt.Sprintf(`logs:
   demo: {origin: example.com/demo, writers: anyone, interval: 10ms, shards: 1, search: {fields: [a]}}
   hidden: {origin: example.com/hidden, writers: anyone, interval: 10ms, shards: 1, search: {fields: [a]}, readers: [{name: a, token_sha256: "%064d"}]}
-  own: {origin: example.com/own, writers: anyone, shards: 1, inception: %s, keys: [{kms: %q}, {secret: %q}]}`,
-			1, now().UTC().Format(time.DateOnly), kmsARN, importedARN),
+  own: {origin: example.com/own, writers: anyone, shards: 1, inception: %s, keys: [{kms: %q}, {secret: %q}]}
+  trail: {origin: example.com/trail, readers: anyone, %[5]s}
+  hidden-trail: {origin: example.com/hidden-trail, readers: [{name: a, token_sha256: "%064[1]d"}], %[5]s}`,
+			1, now().UTC().Format(time.DateOnly), kmsARN, importedARN, trailSettings),
 	})
 	s := b.StoreAs(awstest.AddEntry)
 	invoke := lambda.Invoker(b.Config(awstest.AddEntry), template.Environment(awstest.AddEntry)["KILN_SEQUENCER"])
@@ -73,19 +81,33 @@ func TestPoliciesGrantWhatTheFunctionsUseAndNoMore(t *testing.T) {
 	api.Post("/logs/hidden/add", "first", logtest.Binary, logtest.Async).Is(202)
 	must.OK(t, stack.Manager.RunScheduled(t.Context()))
 
+	// A trail's proof is read from its files, and an erasure looks for a hold.
+	trails := []string{"trail", "hidden-trail"}
+	for _, log := range trails {
+		api.Post(log+"/add", `{"a":"first"}`, logtest.Binary, logtest.Async, "Idempotency-Key: 1").Is(202)
+	}
+	must.OK(t, stack.Manager.RunScheduled(t.Context()))
+	for _, log := range trails {
+		api.Post(log+"/add?proof=1", `{"a":"first"}`, logtest.Binary, "Idempotency-Key: 1").Is(200)
+		api.Post(log+"/erase", `{"indexes":[0],"reason":"a test"}`, logtest.JSON, logtest.Async, asEraser).Is(202)
+	}
 	must.OK(t, stack.Manager.RunScheduled(t.Context()))
 
 	// A batch that spills and fills a tile. The partial ones go some minutes later, and
-	// so does the index's first segment.
+	// so does the index's first segment. A trail's bodies are merged, and then expire.
 	var batch []string
 	for i := range 256 {
 		batch = append(batch, fmt.Sprintf("%32d", i))
 	}
-	api.Post("/logs/demo/add-batch", logtest.Bundle(batch...), logtest.Binary, logtest.Async).Is(202)
-	api.Post("/logs/hidden/add-batch", logtest.Bundle(batch...), logtest.Binary, logtest.Async).Is(202)
-	for range 4 {
+	for _, log := range append(trails, "demo", "hidden") {
+		api.Post(log+"/add-batch", logtest.Bundle(batch...), logtest.Binary, logtest.Async).Is(202)
+	}
+	for range 6 {
 		must.OK(t, stack.Manager.RunScheduled(t.Context()))
 		skew += 6 * time.Minute
+	}
+	for _, log := range trails {
+		api.Get(log+"/status", asEraser).Is(200, `"kept_from":258,`, `"unfinished_seconds":0,`)
 	}
 
 	// A renamed log, which reads the claim on its origin and halts.

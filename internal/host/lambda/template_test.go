@@ -16,7 +16,9 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/manager"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
 	"github.com/kiln-log/kiln/internal/metrics/emf"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/awstest"
@@ -68,7 +70,8 @@ func emitted(t *testing.T, stack string) (series []string) {
 	c, env := logtest.Setup(t, logtest.Options{Dir: dir, Metrics: sink, Config: `logs:
   busy: {origin: example.com/busy, writers: anyone}
   headless: {origin: example.com/headless, writers: anyone}
-  witnessed: {origin: example.com/witnessed, writers: anyone, witnesses: policy}`})
+  witnessed: {origin: example.com/witnessed, writers: anyone, witnesses: policy}
+  trail: {origin: example.com/trail, readers: anyone, ` + trailSettings + `}`})
 
 	earlier := time.Now().Add(-time.Minute)
 	must.OK(t, logstore.LogStore{Store: env.Store, Name: "busy"}.Enqueue(ctx, store.NewQueueKey(0, earlier, [8]byte{1}), logstore.TicketID{1}, [][]byte{{1}}))
@@ -80,6 +83,12 @@ func emitted(t *testing.T, stack string) (series []string) {
 	witness.Trust(verifierKeys[0])
 	witness.SetTree("example.com/witnessed", tlog.Tree{N: 5})
 	t.Log(manager.New(c, env).RunScheduled(ctx))
+	trail := logstore.LogStore{Store: env.Store, Name: "trail"}
+	must.Get(trail.WriteProgress(ctx, bodies.Slot, "", bodies.Progress{FailingSince: earlier.UnixMilli()}))
+	_, etag, err := env.Store.Objects.Get(ctx, store.PublicKey("trail", "checkpoint"))
+	must.OK(t, err)
+	must.Get(env.Store.Objects.Put(ctx, store.PublicKey("trail", "checkpoint"), store.Object{Data: []byte("damaged")}, etag))
+	keeper.New(env, keeper.OnSchedule()).Follow(ctx, c.Logs[3], nil)
 	sink.Flush()
 
 	for line := range bytes.Lines(out.Bytes()) {
@@ -153,7 +162,7 @@ func TestTheDocsCoverEachAlarmMetricAndParameter(t *testing.T) {
 			t.Errorf("%s doesn't link to its runbook entry: %q", id, description)
 		}
 	}
-	for _, m := range append(sequencer.Metrics(), manager.Metrics()...) {
+	for _, m := range slices.Concat(sequencer.Metrics(), manager.Metrics(), keeper.Metrics()) {
 		mentions("guides/operations.md", "`"+m.Name+"`")
 	}
 	for _, name := range template.At("Parameters").Keys() {

@@ -80,14 +80,19 @@ func (p *Proxy) Unused(function string) (unused []Grant) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.template.statements(function) {
-		unused = append(unused, slices.DeleteFunc(grantsOf(function, s), func(g Grant) bool { return p.used[g] })...)
+		if s.At("Effect").String() == "Allow" {
+			unused = append(unused, slices.DeleteFunc(grantsOf(function, s), func(g Grant) bool { return p.used[g] })...)
+		}
 	}
 	return unused
 }
 
-// Allowing returns the grants of a function's role that allow a request.
+// Allowing returns the grants of a function's role that allow a request, or none if it denies that.
 func (t Template) Allowing(function string, r Request) (grants []Grant) {
 	for _, s := range t.statements(function) {
+		if len(matching(function, s, "Deny", r)) > 0 {
+			return nil
+		}
 		grants = append(grants, matching(function, s, "Allow", r)...)
 	}
 	return grants
