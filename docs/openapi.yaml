@@ -50,8 +50,8 @@ paths:
     post:
       operationId: add
       tags: [write]
-      summary: Add one entry to a bytes or events log
-      description: The body is the entry, byte for byte. It may be empty.
+      summary: Add one entry to a bytes or events log, or to a trail
+      description: The body is the entry, byte for byte. It may be empty, and has at most 65,535 bytes, or 1 MiB in a trail.
       security: [{}, {token: []}, {basic: []}]
       parameters:
         - {$ref: "#/components/parameters/Log"}
@@ -61,7 +61,7 @@ paths:
         - {$ref: "#/components/parameters/ContentDigest"}
       requestBody:
         content:
-          application/octet-stream: {schema: {type: string, format: binary, maxLength: 65535}}
+          application/octet-stream: {schema: {type: string, format: binary, maxLength: 1048576}}
           "*/*": {}
       responses:
         "200":
@@ -79,6 +79,10 @@ paths:
         "403": {$ref: "#/components/responses/Frozen"}
         "404": {$ref: "#/components/responses/NotFound"}
         "408": {$ref: "#/components/responses/SlowBody"}
+        "410":
+          description: A retry asked a trail for a proof, and the entry's body has since been erased or has expired. The detail gives its index.
+          content:
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
         "413": {$ref: "#/components/responses/TooLarge"}
         "415": {$ref: "#/components/responses/WrongType"}
         "429": {$ref: "#/components/responses/TooMany"}
@@ -89,7 +93,7 @@ paths:
     post:
       operationId: addBatch
       tags: [write]
-      summary: Add several entries to a bytes or events log, all or nothing
+      summary: Add several entries to a bytes or events log, or to a trail, all or nothing
       description: The body, of at most 4 MiB, is JSON, lines of text with an entry on each, or an entry bundle, in which each entry follows its length as a big-endian uint16.
       security: [{}, {token: []}, {basic: []}]
       parameters:
@@ -114,6 +118,56 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "415": {$ref: "#/components/responses/WrongType"}
         "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        "504": {$ref: "#/components/responses/NotYet"}
+
+  /logs/{log}/erase:
+    post:
+      operationId: erase
+      tags: [write]
+      summary: Erase the bodies of some entries of a trail
+      description: |
+        It needs an eraser's token. The erasure is logged as an entry, with the eraser's
+        name, the indexes and the reason, and can't be undone. Erasing an entry twice is
+        harmless. A frozen trail still erases, and daily_entries doesn't refuse an erasure.
+        After a 4xx nothing was erased.
+      security: [{token: []}, {basic: []}]
+      parameters:
+        - {$ref: "#/components/parameters/Log"}
+        - {$ref: "#/components/parameters/Prefer"}
+        - {$ref: "#/components/parameters/IdempotencyKey"}
+        - {$ref: "#/components/parameters/ContentDigest"}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Erasure"}}
+      responses:
+        "200":
+          description: The erasure is published, at this index. The bodies and their terms are gone once the status's bodies.finished_below is above it.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Found"}}
+        "202": {$ref: "#/components/responses/Queued"}
+        "400":
+          description: The request is malformed, has no index or an empty reason, or names an index that the log doesn't have.
+          content:
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "403":
+          description: The trail is sealed, and logs nothing more here.
+          content:
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "408": {$ref: "#/components/responses/SlowBody"}
+        "409":
+          description: The trail is under a legal hold.
+          content:
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+        "413":
+          description: The request is over 4 MiB or its reason over 4,096 bytes, or it names over 100,000 entries or over 1,000 runs of neighbours.
+          content:
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+        "415": {$ref: "#/components/responses/WrongType"}
+        "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "504": {$ref: "#/components/responses/NotYet"}
 
@@ -364,7 +418,7 @@ paths:
     get:
       operationId: getBundle
       tags: [read]
-      summary: Get a bytes or events log's entry bundle
+      summary: Get a bytes or events log's entry bundle, or a trail's leaves
       security: [{}, {token: []}, {basic: []}, {pass: []}]
       parameters:
         - {$ref: "#/components/parameters/Log"}
@@ -417,6 +471,54 @@ paths:
         "429": {$ref: "#/components/responses/Throttled"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /logs/{log}/body/expired:
+    get:
+      operationId: getExpired
+      tags: [read]
+      summary: Get the index of a trail's latest expiry
+      security: [{}, {token: []}, {basic: []}, {pass: []}]
+      parameters:
+        - {$ref: "#/components/parameters/Log"}
+      responses:
+        "200":
+          description: It isn't signed, so prove the entry that it names. There is no file until something has expired.
+          headers:
+            Cache-Control: {$ref: "#/components/headers/OneSecond"}
+          content:
+            text/plain: {schema: {type: string, pattern: '^[0-9]+\n$'}}
+        "307": {$ref: "#/components/responses/ReadSide"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /logs/{log}/body/{n}:
+    get:
+      operationId: getBodies
+      tags: [read]
+      summary: Get a file of a trail's bodies
+      description: After a 404, try the other form of the path, as a full bundle's files may be merged at any time.
+      security: [{}, {token: []}, {basic: []}, {pass: []}]
+      parameters:
+        - {$ref: "#/components/parameters/Log"}
+        - name: "n"
+          in: path
+          required: true
+          description: The bundle's index, as in a tile's path, for its merged file. One round's file adds its first entry's index, and its time in milliseconds since 1970. Send the slashes as they are.
+          schema: {type: string, pattern: '^(x[0-9]{3}/)*[0-9]{3}(\.[0-9]+-[0-9]+)?$', example: x001/234.315904-1800005400123}
+      responses:
+        "200":
+          description: A record for each entry, as docs/reference/trail.md has them. An erasure or an expiry replaces a record with a marker, so the file can change.
+          headers:
+            Cache-Control: {$ref: "#/components/headers/OneMinute"}
+          content:
+            application/octet-stream: {schema: {type: string, format: binary}}
+        "307": {$ref: "#/components/responses/ReadSide"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Throttled"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /logs/{log}/search/statement:
     get:
       operationId: getSearchStatement
@@ -447,11 +549,11 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/Log"}
         - {name: rules, in: path, required: true, schema: {type: string, pattern: "^v[0-9]+-[0-9a-f]{16}$"}}
-        - {name: segment, in: path, required: true, schema: {type: string, pattern: "^[0-9]+-[0-9]+$"}}
+        - {name: segment, in: path, required: true, description: "Its range and, in a trail, what it leaves out.", schema: {type: string, pattern: "^[0-9]+-[0-9]+((-[0-9]+){3})?$"}}
         - {name: file, in: path, required: true, schema: {type: string, pattern: "^[0-2]-[0-9]+$"}}
       responses:
         "200":
-          description: It is deleted some minutes after a statement supersedes its segment.
+          description: It is deleted some minutes after a statement supersedes its segment, or at once after an erasure or an expiry. A cache may keep a trail's for a minute.
           content:
             application/octet-stream: {}
         "307": {$ref: "#/components/responses/ReadSide"}
@@ -639,7 +741,7 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: "A member's own token or an OIDC token. A write needs a writer's, unless the log's writers are `anyone`, and reading a private log needs a reader's."}
+    token: {type: http, scheme: bearer, description: "A member's own token or an OIDC token. A write needs a writer's, unless the log's writers are `anyone`, erasing needs an eraser's, and reading a private log needs a reader's."}
     basic: {type: http, scheme: basic, description: The same token as the password. The user name is ignored.}
     pass: {type: apiKey, in: query, name: pass, description: A pass to one private log's files.}
 
@@ -681,6 +783,7 @@ components:
     RetryAfter: {required: true, description: Seconds to wait., schema: {type: integer, minimum: 1}}
     TicketURL: {required: true, description: The ticket's URL., schema: {type: string, pattern: "^/logs/[a-z0-9-]+/tickets/[A-Za-z0-9_-]+$"}}
     OneSecond: {required: true, schema: {type: string, enum: ["public, max-age=1", "private, max-age=1"]}}
+    OneMinute: {required: true, schema: {type: string, enum: ["public, max-age=60", "private, max-age=60"]}}
     Forever: {required: true, schema: {type: string, enum: ["public, max-age=31536000, immutable", "private, max-age=31536000, immutable"]}}
 
   responses:
@@ -824,25 +927,32 @@ components:
         logs: {type: array, items: {type: string}}
     Added:
       type: object
-      required: [index, leaf_hash, duplicate]
+      required: [index, duplicate]
       properties:
         index: {$ref: "#/components/schemas/Index"}
-        leaf_hash: {type: string, pattern: "^[0-9a-f]{64}$"}
+        leaf_hash: {type: string, pattern: "^[0-9a-f]{64}$", description: "It is there for every log but a trail, whose leaf depends on a salt that no receipt holds."}
         duplicate: {type: boolean, description: An earlier ticket logged the entry.}
-        header: {type: string, description: What an events log put before the entry.}
+        header: {type: string, description: "What an events log put before the entry, or the lines of a trail's leaf that give its time and writer."}
     Batch:
       type: object
       required: [entries]
       additionalProperties: false
       properties:
         entries: {type: array, minItems: 1, maxItems: 10000, items: {$ref: "#/components/schemas/Base64"}}
+    Erasure:
+      type: object
+      required: [indexes, reason]
+      additionalProperties: false
+      properties:
+        indexes: {type: array, minItems: 1, maxItems: 100000, items: {$ref: "#/components/schemas/Index"}, description: "In any order. They may make at most 1,000 runs of neighbours."}
+        reason: {type: string, minLength: 1, maxLength: 4096, description: "Every reader of the log sees it. The limit is in bytes."}
     Indexes:
       type: object
       required: [indexes]
       properties:
         indexes: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Index"}}
         duplicates: {type: array, minItems: 1, items: {type: boolean}, description: "If asked for: whether each entry was in the log, or earlier in the batch."}
-        header: {type: string, description: What an events log put before each entry.}
+        header: {type: string, description: "What an events log put before each entry, or the lines of a trail's leaves that give their time and writer."}
     Ticket:
       type: object
       required: [ticket]
@@ -872,6 +982,21 @@ components:
         parked: {type: integer, minimum: 0, maximum: 100, description: Parked tickets. The count stops at 100.}
         problem: {type: string, description: "What keeps the log from taking entries, other than a halt. It is empty if there is none."}
         sealed: {type: boolean, description: "Present if the log signs nothing more here. Its state is then frozen."}
+        bodies: {$ref: "#/components/schemas/Bodies"}
+    Bodies:
+      type: object
+      description: A trail's erasures and retention. No other log has it.
+      required: [finished_below, unfinished_seconds, kept_from, hold]
+      properties:
+        finished_below: {type: integer, format: int64, minimum: 0, description: "Every erasure and expiry that is logged below this index has been carried out, in the search index too."}
+        unfinished_seconds: {type: number, minimum: 0, description: "The age of the oldest that is known not to be, or 0."}
+        kept_from: {type: integer, format: int64, minimum: 0, description: The first entry that hasn't expired.}
+        hold: {type: boolean, description: A legal hold stops every new erasure and expiry.}
+        retention: {type: string, pattern: "^[0-9]+[shdy]$", description: It is absent if bodies are kept for ever.}
+        expires_below: {type: integer, format: int64, minimum: 1, description: The next expiry is planned to take the bodies below this index.}
+        expires_at: {type: string, format: date-time, description: When that is due.}
+        waiting: {type: string, description: "Why nothing expires before waiting_until, such as a retention that was shortened."}
+        waiting_until: {type: string, format: date-time}
     About:
       type: object
       required: [origin, kind, keys, submission_url, monitoring_url]

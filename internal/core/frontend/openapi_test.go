@@ -21,8 +21,13 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 
 	"github.com/kiln-log/kiln/internal/core/frontend"
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/bodies"
+	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/privatetest"
 	"github.com/kiln-log/kiln/internal/test/rekortest"
 )
 
@@ -87,6 +92,85 @@ func (s *site) checkDescribed(r *http.Request, a logtest.Answer) {
 	}
 	if a.Status != 404 && a.Status != 405 && r.Method != http.MethodOptions && r.Method != http.MethodHead {
 		a.T.Errorf("%s: got %d from a route that isn't described", a.To, a.Status)
+	}
+}
+
+const asEraser = "Authorization: Bearer eraser"
+
+// newTrailSite has the public trail "audit", with some more settings, and the private one "hidden".
+func (s *site) newTrailSite(st store.Store, settings string) *site {
+	p := newSite(s.T, st, fmt.Sprintf(`logs:
+  audit: {origin: example.com/audit, kind: trail, writers: anyone, readers: anyone, erasers: %[1]s, search: {fields: [user]}, %[3]s}
+  hidden: {origin: example.com/hidden, kind: trail, writers: anyone, readers: %[2]s, erasers: %[1]s}
+`, privatetest.Members("eraser"), privatetest.Members("reader"), settings))
+	p.Seen = s.checkDescribed
+	return p
+}
+
+func (s *site) seeTrailAnswers() {
+	const erasure = `{"indexes": [0], "reason": "a test"}`
+	p := s.newTrailSite(store.Store{}, "retention: 1h")
+	erase := func(body string, headers ...string) logtest.Answer {
+		return p.Post("audit/erase", body, append(headers, isJSON, asEraser)...)
+	}
+	erase(erasure).Is(400, "no entry 0")
+	p.Post("audit/add?proof=1", `{"user":"ann"}`, "Idempotency-Key: 1").Is(200)
+	if added := p.Post("audit/add", "b", wantJSON).Want(200); bytes.Contains(added, []byte("leaf_hash")) {
+		s.T.Errorf("a trail's answer is %s", added)
+	}
+	s.Post("demo/add", "a", wantJSON).Is(200, `"leaf_hash":"`+leafHash("a"))
+
+	p.Post("audit/erase", erasure, isJSON).Is(401)
+	p.Post("hidden/erase", erasure, isJSON, privatetest.Reader).Is(401)
+	s.Post("demo/erase", erasure, isJSON, asEraser).Is(404)
+	erase(`{"indexes": [0], "reason": " "}`).Is(400)
+	erase(strings.Replace(erasure, "a test", strings.Repeat("a", 4097), 1)).Is(413)
+	erase(erasure, "Content-Encoding: br").Is(415)
+	p.Do(p.Request(http.MethodPost, "audit/erase", iotest.ErrReader(os.ErrDeadlineExceeded), isJSON, asEraser)).Is(408)
+	p.failing(store.ErrBusy, "").Post("audit/erase", erasure, isJSON, asEraser).Is(503)
+	erase(erasure).Is(200, `{"index":2}`)
+	p.Pause()
+	erase(erasure, async).Is(202)
+	erase(erasure).Is(504)
+	p.Resume()
+	time.Sleep(10 * time.Second)
+	p.Post("audit/add?proof=1", `{"user":"ann"}`, "Idempotency-Key: 1").Is(410)
+	p.wantDescribedBodies(`"finished_below":5,`, `"expires_at":`)
+
+	file := strings.TrimPrefix(must.Get(p.Store.Objects.List(s.T.Context(), store.PublicKey("audit", bodies.Root), "", 1))[0].Key, store.PublicKey("audit", ""))
+	p.Get("audit/" + file).Is(200)
+	p.Get("audit/" + must.Get(search.Parse(p.Get("audit/" + search.StatementPath).Want(200))).Cover[0].Paths()[0]).Is(200).Has("Cache-Control: " + bodies.CacheControl)
+	time.Sleep(62 * time.Minute)
+	p.Get("audit/" + bodies.ExpiredPath).Is(200)
+	for _, path := range []string{file, bodies.ExpiredPath} {
+		p.Get("hidden/" + path).Is(401)
+		p.Get("hidden/"+path, privatetest.Reader).Is(404)
+		p.failing(store.ErrBusy, "").Get("audit/" + path).Is(503)
+		p.With(func(o *frontend.Options) { o.ReadsAt = "https://read.example" }).Get("audit/" + path).Is(307)
+	}
+
+	p.Pause()
+	p = s.newTrailSite(p.Store, "retention: 60s, hold: true")
+	time.Sleep(10 * time.Second)
+	erase(erasure).Is(409)
+	p.wantDescribedBodies(`"hold":true`, `"waiting_until":`)
+
+	p.Pause()
+	p = s.newTrailSite(store.Store{}, "")
+	p.Pause()
+	must.Get(logstore.New(p.Store, p.Log("audit")).UpdateStatus(s.T.Context(), func(status *logstore.Status) { status.Sealed = true }))
+	erase(erasure).Is(403)
+}
+
+// wantDescribedBodies checks the trail's status. The description allows fields that it doesn't
+// name, for later versions.
+func (s *site) wantDescribedBodies(parts ...string) {
+	s.T.Helper()
+	named := description()[0].Spec.Components.Schemas["Bodies"].Value.Properties
+	for field := range logtest.Decode[struct{ Bodies map[string]any }](s.Get("audit/status").Is(200, parts...)).Bodies {
+		if named[field] == nil {
+			s.T.Errorf("the status's bodies.%s isn't described", field)
+		}
 	}
 }
 
@@ -155,6 +239,7 @@ func TestEveryDescribedAnswerIsGiven(t *testing.T) {
 		}
 		s.seePrivateAnswers()
 		s.seeIndexAnswers()
+		s.seeTrailAnswers()
 
 		for _, d := range description() {
 			for status := range d.Operation.Responses.Map() {
