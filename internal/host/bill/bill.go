@@ -18,6 +18,11 @@ const (
 	// tag of that round's checkpoint.
 	perTicket = 35.02e-6
 	perByte   = 0.099e-9
+	// perEntry is for an entry's share of a tile and a bundle. perByte covers that, unless
+	// the entries are small.
+	perEntry = 0.041e-6
+	// perBody is for its share of a file of bodies, and of the keeper's look at that.
+	perBody = 0.03e-6
 	// perDedupRecord is for looking up an entry and recording it, with dedup on.
 	perDedupRecord = 0.76e-6
 )
@@ -33,6 +38,8 @@ const (
 const (
 	// entryOverhead is an entry's length in its bundle, and its hashes.
 	entryOverhead = 2 + 33
+	// bodyOverhead is the leaf of a body that is kept apart, and its record's head and salt.
+	bodyOverhead = 94 + 23
 	// recordBytes is the billed size of a dedup record.
 	recordBytes = 160
 )
@@ -63,8 +70,12 @@ func WorstDay(log *config.Log) Day {
 	}
 	tickets := min(requestsPerDay, entries)
 	bytes := min(tickets*float64(body), entries*float64(log.MaxEntryBytes))
-	dollars := requestsPerDay*perRequest + tickets*perTicket + bytes*perByte
+	dollars := requestsPerDay*perRequest + tickets*perTicket + max(bytes*perByte, entries*perEntry)
 	monthly := (bytes + entries*entryOverhead) * bucketByte
+	if log.Kind.Layout().Bodies {
+		dollars += entries * perBody
+		monthly += entries * bodyOverhead * bucketByte
+	}
 	if log.Dedup {
 		dollars += entries * perDedupRecord
 		monthly += entries * recordBytes * tableByte

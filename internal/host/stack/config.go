@@ -50,7 +50,11 @@ func Summarize(c *config.Config, domain string) (s Summary, err error) {
 		var worst bill.Day
 		if open {
 			worst = bill.WorstDay(log)
-			warn("anyone may add to log %q, and an entry can never be removed; `kiln token` makes a token to list under writers")
+			lasting := "an entry can never be removed"
+			if log.Kind.Layout().Bodies {
+				lasting = "a body stays until it is erased or expires"
+			}
+			warn("anyone may add to log %q, and " + lasting + "; `kiln token` makes a token to list under writers")
 		}
 		s.Logs = append(s.Logs, LogSummary{log.Name, log.Origin, log.KindName, log.Private(), open, math.Ceil(worst.Dollars), worst.Bytes, math.Ceil(worst.Monthly)})
 		if log.KeyImplied && log.Kind.Traits().Algorithm == checkpoint.Ed25519 {
