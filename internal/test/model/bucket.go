@@ -117,6 +117,7 @@ func (b *bucket) list(query url.Values) reply {
 		out.WriteString("<Contents>")
 		element("Key", key)
 		element("LastModified", b.objects[key].modified.UTC().Format(time.RFC3339))
+		element("Size", strconv.Itoa(len(b.objects[key].data)))
 		out.WriteString("</Contents>")
 	}
 	return reply{status: http.StatusOK, body: []byte(out.String() + "</ListBucketResult>"), items: len(keys)}

@@ -8,11 +8,12 @@
 //
 // # What is real
 //
-// The frontend, the waker, the manager, the sequencer, the indexer, the timer, the AWS
-// store and the SDK are the product's own, wired as in functions/, with the memory sizes and
-// timeouts of template.yaml. Each instance of a function serves one invocation at
-// a time, and has clients and caches of its own. Every 200 is checked against the
-// checkpoint that is published at that moment, and afterwards against the tiles.
+// The frontend, the waker, the manager, the sequencer, the indexer, the keeper, the timer,
+// the AWS store and the SDK are the product's own, wired as in functions/, with the
+// memory sizes and timeouts of template.yaml. Each instance of a function serves one
+// invocation at a time, and has clients and caches of its own. Every 200 of a flow
+// is checked against the checkpoint that is published at that moment, and afterwards
+// against the tiles.
 //
 // # What stands in
 //
@@ -57,7 +58,7 @@
 //
 // DynamoDB splits a hot partition in time, and so may carry more than this. No
 // read is stale, and no call fails but by throttling. Connections cost nothing to
-// open. Lambda grows at any pace. Its quota and API Gateway's throttle apply only
-// where a test sets them. The bills leave out readers, data transfer, alarms,
-// metrics and free tiers.
+// open, and no listing is slowed by delete markers. Lambda grows at any pace. Its quota
+// and API Gateway's throttle apply only where a test sets them. The bills leave out
+// readers, data transfer, alarms, metrics and free tiers.
 package model

@@ -46,7 +46,9 @@ type rest struct {
 	variety
 	shards       int
 	route, entry string
-	span         time.Duration
+	// filled is how many more entries the log takes first. Such a log has no dedup.
+	filled int
+	span   time.Duration
 	// The schedule fails for outage in each half hour. With cold, every invocation
 	// gets a new instance.
 	outage time.Duration
@@ -66,7 +68,7 @@ func (r rested) dollars() float64 { return r.monthly.dollars() + r.secrets*secre
 // idle plays a rest. It must be on virtual time.
 func (p platform) idle(ctx context.Context, r rest) (out rested, err error) {
 	p.variety = r.variety
-	s, err := p.deploy([]logSpec{{"demo", r.shards, true}}, warmth{})
+	s, err := p.deploy([]logSpec{{"demo", r.shards, r.filled == 0}}, warmth{})
 	if err != nil {
 		return out, err
 	}
@@ -85,6 +87,9 @@ func (p platform) idle(ctx context.Context, r rest) (out rested, err error) {
 	status, text, err := s.post("/logs/demo/"+r.route, []byte(r.entry), false)
 	if err != nil || status != http.StatusOK && status != http.StatusCreated {
 		return out, errors.Join(err, fmt.Errorf("the first entry got %d: %s", status, text))
+	}
+	if err := s.fill(r.filled); err != nil {
+		return out, err
 	}
 	random := rand.New(rand.NewPCG(p.seed, 2))
 	s.scheduleLoosely(random, 20*time.Minute, 0)

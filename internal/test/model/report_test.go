@@ -37,10 +37,10 @@ type report struct {
 	// cores has a place for each run that may be under way.
 	cores chan struct{}
 
-	mu                           sync.Mutex
-	targets, months, idles, cpus map[string]string
-	bills                        map[string]*outcome
-	points                       []point
+	mu                                   sync.Mutex
+	targets, months, idles, trails, cpus map[string]string
+	bills                                map[string]*outcome
+	points                               []point
 }
 
 // TestReport is a test, and not a benchmark, because virtual time needs one. A
@@ -53,7 +53,8 @@ func TestReport(t *testing.T) {
 	must.OK(t, err)
 	r := &report{
 		t: t, platform: templatePlatform(t), cores: make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)),
-		targets: map[string]string{}, months: map[string]string{}, idles: map[string]string{}, cpus: map[string]string{}, bills: map[string]*outcome{},
+		targets: map[string]string{}, months: map[string]string{}, idles: map[string]string{}, trails: map[string]string{}, cpus: map[string]string{},
+		bills: map[string]*outcome{},
 	}
 	r.platform.seed = *seedFlag
 	r.calibrate()
@@ -63,6 +64,7 @@ func TestReport(t *testing.T) {
 	for name, section := range map[string]func(){
 		"singles": r.singles, "ceiling": r.quotaCeiling, "fastest": r.fastest, "defaults": r.newCeilings, "resting": r.resting, "batches": r.batchCeiling,
 		"idle": r.fromIdle, "bills": r.batchBills, "months": r.monthlyBills, "neighbours": r.neighbours, "curve": r.curve, "index": r.index,
+		"trail": r.trail,
 	} {
 		if wanted.MatchString(name) {
 			sections.Go(section)
@@ -185,6 +187,7 @@ func (r *report) print() {
 	printTable("A million entries, at 1,000 a second | "+strings.Join(loads, " | "), items)
 	printTable("Single adds a month | Bill | Its largest items | Storage, at the month's end | Wait: p50, longest", r.months)
 	printTable("An idle log | A month | Its largest items | Oldest checkpoint | Target | Result", r.idles)
+	printTable("A private trail with search | Target | Figure | Result", r.trails)
 	printTable(fmt.Sprintf("CPU, charged %g times over | Measured here", *slowdownFlag), r.cpus)
 	fmt.Println()
 }

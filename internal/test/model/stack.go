@@ -24,6 +24,7 @@ import (
 	"github.com/kiln-log/kiln/internal/host/timer"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
 	"github.com/kiln-log/kiln/internal/metrics/emf"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/search/indexer"
@@ -160,7 +161,7 @@ func (s *stack) startSequencer(m *machine) sequencerProgram {
 	if env.Timed {
 		queueURL = timerURL
 	}
-	untimed := manager.New(s.config, env, indexer.New(charged, indexer.OnSchedule()))
+	untimed := manager.New(s.config, env, indexer.New(charged, indexer.OnSchedule()), keeper.New(env, keeper.OnSchedule()))
 	return sequencerProgram{metrics: sink, manager: timer.Wrap(untimed, awsConfig(m), queueURL)}
 }
 
@@ -208,7 +209,16 @@ func (s *stack) drain() error {
 
 // post sends a request through API Gateway, and returns the answer.
 func (s *stack) post(path string, body []byte, async bool) (status int, answer []byte, err error) {
-	s.cloud.meter.add(gatewayRequests, steps(len(body), gatewayStep))
+	event := newEvent(path, body)
+	if async {
+		event.Headers["prefer"] = "respond-async"
+	}
+	return s.send(event, len(body))
+}
+
+// send is post for an event, whose body has some size.
+func (s *stack) send(event lambda.Request, size int) (status int, answer []byte, err error) {
+	s.cloud.meter.add(gatewayRequests, steps(size, gatewayStep))
 	time.Sleep(gatewayDelay)
 	if !s.account.admit() {
 		return http.StatusTooManyRequests, nil, nil
@@ -217,15 +227,11 @@ func (s *stack) post(path string, body []byte, async bool) (status int, answer [
 		return http.StatusServiceUnavailable, nil, nil
 	}
 	defer s.account.leave()
-	event := newEvent(path, body)
-	if async {
-		event.Headers["prefer"] = "respond-async"
-	}
 	var response lambda.Response
 	_, err = s.addEntries.invoke(context.Background(), func(ctx context.Context, m *machine, p addEntryProgram) (err error) {
 		defer p.metrics.FlushAfter(time.Minute)
 		// Fetching an event from Lambda and answering it cost about a call.
-		if err := m.compute(ctx, work{perCall: 1, perEventByte: float64(len(body))}); err != nil {
+		if err := m.compute(ctx, work{perCall: 1, perEventByte: float64(size)}); err != nil {
 			return err
 		}
 		response, err = lambda.Serve(ctx, p.handler, event)
