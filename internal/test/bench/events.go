@@ -16,14 +16,16 @@ const (
 	eventToken   = "the benchmark's token"
 )
 
+// batchTurn has a named writer send batches to a log of some kind.
+func (s *suite) batchTurn(ctx context.Context, settings string, c kind.Client, entries int64) turn {
+	config := fmt.Sprintf("logs:\n  demo: {%s, origin: localhost/demo, dedup: false, writers: [{name: bench, token_sha256: %x}]}\n", settings, sha256.Sum256([]byte(eventToken)))
+	workload, _ := c.Workload(entrySize, batchSize, nil) // For these kinds it never fails.
+	return s.kilnTurn(ctx, s.kiln, config, load.Load{Workload: workload, Token: eventToken, Clients: batchClients, Entries: entries})
+}
+
 // events holds an events log to the fastest bytes log, which has no dedup either.
 func (s *suite) events(ctx context.Context) ([]row, error) {
-	turnOf := func(name string, workload kind.Workload) turn {
-		config := fmt.Sprintf("logs:\n  demo: {kind: %s, origin: localhost/demo, dedup: false, writers: [{name: bench, token_sha256: %x}]}\n", name, sha256.Sum256([]byte(eventToken)))
-		return s.kilnTurn(ctx, s.kiln, config, load.Load{Workload: workload, Token: eventToken, Clients: batchClients, Entries: eventEntries})
-	}
-	workload, _ := events.Client().Workload(entrySize, batchSize, nil) // It never fails.
-	medians, err := alternate(turnOf("events", workload), turnOf("bytes", bytes.Workload(entrySize, batchSize)))
+	medians, err := alternate(s.batchTurn(ctx, "kind: events", events.Client(), eventEntries), s.batchTurn(ctx, "kind: bytes", bytes.Client(), eventEntries))
 	if err != nil {
 		return nil, err
 	}

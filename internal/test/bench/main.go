@@ -31,7 +31,8 @@ type suite struct {
 	kiln, dir     string
 	peers         []string
 	earlier, fsck string
-	searchEntries int64
+	// These are the sizes of the largest logs of two sections.
+	searchEntries, trailEntries int64
 }
 
 // A section measures some rows of the table.
@@ -43,7 +44,7 @@ type section struct {
 func (s *suite) sections() []section {
 	return []section{
 		{"singles", s.singles}, {"latency", s.latency}, {"batches", s.batches}, {"events", s.events},
-		{"audit", s.auditMillion}, {"copy", s.copy}, {"scale", s.scale}, {"search", s.search}, {"export", s.export},
+		{"audit", s.auditMillion}, {"copy", s.copy}, {"scale", s.scale}, {"search", s.search}, {"export", s.export}, {"trail", s.trail},
 	}
 }
 
@@ -63,13 +64,14 @@ func main() {
 	flag.StringVar(&s.fsck, "peer-fsck", "", "the `PATH` of Tessera's fsck")
 	flag.StringVar(&s.kiln, "kiln", "bin/kiln", "the `PATH` of kiln")
 	flag.StringVar(&s.earlier, "earlier", "", "the absolute `PATH` of an earlier kiln, to compare with")
-	flag.StringVar(&s.dir, "dir", os.TempDir(), "a `FOLDER` on the disk to measure, with 3 GB free")
+	flag.StringVar(&s.dir, "dir", os.TempDir(), "a `FOLDER` on the disk to measure, with 6 GB free")
 	flag.Int64Var(&s.searchEntries, "search-entries", 10*million, "how many entries the search rows end with, a multiple of 100,000")
+	flag.Int64Var(&s.trailEntries, "trail-entries", 10*million, "how many entries the largest trail has, a multiple of 100,000; the other trail rows scale with it")
 	rows := flag.String("rows", strings.Join(names, ","), "the rows to measure")
 	flag.Parse()
 	wanted := strings.Split(*rows, ",")
 	unknown := slices.ContainsFunc(wanted, func(row string) bool { return !slices.Contains(names, row) })
-	if flag.NArg() > 0 || unknown || s.searchEntries < 100_000 || s.searchEntries%100_000 != 0 {
+	if flag.NArg() > 0 || unknown || min(s.searchEntries, s.trailEntries) < 100_000 || s.searchEntries%100_000 != 0 || s.trailEntries%100_000 != 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -100,10 +102,9 @@ func (s *suite) run(ctx context.Context, wanted []string) (err error) {
 			continue
 		}
 		rows, err := section.measure(ctx)
-		if err != nil {
+		if table = append(table, rows...); err != nil {
 			return err
 		}
-		table = append(table, rows...)
 	}
 	return nil
 }

@@ -197,26 +197,37 @@ func (l *log) awaitMerges(ctx context.Context) error {
 	}
 }
 
-// settledBytes runs the indexer on the stopped log, with a clock that is past readers'
-// grace, and returns the size of all that is left in the index's folder.
-func (l *log) settledBytes(ctx context.Context) (total int64, err error) {
+// anHourLater runs f on the stopped log's storage, with a clock that is an hour ahead.
+func (l *log) anHourLater(ctx context.Context, f func(*config.Config, sequencer.Env) error) (err error) {
 	data := filepath.Join(l.dir, ".kiln")
 	c, err := config.Load(filepath.Join(l.dir, "logs.yaml"), kinds.All())
 	if err != nil {
-		return 0, err
+		return err
 	}
 	db, err := local.Open(data, logtest.Quiet(), local.Hooks{})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	keys, err := home.FolderKeys(ctx, c, data)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	later := indexer.New(sequencer.Env{Store: db.Store(), Keys: keys, Logger: logtest.Quiet(), Now: logtest.ClockFrom(time.Now().Add(time.Hour))}, indexer.Resident())
-	for turn := 0; turn < 100 && later.Follow(ctx, c.Logs[0], func() bool { return false }); {
-		turn++
+	return f(c, sequencer.Env{Store: db.Store(), Keys: keys, Logger: logtest.Quiet(), Now: logtest.ClockFrom(time.Now().Add(time.Hour))})
+}
+
+// settledBytes runs the indexer on the stopped log, with a clock that is past readers'
+// grace, and returns the size of all that is left in the index's folder.
+func (l *log) settledBytes(ctx context.Context) (total int64, err error) {
+	err = l.anHourLater(ctx, func(c *config.Config, env sequencer.Env) error {
+		later := indexer.New(env, indexer.Resident())
+		for turn := 0; turn < 100 && later.Follow(ctx, c.Logs[0], func() bool { return false }); {
+			turn++
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
 	err = filepath.WalkDir(l.file(search.Root), func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil {
