@@ -10,7 +10,7 @@ import { fetchFile, isMissing } from "./tiles.js";
 /**
  * A segment's dir is its folder, with a slash at its end. In a trail, expired counts its first entries, which
  * have no pairs, and erased those that have the key of erased entries.
- * @typedef {{dir: string, start: number, end: number, pairs: number, root: Bytes, expired: number, erased: number}} Segment
+ * @typedef {{dir: string, start: number, end: number, pairs: number, root: Bytes, after: number, expired: number, erased: number}} Segment
  * @typedef {Checkpoint & {file: string, version: number, kind: string, listed: string[], cover: Segment[], signer: Key}} Statement
  */
 
