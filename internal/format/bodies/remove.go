@@ -76,7 +76,9 @@ func (r *Reader) mark(ctx context.Context, path string, file []byte, span kind.R
 	for _, named := range gone.Removes.Within(kind.Range{Start: span.Start, End: min(span.End, gone.Index)}) {
 		for index := named.Start; index < named.End; index++ {
 			record := &records[index-span.Start]
-			if earlier, err := r.Accounts(ctx, *record, index); err != nil {
+			if record.RemovedBy == gone.Index {
+				continue
+			} else if earlier, err := r.Accounts(ctx, *record, index); err != nil {
 				return nil, err
 			} else if earlier == nil {
 				*record, changed = Record{RemovedBy: gone.Index}, true

@@ -27,8 +27,8 @@ type indexPlan struct {
 
 // newIndexPlan has dice of its own, so that a history with no index doesn't depend on it.
 func newIndexPlan(seed uint64, p plan) (index indexPlan) {
-	if r := rand.New(rand.NewPCG(seed, 1)); r.IntN(4) == 0 {
-		index.search, index.large = "steady", !p.ct && !p.rekor && p.change != "lose" && r.IntN(14) == 0
+	if r := rand.New(rand.NewPCG(seed, 1)); r.IntN(4) == 0 || p.trail && r.IntN(3) == 0 {
+		index.search, index.large = "steady", !p.ct && !p.rekor && p.change != "lose" && r.IntN(14+28*count(p.trail)) == 0
 		if slices.Contains([]string{"shards", "rotate", "freeze"}, p.change) {
 			index.search = pick(r, "steady", "new fields", "new fields", "off and on", "on and off")
 		}
@@ -79,7 +79,7 @@ func (w *world) spoilIndex(r *rand.Rand) {
 		return
 	}
 	fault := pick(r, "page planted", "page planted", "page deleted", "statement forged", "statement deleted")
-	key := statementKey
+	key := w.statementKey
 	if files := slices.Sorted(maps.Keys(pick(r, s.cover...).files)); strings.HasPrefix(fault, "page") && len(files) > 0 {
 		key = pick(r, files...)
 	}
@@ -91,7 +91,7 @@ func (w *world) spoilIndex(r *rand.Rand) {
 	w.logf("%s: %s", fault, key)
 	w.index.sawHarm(key)
 	w.must(w.raw.Objects.Delete(ctx, []string{key}))
-	if key == statementKey {
+	if key == w.statementKey {
 		data = forge(string(data))
 		w.index.statement = nil
 	} else {
@@ -142,6 +142,9 @@ func (w *world) indexFault() string {
 		if s == nil || s.size != w.published.N || !slices.Equal(s.fields, fields) {
 			return fmt.Sprintf("the statement isn't that of the log's %d entries and the fields %q", w.published.N, fields)
 		}
+		if s.expired != w.keptFrom() {
+			return fmt.Sprintf("the index leaves out %d expired entries of %d", s.expired, w.keptFrom())
+		}
 		if len(s.signers) != len(w.head.Keys)-count(w.plan.ct)-count(w.plan.postQuantum) {
 			return fmt.Sprintf("the statement has %d signatures, for the keys %q", len(s.signers), w.head.Keys)
 		}
@@ -154,10 +157,10 @@ func (w *world) indexFault() string {
 			return key + " is missing or wrong"
 		}
 	}
-	listed, err := w.raw.Objects.List(ctx, indexRoot, "", 10_000)
+	listed, err := w.raw.Objects.List(ctx, w.indexRoot, "", 10_000)
 	w.must(err)
 	for _, object := range listed {
-		if want[object.Key] == nil && (object.Key != statementKey || !on) {
+		if want[object.Key] == nil && (object.Key != w.statementKey || !on) {
 			return object.Key + " is still there"
 		}
 	}

@@ -62,7 +62,11 @@ func (w *world) drain() {
 	if w.published.N >= 256 {
 		w.checkPartialsGo()
 	}
-	w.checkIndexSettles()
+	if w.plan.trail {
+		w.checkTrailSettles()
+	} else {
+		w.checkIndexSettles()
+	}
 }
 
 // repeatAcrossTicks has each scheduled run meet a live holder, whose rounds add
@@ -109,7 +113,7 @@ func (w *world) checkPartialsGo() {
 	for range 3 {
 		w.tick(6 * time.Minute)
 	}
-	listed, err := w.raw.Objects.List(context.Background(), publicRoot+"tile/", "", 10_000)
+	listed, err := w.raw.Objects.List(context.Background(), w.root+"tile/", "", 10_000)
 	w.must(err)
 	for _, object := range listed {
 		if full, _, partial := strings.Cut(object.Key, ".p/"); partial && w.files[full] != nil && !w.late[object.Key] {

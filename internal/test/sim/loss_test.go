@@ -35,7 +35,7 @@ func (w *world) loseStores() {
 		}
 		switch w.counts["fault: "+name+" lost"]++; name {
 		case "bucket":
-			w.raw.Objects = empty.Objects
+			w.raw.Objects, w.trail.bucketLost = empty.Objects, true
 			for _, facts := range w.items {
 				facts.damaged = true // Any of them may have had a spilled body.
 			}
@@ -79,9 +79,9 @@ func (w *world) checkBorn() {
 func (w *world) damageIdleFiles() {
 	ctx := context.Background()
 	fault := pick(w.r, "checkpoint deleted", "old checkpoint", "damaged signature", "log.json deleted")
-	key := publicRoot + "checkpoint"
+	key := w.root + "checkpoint"
 	if fault == "log.json deleted" {
-		key = publicRoot + "log.json"
+		key = w.root + "log.json"
 	}
 	good, etag, err := w.raw.Objects.Get(ctx, key)
 	w.must(err)

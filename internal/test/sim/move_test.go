@@ -33,6 +33,9 @@ func (w *world) runMove() {
 	w.plan.change, w.move = "freeze", &move{cutSeal: w.r.IntN(3) == 0, dropped: map[store.QueueKey]bool{}}
 	w.backUpState()
 	w.burst(0)
+	if w.plan.trail {
+		w.burst(1)
+	}
 	w.locked(func() {
 		if w.r.IntN(2) == 0 {
 			w.backUpState()
@@ -57,7 +60,7 @@ func (w *world) runMove() {
 	var accepted []*submission
 	w.locked(func() {
 		accepted, w.accepted, w.deploys = w.accepted, nil, imported
-		w.move.other = home{raw: memory.New(), oracle: newOracle()}
+		w.move.other = home{raw: memory.New(), oracle: newOracle(), bodyFiles: newBodyFiles()}
 		// The checkpoint mustn't go back from one home to the next, in size or in time.
 		w.move.other.published, w.move.other.publishedTime = w.published, w.publishedTime
 		w.changeHome()
@@ -66,6 +69,7 @@ func (w *world) runMove() {
 		return
 	}
 	w.burst(21)
+	w.age()
 	w.drain()
 	w.stopAll()
 	w.counts["path: grew in its new home"] += count(w.published.N > last.Size)
@@ -100,6 +104,7 @@ func (w *world) sealOldHome() (last logstore.Tree, ok bool) {
 		if calm {
 			w.locked(func() { w.faulty = false })
 			w.stopAll()
+			w.removeFalseCopies()
 			w.tick(3 * time.Minute)
 		}
 		w.dropParked()
@@ -165,7 +170,14 @@ func (w *world) importToNewHome(last logstore.Tree) (ok bool) {
 	}
 	defer w.locked(func() { w.faulty = true })
 	for try := 0; ; try++ {
-		w.locked(func() { w.faulty = try < tries })
+		w.locked(func() {
+			w.faulty = try < tries
+			// The source has every body that it ever had.
+			w.changeHome()
+			w.removeFalseCopies()
+			w.putBack()
+			w.changeHome()
+		})
 		for range 2 {
 			w.startSequencer(w.fork(), between(w.r, 0, 2*time.Second), w.r.IntN(2) == 0)
 		}

@@ -20,9 +20,8 @@ import (
 // and shares no code with the product.
 
 const (
-	indexRoot      = publicRoot + "search/"
-	statementKey   = indexRoot + "statement"
 	statementLabel = "kiln search statement v2\n"
+	erasedKey      = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01"
 )
 
 type indexOracle struct {
@@ -41,10 +40,10 @@ type builtSegment struct {
 }
 
 type seenStatement struct {
-	size    int64
-	fields  []string
-	signers []uint32
-	cover   []builtSegment
+	size, expired int64
+	fields        []string
+	signers       []uint32
+	cover         []builtSegment
 }
 
 // termsOf knows only the entries that writers send here.
@@ -63,8 +62,11 @@ func (w *world) termsOf(l leaf, fields []string) (terms []string, unread bool) {
 	if w.plan.rekor {
 		return w.rekorTerms(entry), false
 	}
-	if w.plan.events {
+	if w.plan.events && !strings.HasPrefix(l.removes, "expire") {
 		terms = []string{"writer=app"}
+	}
+	if l.removes != "" {
+		return terms, false
 	}
 	var object map[string]string
 	if json.Unmarshal([]byte(entry), &object) != nil {
@@ -101,15 +103,35 @@ func (w *world) rekorTerms(entry string) (terms []string) {
 	return append(terms, fmt.Sprintf("key=%x", sha256.Sum256(key)))
 }
 
-func (w *world) buildSegment(fields []string, start, end int64) builtSegment {
+// gaps say what a trail's segment leaves out: its first entries, and those that any erasure
+// below an index names. after is the last removal that it claims to reflect.
+type gaps struct{ after, expired, erasuresBelow int64 }
+
+func (w *world) buildSegment(fields []string, start, end int64, g gaps) builtSegment {
+	erased := map[int64]bool{}
+	for _, r := range w.trail.removals {
+		for _, named := range r.ranges {
+			for i := max(named[0], start+g.expired); !r.expires && r.index < g.erasuresBelow && i < min(named[1], end); i++ {
+				erased[i] = true
+			}
+		}
+	}
+	forgotten := ""
+	if g.expired > 0 || len(erased) > 0 {
+		forgotten = fmt.Sprintf(" %d %d %d", g.after, g.expired, len(erased))
+	}
 	rules := sha256.Sum256([]byte(strings.Join(fields, "\n")))
-	dir := fmt.Sprintf("%sv2-%x/%d-%d/", indexRoot, rules[:8], start, end)
+	dir := fmt.Sprintf("%sv2-%x/%d-%d%s/", w.indexRoot, rules[:8], start, end, strings.ReplaceAll(forgotten, " ", "-"))
 	if s, ok := w.index.segments[dir]; ok {
 		return s
 	}
 	distinct := map[string]bool{}
-	for i := start; i < end; i++ {
+	for i := start + g.expired; i < end; i++ {
 		offset := string(binary.BigEndian.AppendUint32(nil, uint32(i-start)))
+		if erased[i] {
+			distinct[erasedKey+offset] = true
+			continue
+		}
 		terms, unread := w.termsOf(w.leaves[i], fields)
 		for _, term := range terms {
 			sum := sha256.Sum256([]byte(term))
@@ -130,7 +152,7 @@ func (w *world) buildSegment(fields []string, start, end int64) builtSegment {
 		}
 		row = above
 	}
-	s.line = fmt.Sprintf("segment %d %d %d %s\n", start, end, len(distinct), tlog.Hash(root))
+	s.line = fmt.Sprintf("segment %d %d %d %s%s\n", start, end, len(distinct), tlog.Hash(root), forgotten)
 	w.index.segments[dir] = s
 	return s
 }
@@ -181,7 +203,15 @@ func (w *world) sawStatement(file []byte) *seenStatement {
 			w.violate("a statement of size %d has the cover\n%s", s.size, cover)
 			return nil
 		}
-		built := w.buildSegment(s.fields, start, end)
+		g := gaps{erasuresBelow: s.size}
+		if words := strings.Fields(line); len(words) > 5 {
+			g = gaps{number(words[5]), number(words[6]), max(s.size, number(words[5])+1)}
+			if w.counts["case: segment with gaps"]++; g.after >= w.published.N || w.trail.removalAt(g.after) == nil || g.expired > 0 && start+g.expired > w.keptFrom() {
+				w.violate("nothing accounts for the gaps of %q", line)
+			}
+		}
+		s.expired += g.expired
+		built := w.buildSegment(s.fields, start, end, g)
 		if built.line != line {
 			w.violate("the log signed a false index for %q: %q, where the entries give %q", s.fields, line, built.line)
 		}
@@ -210,11 +240,11 @@ func (w *world) checkKeptCheckpoint(encoded string, indexed int64) {
 
 func (w *world) sawIndexPut(key string, data []byte, err error) {
 	if err != nil {
-		w.counts["path: statement write lost"] += count(key == statementKey)
-		w.counts["path: page found already written"] += count(key != statementKey)
+		w.counts["path: statement write lost"] += count(key == w.statementKey)
+		w.counts["path: page found already written"] += count(key != w.statementKey)
 		return
 	}
-	if key != statementKey {
+	if key != w.statementKey {
 		w.checkPage(key, data)
 		return
 	}
@@ -255,11 +285,14 @@ func (w *world) mayRepair(s *seenStatement, size int64) bool {
 
 // checkPage holds a file to the one content that its path can have.
 func (w *world) checkPage(key string, data []byte) {
+	if len(w.trail.removals) > 0 {
+		return // A step may write a segment before it meets an erasure. Only signed ones are checked.
+	}
 	var start, end int64
-	_, err := fmt.Sscanf(key[len(indexRoot+"v2-")+16:], "/%d-%d/", &start, &end)
+	_, err := fmt.Sscanf(key[len(w.indexRoot+"v2-")+16:], "/%d-%d/", &start, &end)
 	w.must(err)
 	for deploys := range 3 {
-		if fields, on := w.plan.fields(deploys); on && end <= w.published.N && bytes.Equal(w.buildSegment(fields, start, end).files[key], data) {
+		if fields, on := w.plan.fields(deploys); on && end <= w.published.N && bytes.Equal(w.buildSegment(fields, start, end, gaps{}).files[key], data) {
 			return
 		}
 	}

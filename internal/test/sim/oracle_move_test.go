@@ -21,6 +21,7 @@ const operator = "operator."
 type home struct {
 	raw store.Store
 	oracle
+	bodyFiles
 }
 
 // A move is the state of a history in which the log moves.
@@ -63,6 +64,7 @@ func (w *world) changeHome() {
 	swap(&w.items, &o.items)
 	swap(&w.receipts, &o.receipts)
 	swap(&w.index.statement, &o.index.statement)
+	swap(&w.trail.bodyFiles, &o.bodyFiles)
 }
 
 // place gives a new process its home and its config.
@@ -172,6 +174,7 @@ func (w *world) sawMove(by string, slot store.Slot, stored []byte) bool {
 		}
 	}
 	w.sawHead("operator", stored)
+	w.checkBodies(0, w.published.N)
 	return true
 }
 
@@ -193,6 +196,9 @@ func TestMoves(t *testing.T) {
 	}
 	totals, failures := map[string]int{}, 0
 	for seed := from; seed < from+n && failures < 3; seed++ {
+		if p, _ := planFor(seed); *trails && !p.trail {
+			continue
+		}
 		var w *world
 		synctest.Test(t, func(t *testing.T) {
 			w = newWorld(t, seed, *only != 0)
@@ -210,7 +216,7 @@ func TestMoves(t *testing.T) {
 		"case: sealed", "case: imported", "fault: state restored after a seal", "path: seal put back", "path: seal cut short",
 		"path: import cut short", "path: ticket too late for a seal", "path: grew in its new home",
 	} {
-		if t.Logf("%10d  %s", totals[name], name); totals[name] == 0 && n >= 15 && !t.Failed() {
+		if t.Logf("%10d  %s", totals[name], name); totals[name] == 0 && n >= 15 && !*trails && !t.Failed() {
 			t.Errorf("no history met %q", name)
 		}
 	}

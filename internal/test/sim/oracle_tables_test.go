@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -16,12 +17,16 @@ import (
 
 func (w *world) sawDelete(keys []string) {
 	for _, key := range keys {
-		if key == statementKey {
+		if key == w.statementKey {
 			w.index.statement = nil
 		}
-		if strings.HasPrefix(key, indexRoot) {
+		if strings.HasPrefix(key, w.indexRoot) {
 			w.index.sawHarm(key)
 			w.counts["path: index file removed"]++
+			continue
+		}
+		if strings.HasPrefix(key, w.root+"body/") {
+			w.sawBodiesDeleted(key)
 			continue
 		}
 		if strings.Contains(key, ".p/") {
@@ -52,7 +57,7 @@ func (w *world) sawEnqueue(key store.QueueKey, value []byte, damaged bool) {
 	case key.Shard == store.BornShard:
 	case key.Shard == store.Parked:
 		w.counts["path: item parked"]++
-		uncertain := !w.plan.dedup && (w.restored || key.Time().Year() < 2000)
+		uncertain := !w.plan.dedup && (w.restored || key.Time().Year() < 2000 || time.Since(key.Time()) > 29*day)
 		// A late write can bring back a logged item without its body, and then only
 		// the receipt tells it from a damaged one.
 		bodyGone := w.restored && facts.bodyDeleted
@@ -86,6 +91,7 @@ func (w *world) sawDequeue(keys []store.QueueKey) {
 
 func (w *world) sawRecords(by string, records []store.Record) {
 	for _, r := range records {
+		w.checkNoBodyIn("a record", r.Value)
 		switch r.Key.Type {
 		case store.Receipt:
 			if old := w.receipts[r.Key.ID]; old != nil && !bytes.Equal(old, r.Value) && !w.restored {
@@ -105,6 +111,9 @@ func (w *world) sawRecords(by string, records []store.Record) {
 }
 
 func (w *world) sawSwap(by string, slot store.Slot, creating bool, before, after []byte, err error) {
+	if slot != store.Lock {
+		w.checkNoBodyIn("the state", after)
+	}
 	switch {
 	case slot == store.Head && err != nil && creating:
 		w.counts["case: creation race"]++

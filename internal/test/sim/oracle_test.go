@@ -20,7 +20,16 @@ import (
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 )
 
-const publicRoot = "public/logs/" + logName + "/"
+// paths are the keys of a log's folder, its index's, and the statement.
+type paths struct{ root, indexRoot, statementKey string }
+
+func newPaths(private bool) paths {
+	root := "public/logs/" + logName + "/"
+	if private {
+		root = "private/site/restricted/" + logName + "/"
+	}
+	return paths{root, root + "search/", root + "search/statement"}
+}
 
 // The oracle builds a tree of its own from the bundles as they land, with
 // x/mod's tlog, and reads stored records with parsers of its own. The numbers in
@@ -66,6 +75,8 @@ type leaf struct {
 	timestamp int64
 	// signed is the certificate or TBSCertificate that a CT log's tree hashes.
 	signed string
+	// In a trail, record is the body as its file has it, and removes the line of an erasure or an expiry.
+	record, removes string
 }
 
 type itemFacts struct {
@@ -79,6 +90,7 @@ type storedHead struct {
 	Keys          []string
 	RetiredKeys   []string `json:"retired_keys"`
 	Shards        int
+	Epoch         string
 	Before, After struct {
 		Size int64
 		Root tlog.Hash
@@ -116,19 +128,23 @@ func (w *world) decode(stored []byte, v any) {
 	}
 }
 
-func tilePath(t tlog.Tile, ct bool) string {
+func (w *world) tilePath(t tlog.Tile) string {
 	path := strings.Replace(t.Path(), "tile/8/", "tile/", 1)
-	if !ct {
+	if !w.plan.ct {
 		path = strings.Replace(path, "/data/", "/entries/", 1)
 	}
-	return publicRoot + path
+	return w.root + path
 }
 
-func (w *world) sawPut(by, key string, data []byte, err error) {
-	path, public := strings.CutPrefix(key, publicRoot)
+func (w *world) sawPut(by, key string, before, data []byte, err error) {
+	path, public := strings.CutPrefix(key, w.root)
 	isTile := strings.HasPrefix(path, "tile/")
+	// The oracle knows each byte of a tile or a page.
+	if folder, _, _ := strings.Cut(path, "/"); !slices.Contains([]string{"tile", "search", "body"}, folder) && !strings.HasPrefix(key, "private/spills/") && len(data) < 10_000 {
+		w.checkNoBodyIn(key, data)
+	}
 	switch {
-	case strings.HasPrefix(key, indexRoot):
+	case strings.HasPrefix(key, w.indexRoot):
 		w.sawIndexPut(key, data, err)
 	case err != nil && isTile:
 		w.counts["path: tile found already written"]++
@@ -137,6 +153,8 @@ func (w *world) sawPut(by, key string, data []byte, err error) {
 	case err != nil:
 	case strings.HasPrefix(key, "private/spills/"):
 		w.counts["case: spill"]++
+	case strings.HasPrefix(path, "body/"):
+		w.sawBodies(by, key, before, data)
 	case public && path == "checkpoint":
 		w.sawCheckpoint(data)
 	case isTile:
@@ -180,6 +198,9 @@ func (w *world) sawBundle(t tlog.Tile, data cryptobyte.String) {
 		if w.size > 0 && l.timestamp < w.leaves[w.size-1].timestamp {
 			w.violate("the timestamp goes back at index %d", w.size)
 		}
+		if l.removes != "" {
+			w.sawRemoval(w.size, l)
+		}
 		added, err := tlog.StoredHashesForRecordHash(w.size, l.hash, w)
 		w.must(err)
 		w.hashes, w.size = append(w.hashes, added...), w.size+1
@@ -190,7 +211,9 @@ func (w *world) readLeaf(s *cryptobyte.String) (leaf, bool) {
 	var entry, skipped cryptobyte.String
 	if !w.plan.ct {
 		ok := s.ReadUint16LengthPrefixed(&entry)
-		if ok && w.plan.events {
+		if ok && w.plan.trail {
+			return w.readTrailLeaf(entry), true
+		} else if ok && w.plan.events {
 			return w.readEvent(entry), true
 		}
 		return leaf{entry: string(entry), hash: tlog.RecordHash(entry)}, ok
@@ -202,7 +225,7 @@ func (w *world) readLeaf(s *cryptobyte.String) (leaf, bool) {
 		s.ReadUint24LengthPrefixed(&entry) && s.ReadUint16LengthPrefixed(&skipped)
 	hash, signed := tlog.RecordHash(append([]byte{0, 0}, start[:len(start)-len(*s)]...)), entry
 	ok = ok && (precert == 0 || s.ReadUint24LengthPrefixed(&entry)) && s.ReadUint16LengthPrefixed(&skipped)
-	return leaf{string(entry), hash, int64(timestamp), string(signed)}, ok
+	return leaf{entry: string(entry), hash: hash, timestamp: int64(timestamp), signed: string(signed)}, ok
 }
 
 func (w *world) readEvent(data []byte) leaf {
@@ -250,7 +273,7 @@ func (w *world) sawSigning(key checkpoint.Key, m []byte) {
 		w.sawStatementSigned(string(m))
 	case key.Algorithm() == checkpoint.Ed25519:
 		if w.plan.events {
-			m = bytes.TrimPrefix(m, fmt.Appendf(nil, "kiln-kind/v1 events %x", sha256.Sum256([]byte(origin))))
+			m = bytes.TrimPrefix(m, fmt.Appendf(nil, "kiln-kind/v1 %s %x", w.plan.config(0).Logs[0].KindName, sha256.Sum256([]byte(origin))))
 		}
 		w.checkTree("signed", w.parseCheckpoint(m))
 	case key.Algorithm() == checkpoint.MLDSA44 || m[1] == 1:
@@ -306,7 +329,12 @@ func (w *world) sawCheckpoint(signed []byte) {
 	if !w.isPublished {
 		w.firstCheckpoint = signed
 	}
+	from := w.published.N
+	if from == 0 {
+		w.trail.began = time.Now()
+	}
 	w.published, w.isPublished, w.publishedAt = tree, true, time.Now()
+	w.checkBodies(from, tree.N)
 	w.checkTiles()
 }
 
@@ -318,7 +346,7 @@ func (w *world) checkTiles() {
 	for _, t := range tlog.NewTiles(8, 0, w.published.N) {
 		want, err := tlog.ReadTileData(t, w)
 		w.must(err)
-		if got, _, err := w.raw.Objects.Get(context.Background(), tilePath(t, w.plan.ct)); err != nil || !bytes.Equal(got, want) {
+		if got, _, err := w.raw.Objects.Get(context.Background(), w.tilePath(t)); err != nil || !bytes.Equal(got, want) {
 			w.violate("2: %s of the published tree is missing or wrong", t.Path())
 		}
 		if t.L--; t.L < 0 && !w.exists(t) {
@@ -328,7 +356,7 @@ func (w *world) checkTiles() {
 }
 
 func (w *world) exists(t tlog.Tile) bool {
-	_, _, err := w.raw.Objects.Get(context.Background(), tilePath(t, w.plan.ct))
+	_, _, err := w.raw.Objects.Get(context.Background(), w.tilePath(t))
 	return err == nil
 }
 

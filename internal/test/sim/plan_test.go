@@ -44,6 +44,7 @@ type plan struct {
 	// timed gives sequencers a timer for heartbeats.
 	timed bool
 	indexPlan
+	trailPlan
 }
 
 // manyShards is the least of which the schedule reads only one, in a quiet log.
@@ -71,6 +72,15 @@ func newPlan(r *rand.Rand) plan {
 	return p
 }
 
+// planFor returns a seed's whole plan, and its dice for the history.
+func planFor(seed uint64) (plan, *rand.Rand) {
+	r := rand.New(rand.NewPCG(seed, 0))
+	p := newPlan(r)
+	p.trailPlan = newTrailPlan(seed, p)
+	p.indexPlan = newIndexPlan(seed, p)
+	return p, r
+}
+
 func (p plan) String() string {
 	type fields plan
 	return fmt.Sprintf("%+v", fields(p))
@@ -90,7 +100,11 @@ func (p plan) config(deploys int) *config.Config {
 	}
 	set(true, fmt.Sprint("shards: ", shards))
 	set(p.ct, "kind: ct\n    ct: {roots: roots.pem}")
-	set(p.events, fmt.Sprintf("kind: events\n    writers: [{name: app, token_sha256: %x}]", sha256.Sum256([]byte(token))))
+	set(p.events && !p.trail, "kind: events")
+	if p.trail {
+		set(true, "kind: trail\n    "+p.settings())
+	}
+	set(p.events, fmt.Sprintf("writers: [{name: app, token_sha256: %x}]", sha256.Sum256([]byte(token))))
 	set(p.rekor, "kind: rekor")
 	set(!p.events, "writers: anyone")
 	set(!p.dedup, "dedup: false")

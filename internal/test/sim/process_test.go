@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
@@ -32,6 +33,11 @@ type process struct {
 	thawAt time.Time
 	skew   time.Duration
 	seen   map[string]use
+	// In a trail, policy is that of its config, and keeperSkew is added to its keeper's clock.
+	// mayNotExpire says what stood against an expiry when it last saved the keeper's record.
+	policy       policy
+	keeperSkew   time.Duration
+	mayNotExpire string
 	// In a log that moves, inNew is the process's home, and sawSeal means that it has
 	// read the old one's head since that was sealed.
 	inNew, sawSeal bool
@@ -68,6 +74,12 @@ func mix(n uint64, texts ...string) uint64 {
 
 func between(r *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(r.Int64N(int64(most-least)))
+}
+
+func (p *process) config() *config.Config {
+	plan := p.w.plan
+	plan.policy = p.policy
+	return plan.config(p.deploys)
 }
 
 func (p *process) now() time.Time {
@@ -144,6 +156,9 @@ func (p *process) chooseFault(r *rand.Rand, c call) string {
 	// Most calls are idle polls, and a fault shows most around the few others.
 	if strings.HasPrefix(c.label, "scan") || strings.HasSuffix(c.label, string(store.Lock)) {
 		rate /= 5
+	}
+	if w.plan.trail && c.write && strings.Contains(c.label, "/body/") {
+		rate *= 3
 	}
 	if !w.faulty || p.dead || r.Float64() >= rate {
 		return ""

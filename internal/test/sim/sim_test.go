@@ -16,6 +16,7 @@ import (
 var (
 	histories = flag.Int("histories", 300, "how many histories to run")
 	first     = flag.Uint64("first", 1, "the seed of the first history")
+	trails    = flag.Bool("trails", false, "skip the histories that aren't of trails")
 	only      = flag.Uint64("seed", 0, "run this one history, and print its every step")
 )
 
@@ -70,6 +71,9 @@ func TestHistories(t *testing.T) {
 	for range runtime.GOMAXPROCS(0) {
 		wg.Go(func() {
 			for n := next.Add(1) - 1; n < uint64(*histories) && failures.Load() < 3; n = next.Add(1) - 1 {
+				if p, _ := planFor(*first + n); *trails && !p.trail {
+					continue
+				}
 				w := play(t, *first+n, *only != 0)
 				if w.violation != "" {
 					failures.Add(1)
@@ -91,7 +95,7 @@ func TestHistories(t *testing.T) {
 	}
 	t.Logf("%d histories, %d calls, %d violations\n%s", *histories, calls, failures.Load(), &report)
 	for _, name := range expected {
-		if totals[name] == 0 && *histories >= 300 && !t.Failed() {
+		if totals[name] == 0 && *histories >= 300 && !*trails && !t.Failed() {
 			t.Errorf("no history met %q", name)
 		}
 	}

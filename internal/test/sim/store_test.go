@@ -70,7 +70,7 @@ func (o objects) Get(ctx context.Context, key string) ([]byte, string, error) {
 
 func (o objects) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
 	w, stored := o.w, ""
-	if key == statementKey {
+	if key == w.statementKey {
 		w.locked(func() { w.sawStatement(object.Data) })
 	}
 	lose := strings.HasPrefix(key, "private/spills/") && o.chance("lose spill", "lost spill")
@@ -79,11 +79,15 @@ func (o objects) Put(ctx context.Context, key string, object store.Object, etag 
 			w.lost[key] = true
 			return nil
 		}
+		if !strings.HasPrefix(o.name, operator) {
+			w.stallMerge(key)
+		}
+		before := w.file(key)
 		tag, err := w.raw.Objects.Put(ctx, key, object, etag)
 		if err == nil {
 			stored = tag
 		}
-		w.sawPut(o.name, key, object.Data, err)
+		w.sawPut(o.name, key, before, object.Data, err)
 		return err
 	}})
 	w.mu.Lock()
@@ -118,6 +122,9 @@ type queue struct{ *process }
 
 func (q queue) Put(ctx context.Context, log string, item store.Item) error {
 	whole := item.Value
+	if item.Key.Shard < store.MaxShards && strings.HasPrefix(q.name, "sequencer") {
+		q.w.locked(func() { q.w.sawExpiryQueued(q.process, whole) })
+	}
 	if item.Key.Shard < store.MaxShards && q.chance("flip bit", "flipped bit in a queue item") {
 		r := q.dice("which bit")
 		item.Value = slices.Clone(whole)
@@ -178,6 +185,9 @@ func (s state) Swap(ctx context.Context, log string, slot store.Slot, old, versi
 	return s.do(ctx, call{label: "swap " + log + " " + string(slot), write: true, effect: func(float64) error {
 		before, _, _ := s.w.raw.State.Get(ctx, log, slot)
 		err := s.w.raw.State.Swap(ctx, log, slot, old, version, value)
+		if slot == keeperSlot && err == nil {
+			s.w.sawKeeperRecord(s.process, before, value)
+		}
 		s.w.sawSwap(s.name, slot, old == "", before, value, err)
 		return err
 	}})

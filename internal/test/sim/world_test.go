@@ -31,6 +31,7 @@ type world struct {
 	seed    uint64
 	verbose bool
 	plan    plan
+	paths
 	// r belongs to the goroutine of run.
 	r         *rand.Rand
 	raw       store.Store
@@ -41,6 +42,7 @@ type world struct {
 
 	mu sync.Mutex // guards the rest, and every process
 	oracle
+	trail trailOracle
 	// restored means that storage was tampered with, so that a halt may be right.
 	faulty, restored bool
 	deploys          int
@@ -67,11 +69,11 @@ type instance struct {
 
 func newWorld(t *testing.T, seed uint64, verbose bool) *world {
 	w := &world{
-		t: t, seed: seed, verbose: verbose, r: rand.New(rand.NewPCG(seed, 0)), raw: memory.New(), oracle: newOracle(), faulty: true,
+		t: t, seed: seed, verbose: verbose, raw: memory.New(), oracle: newOracle(), faulty: true,
 		witnesses: map[string]*witnesstest.Witness{}, downUntil: map[string]time.Time{}, holders: map[int64]*submission{}, counts: map[string]int{},
 	}
-	w.plan = newPlan(w.r)
-	w.plan.indexPlan = newIndexPlan(seed, w.plan)
+	w.plan, w.r = planFor(seed)
+	w.paths, w.trail = newPaths(w.plan.private), newTrailOracle(w.plan.policy)
 	// The second config has every key, unless it is the one that leaves search off.
 	everyKey := w.plan
 	everyKey.search = strings.Replace(everyKey.search, "off and on", "steady", 1)
@@ -130,7 +132,10 @@ func (w *world) locked(f func()) {
 // before. The caller holds the lock.
 func (w *world) newProcess(name string, r *rand.Rand) (*process, context.Context) {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{w: w, name: name, deploys: w.deploys, cancel: cancel, seen: map[string]use{}}
+	p := &process{w: w, name: name, deploys: w.deploys, cancel: cancel, seen: map[string]use{}, policy: w.trail.policy, mayNotExpire: "before it saved its record"}
+	if w.faulty && w.trail.lastPolicy != p.policy && r.IntN(3) == 0 {
+		p.policy = w.trail.lastPolicy
+	}
 	if w.faulty && w.deploys > 0 && r.IntN(3) == 0 {
 		p.deploys--
 	}
@@ -193,7 +198,7 @@ func (w *world) takeInstance(r *rand.Rand) *instance {
 	lockless := w.faulty && r.Float64() < w.plan.lockless
 	w.counts["case: sequencer with no lock"] += count(lockless)
 	env := sequencer.Env{Store: p.store(lockless), Keys: p, HTTP: &http.Client{Transport: p}, Logger: slog.New(p), Now: p.now, Timed: w.plan.timed}
-	return &instance{p, ctx, manager.New(w.plan.config(p.deploys), env, indexer.New(env, indexer.OnSchedule()))}
+	return &instance{p, ctx, manager.New(p.config(), env, indexer.New(env, indexer.OnSchedule()), p.newKeeper(env, r))}
 }
 
 func (w *world) fork() *rand.Rand { return rand.New(rand.NewPCG(w.r.Uint64(), 0)) }
@@ -226,6 +231,7 @@ func (w *world) run() {
 			time.Sleep(9 * 24 * time.Hour)
 		}
 	}
+	w.age()
 	w.drain()
 }
 
@@ -257,6 +263,7 @@ func (w *world) burst(n int) {
 			}
 		})
 	}
+	w.stirTrail(n, &writers)
 	writers.Wait()
 }
 
@@ -353,6 +360,9 @@ func (w *world) recover() {
 		w.items[key.ID].parked = true
 	}
 	w.readHead()
+	if w.plan.trail && plan.Needed {
+		w.checkRedone()
+	}
 }
 
 func (w *world) queued() (n int) {

@@ -58,7 +58,7 @@ func (wr *writer) request(method, path string, body []byte, header http.Header) 
 		}
 		p, st := wr.p, wr.p.store(false)
 		wr.handler = frontend.New(frontend.Options{
-			Config: w.plan.config(p.deploys), Store: st, Logger: slog.New(p), Now: p.now, Rand: wr,
+			Config: p.config(), PassKey: []byte("a key for passes"), Store: st, Logger: slog.New(p), Now: p.now, Rand: wr,
 			Waker: lock.NewWaker(st.State, func(ctx context.Context, _ string) error { return w.invoke(ctx, p) }, p.now),
 		})
 	}
@@ -92,12 +92,18 @@ func (wr *writer) compose(n int) *submission {
 	if wr.w.plan.large && n == 0 && wr.name != "last" {
 		count = 3000 + r.IntN(2500)
 	}
+	if wr.w.plan.bulky && n == 0 && wr.name == "writer00" {
+		count = max(count, 248+r.IntN(8))
+	}
 	for i := range count {
 		entry := fmt.Sprint(wr.name, "/", n, "/", i)
 		if r.IntN(3+count) == 0 {
 			entry = fmt.Sprint("common ", r.IntN(3))
 		} else if count < 5 && r.IntN(5) == 0 {
 			entry += strings.Repeat(".", 1000)
+		}
+		if wr.w.plan.trail {
+			entry = secret + entry
 		}
 		entry = wr.w.plan.asJSON(entry)
 		s.entries = append(s.entries, entry)
@@ -126,16 +132,20 @@ func (wr *writer) submit(s *submission) (status int) {
 				w.sent[entry]++
 			}
 		}
+		held := w.watchHold()
 		w.mu.Unlock()
 		answer := wr.request(http.MethodPost, "/logs/"+logName+"/"+s.route, s.body, header)
 		if status = answer.Code; status == http.StatusCreated {
 			status = http.StatusOK
 		}
 		w.mu.Lock()
+		if s.route == "erase" && held() && (status < 300 || status == http.StatusGatewayTimeout) {
+			w.violate("an erasure got %d under a stored hold", status)
+		}
 		wr.judge(s, answer)
 		w.mu.Unlock()
 		// Some writers repeat themselves even after a 202 or a 504.
-		if status == http.StatusOK || status == http.StatusForbidden || len(s.locations) > 0 && (s.retryKey == "" || wr.r.IntN(2) == 0) {
+		if status == http.StatusOK || status == http.StatusForbidden || status == http.StatusConflict || len(s.locations) > 0 && (s.retryKey == "" || wr.r.IntN(2) == 0) {
 			break
 		}
 		time.Sleep(between(wr.r, time.Millisecond, 2*time.Second))
@@ -162,17 +172,25 @@ func (wr *writer) judge(s *submission, answer *httptest.ResponseRecorder) {
 		if w.counts["case: frozen"]++; w.plan.change != "freeze" {
 			w.violate("a log that isn't frozen gave 403")
 		}
+	case http.StatusConflict:
+		if w.counts["case: erasure refused under a hold"]++; s.route != "erase" {
+			w.violate("a writer got 409: %s", answer.Body)
+		}
 	case http.StatusServiceUnavailable:
 		if strings.Contains(answer.Body.String(), "behind") {
 			w.counts["case: overload refused"]++
 		}
 	default:
-		w.violate("a writer got %d: %s", answer.Code, answer.Body)
+		// With the bucket lost, the log knows no entry to erase.
+		if answer.Code != http.StatusBadRequest || s.route != "erase" || !w.trail.bucketLost {
+			w.violate("a writer got %d: %s", answer.Code, answer.Body)
+		}
 	}
 }
 
 func (w *world) checkAnswer(s *submission, body []byte) {
 	var answer struct {
+		Index      *int64
 		Indexes    []int64
 		Timestamp  int64
 		Extensions []byte
@@ -183,6 +201,9 @@ func (w *world) checkAnswer(s *submission, body []byte) {
 		body = fmt.Appendf(nil, `{"indexes":[%s]}`, body)
 	}
 	w.must(json.Unmarshal(body, &answer))
+	if s.route == "erase" && answer.Index != nil {
+		answer.Indexes = []int64{*answer.Index}
+	}
 	if answer.Extensions != nil {
 		index := int64(binary.BigEndian.Uint32(answer.Extensions[4:]))
 		if answer.Indexes = []int64{index}; answer.Timestamp != w.leaves[index].timestamp {
@@ -196,7 +217,7 @@ func (w *world) checkAnswer(s *submission, body []byte) {
 	}
 	for i, index := range answer.Indexes {
 		w.sawAnswer(s.entries[i], index)
-		if isJSON && w.plan.events {
+		if isJSON && w.plan.events && !w.plan.trail {
 			if w.counts["case: event's header checked"]++; tlog.RecordHash([]byte(answer.Header+s.entries[i])) != w.leaves[index].hash {
 				w.violate("the header %q isn't that of the leaf at %d", answer.Header, index)
 			}

@@ -97,7 +97,6 @@ type run struct {
 
 	// open sets these. expiry is the one that the file with expiredETag names, or nil.
 	tree        *logstore.TreeReader
-	bodies      *bodies.Reader
 	expiry      *kind.Gone
 	expiredETag string
 }
@@ -231,12 +230,18 @@ func (r *run) open(ctx context.Context) (opened bool, err error) {
 		return false, fmt.Errorf("checking the log's checkpoint: %w", err)
 	}
 	r.tree, r.expiredETag = r.stored.ReadTree(r.log.Kind, verified.Tree), etag
-	r.bodies = r.tree.Bodies()
-	if r.expiry, err = r.bodies.ExpiryIn(ctx, expired); err != nil {
+	if r.expiry, err = r.reader().ExpiryIn(ctx, expired); err != nil {
 		return false, err
 	}
 	r.progress.KeptFrom = bodies.KeptFrom(r.expiry)
 	return true, nil
+}
+
+// reader returns one that knows the run's expiry, and reads only the tree. Each task takes its
+// own, so that none waits for another's read.
+func (r *run) reader() *bodies.Reader {
+	noFile := func(context.Context, string) ([]byte, error) { return nil, nil }
+	return &bodies.Reader{Bundle: r.tree.Bundle, Fetch: noFile, Known: []*kind.Gone{r.expiry}}
 }
 
 func (r *run) save(ctx context.Context) error {

@@ -84,7 +84,7 @@ func (r *run) applyPending(ctx context.Context) (failures error) {
 		if !due(removal) || removal.Index >= r.tree.Tree.N || ctx.Err() != nil {
 			continue
 		}
-		gone, err := r.bodies.Removal(ctx, removal.Index)
+		gone, err := r.reader().Removal(ctx, removal.Index)
 		if gone != nil {
 			err = r.apply(ctx, gone)
 		}
@@ -130,7 +130,7 @@ func (r *run) apply(ctx context.Context, gone *kind.Gone) error {
 	numbers := bodies.Bundles(ranges)
 	failures := make([]error, len(numbers))
 	err := wait.Each(ctx, numbers, filesAtOnce, func(ctx context.Context, i int, n int64) error {
-		failures[i] = r.bodies.Remove(ctx, folder{r}, n, gone)
+		failures[i] = r.reader().Remove(ctx, folder{r}, n, gone)
 		return ctx.Err()
 	})
 	return cmp.Or(err, cmp.Or(failures...))
@@ -148,8 +148,7 @@ func (r *run) nameExpiry(ctx context.Context, gone *kind.Gone) error {
 		return err
 	}
 	r.expiry, r.expiredETag, r.progress.KeptFrom = gone, etag, gone.Removes.End()
-	_, err = r.bodies.Expiry(ctx, true)
-	return err
+	return nil
 }
 
 // walk applies the removals of some old bundles again, the newest first. It ends at the expiry,

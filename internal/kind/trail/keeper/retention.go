@@ -2,7 +2,8 @@ package keeper
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 
@@ -188,9 +189,9 @@ func (r *run) submit(ctx context.Context, now int64) error {
 		r.progress.Asked = before
 		return err
 	}
-	var random [len(logstore.TicketID{}) + 8]byte
-	rand.Read(random[:])
-	key := store.NewQueueKey(0, time.UnixMilli(now), [8]byte(random[:]))
+	// Nothing here is secret, as an expiry's body is empty, and the save lets only one run ask.
+	id, entry := sha256.Sum256(fmt.Appendf(nil, "kiln expiry %d %d", below, now)), r.ExpiryEntry(below, last)
+	copy(entry, id[:bodies.SaltSize])
 	r.submitted.Store(r.log, true)
-	return r.stored.Enqueue(ctx, key, logstore.TicketID(random[8:]), [][]byte{r.ExpiryEntry(below, last)})
+	return r.stored.Enqueue(ctx, store.NewQueueKey(0, time.UnixMilli(now), [8]byte(id[:])), logstore.TicketID(id), [][]byte{entry})
 }

@@ -186,9 +186,9 @@ func (r *run) readRuns(ctx context.Context, runs []bodies.Run) ([]bodies.Record,
 }
 
 // check fails unless each of a full bundle's records is its leaf's body, or is accounted for.
-func (r *run) check(ctx context.Context, n int64, leaves []kind.Leaf, records []bodies.Record) error {
+func check(ctx context.Context, reader *bodies.Reader, n int64, leaves []kind.Leaf, records []bodies.Record) error {
 	for i, leaf := range leaves {
-		if err := r.bodies.Settle(ctx, &leaf, n*tiles.Width+int64(i), records[i], bodies.MergedPath(n)); err != nil {
+		if err := reader.Settle(ctx, &leaf, n*tiles.Width+int64(i), records[i], bodies.MergedPath(n)); err != nil {
 			return err
 		}
 	}
@@ -200,7 +200,7 @@ func (r *run) merge(ctx context.Context, n int64, leaves []kind.Leaf, runs []bod
 	records, err := r.readRuns(ctx, runs)
 	if err != nil || records == nil {
 		return false, err
-	} else if err := r.check(ctx, n, leaves, records); err != nil {
+	} else if err := check(ctx, r.reader(), n, leaves, records); err != nil {
 		return false, err
 	}
 	_, err = r.stored.PutFile(ctx, kind.File{Path: bodies.MergedPath(n), Data: bodies.Encode(records)}, "")
@@ -218,14 +218,14 @@ func (r *run) replaceSmall(ctx context.Context, n int64, leaves []kind.Leaf, run
 	if err != nil || small == nil {
 		return err
 	}
-	path, covered := bodies.MergedPath(n), false
+	path, reader, covered := bodies.MergedPath(n), r.reader(), false
 	err = folder{r}.Update(ctx, path, func(file []byte) ([]byte, error) {
 		records, ok := bodies.Decode(file, tiles.Width)
 		if covered = ok; file == nil {
 			return nil, nil
 		} else if !ok {
 			return nil, &bodies.Fault{Path: path, Index: n * tiles.Width, Problem: "the file of its body can't be parsed"}
-		} else if err := r.check(ctx, n, leaves, records); err != nil {
+		} else if err := check(ctx, reader, n, leaves, records); err != nil {
 			return nil, err
 		}
 		file = nil
@@ -234,7 +234,7 @@ func (r *run) replaceSmall(ctx context.Context, n int64, leaves []kind.Leaf, run
 				continue
 			} else if record.RemovedBy >= r.tree.Tree.N {
 				return nil, errOvertaken
-			} else if gone, err := r.bodies.Accounts(ctx, record, n*tiles.Width+int64(i)); err != nil {
+			} else if gone, err := reader.Accounts(ctx, record, n*tiles.Width+int64(i)); err != nil {
 				return nil, err
 			} else if gone != nil {
 				records[i], file = record, []byte{}
