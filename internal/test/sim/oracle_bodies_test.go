@@ -31,6 +31,8 @@ type trailOracle struct {
 	// leaves spares parsing one for each width of its bundle.
 	leaves   map[string]leaf
 	removals []removal
+	// marked holds the entries that have ever had a marker.
+	marked map[int64]bool
 
 	bodyFiles
 	retentionOracle
@@ -53,7 +55,7 @@ func newBodyFiles() bodyFiles {
 func newTrailOracle(p policy) trailOracle {
 	return trailOracle{
 		committed: map[string]string{}, known: map[string]bool{}, salts: map[[16]byte]bool{}, leaves: map[string]leaf{},
-		bodyFiles:       newBodyFiles(),
+		bodyFiles: newBodyFiles(), marked: map[int64]bool{},
 		retentionOracle: retentionOracle{policy: p, lastPolicy: p, states: map[string]keeperState{}, erasures: map[string][]int64{}},
 	}
 }
@@ -258,6 +260,7 @@ func (w *world) sawBodies(by, key string, before, after []byte) {
 		case !isBody(record) && !w.isSound(index, record):
 			w.violate("%s gave entry %d a marker that nothing accounts for", by, index)
 		case !isBody(record):
+			t.marked[index] = true
 		case old != nil:
 			w.violate("%s wrote the body of entry %d over its marker", by, index)
 		case strings.HasPrefix(by, operator) && w.isRemoved(index):
@@ -300,6 +303,15 @@ func (w *world) sawBodiesDeleted(key string) {
 			if w.trail.toCarry[index] && isBody(merged[index%256]) {
 				w.violate("the marker of entry %d was deleted, and the merged file has its body", index)
 			}
+		}
+	}
+}
+
+// checkErasuresApplied is for a seal, which must wait for the keeper.
+func (w *world) checkErasuresApplied() {
+	for _, r := range w.trail.removals {
+		if index := r.ranges[0][0]; !r.expires && index >= w.keptFrom() && !w.trail.marked[index] {
+			w.violate("the log was sealed before the erasure at %d was applied", r.index)
 		}
 	}
 }

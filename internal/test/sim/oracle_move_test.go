@@ -163,6 +163,7 @@ func (w *world) sawMove(by string, slot store.Slot, stored []byte) bool {
 	default:
 		m.sealed = true
 		w.counts["case: sealed"]++
+		w.checkErasuresApplied()
 		if slices.ContainsFunc(m.waiting, func(f *itemFacts) bool { return !f.parked && w.receipts[f.ticket] == nil }) {
 			w.violate("5: the log was sealed over a ticket that it had accepted before")
 		}
@@ -188,16 +189,16 @@ func (p *process) rawStore() store.Store {
 	return p.w.raw
 }
 
-// TestMoves runs one move for each twenty of the other histories.
+// TestMoves runs one move for each twenty of the other histories, and a few more of trails.
 func TestMoves(t *testing.T) {
-	from, n := *first, max(uint64(*histories)/20, 1)
+	all := seeds(*first, max(*histories/20, 1), 3)
 	if *only != 0 {
-		from, n = *only, 1
+		all = []uint64{*only}
 	}
 	totals, failures := map[string]int{}, 0
-	for seed := from; seed < from+n && failures < 3; seed++ {
-		if p, _ := planFor(seed); *trails && !p.trail {
-			continue
+	for _, seed := range all {
+		if failures == 3 {
+			break
 		}
 		var w *world
 		synctest.Test(t, func(t *testing.T) {
@@ -216,9 +217,9 @@ func TestMoves(t *testing.T) {
 		"case: sealed", "case: imported", "fault: state restored after a seal", "path: seal put back", "path: seal cut short",
 		"path: import cut short", "path: ticket too late for a seal", "path: grew in its new home",
 	} {
-		if t.Logf("%10d  %s", totals[name], name); totals[name] == 0 && n >= 15 && !*trails && !t.Failed() {
+		if t.Logf("%10d  %s", totals[name], name); totals[name] == 0 && len(all) >= 15 && !*trails && !t.Failed() {
 			t.Errorf("no history met %q", name)
 		}
 	}
-	t.Logf("%d histories; %d signatures by sequencers that stalled before the seal", n, totals["path: stalled signer outlived a seal"])
+	t.Logf("%d histories; %d signatures by sequencers that stalled before the seal", len(all), totals["path: stalled signer outlived a seal"])
 }

@@ -46,6 +46,21 @@ var expected = []string{
 	"path: checkpoint write lost", "path: lock taken over", "path: halt averted by a second look",
 	"path: ticket stored twice", "path: item parked", "path: partial tile removed", "path: orphaned spill removed",
 	"path: waited for the clock", "path: no quorum", "path: witness corrected its size", "path: halted and recovered",
+	"case: erasure", "case: expiry", "case: erasure refused under a hold", "case: wait on a doubt ended", "case: bodies merged",
+	"case: segment with gaps", "case: trail settled", "case: erased promptly", "fault: bodies put back", "fault: false expiry",
+	"fault: stray file of bodies", "fault: keeper overtaken", "fault: keeper's clock is days out", "fault: keeper's record lost",
+	"path: file of bodies deleted",
+}
+
+// seeds returns some in a row, less those that -trails skips, and then the next few of trails.
+func seeds(from uint64, n, moreTrails int) (all []uint64) {
+	for seed := from; n > 0 || moreTrails > 0; seed, n = seed+1, n-1 {
+		if p, _ := planFor(seed); p.trail || n > 0 && !*trails {
+			all = append(all, seed)
+			moreTrails -= count(n <= 0)
+		}
+	}
+	return all
 }
 
 func play(t *testing.T, seed uint64, verbose bool) (w *world) {
@@ -68,13 +83,11 @@ func TestHistories(t *testing.T) {
 		calls    int
 		wg       sync.WaitGroup
 	)
+	all := seeds(*first, *histories, 0)
 	for range runtime.GOMAXPROCS(0) {
 		wg.Go(func() {
-			for n := next.Add(1) - 1; n < uint64(*histories) && failures.Load() < 3; n = next.Add(1) - 1 {
-				if p, _ := planFor(*first + n); *trails && !p.trail {
-					continue
-				}
-				w := play(t, *first+n, *only != 0)
+			for n := next.Add(1) - 1; n < uint64(len(all)) && failures.Load() < 3; n = next.Add(1) - 1 {
+				w := play(t, all[n], *only != 0)
 				if w.violation != "" {
 					failures.Add(1)
 					t.Errorf("seed %d (%s): %s\nreplay: go test ./internal/test/sim -run TestHistories -v -seed %[1]d", w.seed, w.plan, w.violation)
@@ -93,7 +106,7 @@ func TestHistories(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		fmt.Fprintf(&report, "%10d  %s\n", totals[name], name)
 	}
-	t.Logf("%d histories, %d calls, %d violations\n%s", *histories, calls, failures.Load(), &report)
+	t.Logf("%d histories, %d calls, %d violations\n%s", len(all), calls, failures.Load(), &report)
 	for _, name := range expected {
 		if totals[name] == 0 && *histories >= 300 && !*trails && !t.Failed() {
 			t.Errorf("no history met %q", name)
@@ -102,15 +115,15 @@ func TestHistories(t *testing.T) {
 }
 
 func TestASeedGivesTheSameHistory(t *testing.T) {
-	traces := map[uint64]bool{}
-	for seed := uint64(1); seed <= 12; seed++ {
+	traces, all := map[uint64]bool{}, seeds(1, 9, 3)
+	for _, seed := range all {
 		a, b := play(t, seed, false), play(t, seed, false)
 		if a.trace != b.trace || a.calls != b.calls {
 			t.Errorf("seed %d gave %d calls with trace %x, and then %d with %x", seed, a.calls, a.trace, b.calls, b.trace)
 		}
 		traces[a.trace] = true
 	}
-	if len(traces) != 12 {
-		t.Errorf("12 seeds gave only %d histories", len(traces))
+	if len(traces) != len(all) {
+		t.Errorf("%d seeds gave only %d histories", len(all), len(traces))
 	}
 }

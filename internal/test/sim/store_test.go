@@ -63,6 +63,9 @@ type objects struct{ *process }
 func (o objects) Get(ctx context.Context, key string) ([]byte, string, error) {
 	got, err := read(ctx, o.process, "get "+key, func() (v tagged, err error) {
 		v.data, v.tag, err = o.w.raw.Objects.Get(ctx, key)
+		if !strings.HasPrefix(o.name, operator) {
+			o.w.overtake(key)
+		}
 		return v, err
 	})
 	return got.data, got.tag, err
@@ -181,6 +184,9 @@ func (s state) Get(ctx context.Context, log string, slot store.Slot) ([]byte, st
 func (s state) Swap(ctx context.Context, log string, slot store.Slot, old, version string, value []byte) error {
 	if slot == store.Lock && s.ownLock != nil {
 		return s.ownLock.Swap(ctx, log, slot, old, version, value)
+	}
+	if slot == keeperSlot {
+		s.w.locked(func() { s.mayNotExpire = "without saving its record" })
 	}
 	return s.do(ctx, call{label: "swap " + log + " " + string(slot), write: true, effect: func(float64) error {
 		before, _, _ := s.w.raw.State.Get(ctx, log, slot)

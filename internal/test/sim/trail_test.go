@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +40,7 @@ var retentions = []time.Duration{0, 0, 20 * time.Second, time.Hour, 2 * day, 10 
 // newTrailPlan has dice of its own, so that no other history depends on it.
 func newTrailPlan(seed uint64, p plan) trailPlan {
 	r := rand.New(rand.NewPCG(seed, 2))
-	if !p.events || r.IntN(5) >= 2 {
+	if !p.events || r.IntN(3) > 0 {
 		return trailPlan{}
 	}
 	return trailPlan{true, r.IntN(2) == 0, r.IntN(2) == 0, policy{pick(r, retentions...), r.IntN(10) == 0}}
@@ -175,10 +176,10 @@ func (w *world) meddle(r *rand.Rand) {
 	if !w.faulty || size == 0 || t.bucketLost || w.head.Shards == 0 {
 		return
 	}
-	n := r.Int64N(size) / 256
+	n := r.Int64N(max(size/256, 1))
 	runs := w.runs(n, size)
 	run := pick(r, runs...)
-	fault := pick(r, "bodies put back", "bodies put back", "stray file of bodies", "false copy of bodies", "false copy of bodies", "false expiry", "keeper's record lost")
+	fault := pick(r, "bodies put back", "bodies put back", "stray file of bodies", "false copy of bodies", "false copy of bodies", "false copy of bodies", "false expiry", "keeper's record lost")
 	switch fault {
 	case "bodies put back":
 		w.putBack()
@@ -228,6 +229,28 @@ func (w *world) stallMerge(key string) {
 	}
 }
 
+// overtake comes just after a file is read. Another keeper may then apply every erasure to it.
+func (w *world) overtake(key string) {
+	_, planted := w.trail.planted[key]
+	if _, ok := w.bundleOf(key); !ok || planted || !w.faulty || mix(w.seed, fmt.Sprint(time.Now().UnixNano()))%4 > 0 {
+		return
+	}
+	before, first := w.file(key), w.firstIn(key)
+	records := recordsIn(before)
+	for i, record := range records {
+		for _, r := range w.trail.removals {
+			if index := first + int64(i); !r.expires && r.index < w.published.N && r.names(index) && string(record) == w.leaves[index].record {
+				records[i] = markerFor(r.index)
+			}
+		}
+	}
+	if after := slices.Concat(records...); len(after) != len(before) {
+		w.counts["fault: keeper overtaken"]++
+		w.overwrite(key, after)
+		w.sawBodies("another keeper", key, before, after)
+	}
+}
+
 // removeFalseCopies does what the keeper's error asks of the operator.
 func (w *world) removeFalseCopies() {
 	for key, n := range w.trail.planted {
@@ -268,12 +291,34 @@ func (w *world) checkTrailSettles() {
 	w.removeFalseCopies()
 	w.awaitTrail("in the end", 8, time.Hour+time.Minute, w.trailFault)
 	w.counts["case: trail settled"]++
-	if policy := w.trail.policy; policy.hold || w.violation != "" {
-		return
-	} else if policy.retention == 0 || w.r.IntN(2) == 0 {
+	switch t := &w.trail; {
+	case t.policy.hold || w.violation != "":
+	case w.r.IntN(3) > 0:
 		w.checkPromptErasure()
-		return
+	default:
+		if t.policy.retention == 0 || t.policy.retention > time.Hour {
+			t.policy.retention = time.Hour
+			w.stopAll()
+		}
+		w.checkAllExpires()
+		w.checkHoldBindsOldConfig()
 	}
+}
+
+// checkHoldBindsOldConfig has a program without the hold run just after one with it, when an
+// expiry is due.
+func (w *world) checkHoldBindsOldConfig() {
+	wr := &writer{w: w, name: "held", r: w.fork()}
+	wr.submit(&submission{route: "add", body: []byte(secret), entries: []string{secret}})
+	w.stopAll()
+	time.Sleep(2 * w.trail.policy.retention)
+	for _, w.trail.policy.hold = range []bool{true, false} {
+		w.tick(time.Minute)
+		w.stopAll()
+	}
+}
+
+func (w *world) checkAllExpires() {
 	size := w.published.N
 	w.awaitTrail("with a retention", 6, 5*day, func() string {
 		for index := w.keptFrom(); index < size; index++ {
@@ -295,6 +340,10 @@ func (w *world) checkPromptErasure() {
 	}
 	if len(indexes) == 0 {
 		return
+	}
+	// A builder that died has just left some pages, which no record names.
+	for _, object := range w.list(w.indexRoot + "v") {
+		w.overwrite(w.indexRoot+"v2-0123456789abcdef"+object.Key[len(w.indexRoot+"v2-")+16:], w.file(object.Key))
 	}
 	wr := &writer{w: w, name: "last eraser", r: w.fork()}
 	if status := wr.submit(wr.erasure(indexes...)); status != http.StatusOK {
