@@ -309,10 +309,14 @@ func (w *world) checkTrailSettles() {
 // expiry is due.
 func (w *world) checkHoldBindsOldConfig() {
 	wr := &writer{w: w, name: "held", r: w.fork()}
-	wr.submit(&submission{route: "add", body: []byte(secret), entries: []string{secret}})
-	w.stopAll()
+	write := func() {
+		wr.submit(&submission{route: "add", body: []byte(secret), entries: []string{secret}})
+		w.stopAll()
+	}
+	write()
 	time.Sleep(2 * w.trail.policy.retention)
 	for _, w.trail.policy.hold = range []bool{true, false} {
+		write() // It gives the keeper something to do.
 		w.tick(time.Minute)
 		w.stopAll()
 	}
