@@ -88,6 +88,10 @@ func (r *run) applyPending(ctx context.Context) (failures error) {
 		if gone != nil {
 			err = r.apply(ctx, gone)
 		}
+		// A round or a merge that stalled may have written to one of the last bundles that expired.
+		if gone != nil && gone.Removes.IsExpiry() && removal.Applied != 0 {
+			p.Deleted = min(p.Deleted, max(p.KeptFrom/tiles.Width-perFolder, 0))
+		}
 		if failures = errors.Join(failures, err); err == nil {
 			done = append(done, &p.Pending[i])
 		}

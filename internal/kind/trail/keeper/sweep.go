@@ -21,6 +21,9 @@ import (
 // lostRoundBundles is more than one round can reach past the tree's edge.
 const lostRoundBundles = 130
 
+// perFolder is how many bundles have their files in one folder.
+const perFolder = 1000
+
 // lastBundle returns one past the last that may have a file.
 func (r *run) lastBundle() int64 { return r.tree.Tree.N/tiles.Width + lostRoundBundles }
 
@@ -66,7 +69,6 @@ type listed struct {
 // sweep lists one page of files, from those of a bundle up to those of another, and puts each
 // bundle's in order. It returns the bundle to go on from.
 func (r *run) sweep(ctx context.Context, from, to int64) (next int64, err error) {
-	const perFolder = 1000
 	from = max(from, 0)
 	next = min(to, (from/perFolder+1)*perFolder)
 	root, after := r.stored.FileKey(""), ""
