@@ -77,16 +77,20 @@ type IndexProgress struct {
 // NoIndex stands for the progress of a log that has no search index.
 var NoIndex = IndexProgress{Forgotten: tiles.MaxSize}
 
+// Deleting reports whether files that have expired whole are yet to be deleted. An erasure leaves
+// those alone, so it isn't finished either.
+func (p Progress) Deleting() bool { return p.Deleted < p.KeptFrom/tiles.Width }
+
 // Finished returns the index below which every removal is carried out, and the time of the
 // oldest that is known not to be, or 0.
 func (p Progress) Finished(index IndexProgress) (below, oldest int64) {
 	below = p.Scanned
 	for _, removal := range slices.Backward(p.Pending) {
-		if removal.Applied == 0 || removal.Index >= index.Forgotten {
+		if removal.Applied == 0 || p.Deleting() || removal.Index >= index.Forgotten {
 			below, oldest = removal.Index, removal.Time
 		}
 	}
-	if p.Redo {
+	if p.Redo || p.Deleting() {
 		below = 0
 	}
 	return below, cmp.Or(oldest, p.FailingSince)

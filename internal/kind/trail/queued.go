@@ -2,7 +2,6 @@ package trail
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -125,9 +124,9 @@ func (log) Header(entry []byte, timestamp int64) []byte {
 }
 
 // ExpiryEntry returns the queued entry that expires the bodies below an index, of which the last
-// was logged at a time.
-func (p Policy) ExpiryEntry(below, lastLogged int64) []byte {
+// was logged at a time. Its body is empty, so its salt needn't be secret.
+func (p Policy) ExpiryEntry(below, lastLogged int64, salt []byte) []byte {
 	entry := queuedHeader(kind.Sender{}, beforeExpire+expiryLine(below, p.written)+"\n", lastLogged+p.Retention.Milliseconds())
-	rand.Read(entry[:bodies.SaltSize])
+	copy(entry[:bodies.SaltSize], salt)
 	return entry
 }

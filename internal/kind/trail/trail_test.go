@@ -2,7 +2,9 @@ package trail_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,10 +17,13 @@ import (
 	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/frontend"
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 	"github.com/kiln-log/kiln/internal/test/backends"
 	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/memory"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/outside"
 	"github.com/kiln-log/kiln/internal/test/privatetest"
@@ -236,4 +241,47 @@ func TestMistakesInTheConfig(t *testing.T) {
 		_, err := config.Parse("logs.yaml", []byte(text), kinds.All())
 		must.Fail(t, err, want)
 	}
+}
+
+func TestNoErasureIsFinishedWhileAnExpiredFileHasItsBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var spy logtest.Spy
+		s := logtest.New(t, logtest.Options{Config: configWith("readers: anyone, retention: 60s"), Store: spy.On(memory.New()), Logger: logtest.Quiet()})
+		spy.Fail(errors.New("denied"), "Objects.Delete")
+		s.Resume()
+		time.Sleep(time.Second)
+		s.Post("a/add-batch", logtest.Bundle(logtest.Numbered(0, 512)...), logtest.Binary, app).Want(http.StatusOK)
+		time.Sleep(2 * time.Minute)
+		s.Post("a/erase", `{"indexes": [17], "reason": "r"}`, privacy).Gives(`{"index":513}`)
+		time.Sleep(10 * time.Minute)
+		if got := status(s).Bodies; got.FinishedBelow > 512 || got.Overdue() == nil {
+			t.Errorf("the status is %+v", got)
+		}
+		spy.Before(nil)
+		time.Sleep(time.Minute)
+		if got := status(s).Bodies; got.FinishedBelow < 514 || got.UnfinishedSeconds > 0 || strings.Contains(stored(s), "entry 17\x00") {
+			t.Errorf("the status is %+v", got)
+		}
+	})
+}
+
+func TestAnErasuresTermsGoThoughTheKeepersRecordIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, "readers: anyone, search: {fields: [user]}")
+		s.Post("a/add", `{"user":"ann"}`, app).Gives("0")
+		time.Sleep(time.Minute)
+		s.Post("a/add", `{"user":"bob"}`, app).Gives("1")
+		time.Sleep(300 * time.Millisecond)
+		s.Post("a/erase", `{"indexes": [0], "reason": "r"}`, privacy).Want(http.StatusOK)
+		log, key := logstore.New(s.Store, s.Log("a")), sha256.Sum256([]byte("user=ann"))
+		kept, version, err := logstore.ReadProgress[bodies.Progress](t.Context(), log, bodies.Slot)
+		if err != nil || kept.Scanned > 2 || !strings.Contains(stored(s), string(key[:12])) {
+			t.Fatalf("the keeper is at %+v already, %v", kept, err)
+		}
+		must.Get(log.WriteProgress(t.Context(), bodies.Slot, version, bodies.Progress{}))
+		must.Eventually(t, "it is finished", func() bool { return status(s).Bodies.FinishedBelow > 2 })
+		if strings.Contains(stored(s), string(key[:12])) {
+			t.Error("the index still has the term")
+		}
+	})
 }

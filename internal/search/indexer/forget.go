@@ -45,6 +45,9 @@ func (r *run) readGaps(ctx context.Context) error {
 		return err
 	}
 	r.bodies, r.gaps, r.forgetsTo = r.stored.ReadTree(r.log.Kind, r.tree).Bodies(), search.Gaps{}, min(kept.Scanned, r.tree.N)
+	if kept.Redo {
+		r.forgetsTo = 0 // The keeper has yet to list the older removals.
+	}
 	r.bodies.Fetch = func(ctx context.Context, path string) ([]byte, error) { return r.fetch(ctx)(path) }
 	expiry, err := r.bodies.Expiry(ctx, false)
 	r.gaps.Add(expiry)

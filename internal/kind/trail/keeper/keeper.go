@@ -189,8 +189,7 @@ func (r *run) due() bool {
 
 func (r *run) workLeft() bool {
 	p := &r.progress
-	return p.Scanned < r.head.After.Size || len(p.Pending) > 0 || p.Redo || p.Deleted < p.KeptFrom/tiles.Width ||
-		p.Merged < r.head.Before.Size/tiles.Width
+	return p.Scanned < r.head.After.Size || len(p.Pending) > 0 || p.Redo || p.Deleting() || p.Merged < r.head.Before.Size/tiles.Width
 }
 
 // keep takes the most urgent work first. Each part that fails leaves the others their turn.

@@ -104,7 +104,9 @@ func (r *run) applyPending(ctx context.Context) (failures error) {
 	for _, removal := range done {
 		removal.Rechecked, removal.Applied = removal.Applied != 0, r.now()
 	}
-	p.Pending = slices.DeleteFunc(p.Pending, func(removal bodies.Pending) bool { return removal.Rechecked && removal.Index < r.index.Forgotten })
+	p.Pending = slices.DeleteFunc(p.Pending, func(removal bodies.Pending) bool {
+		return removal.Rechecked && removal.Index < r.index.Forgotten && !p.Deleting()
+	})
 	return failures
 }
 
@@ -166,6 +168,11 @@ func (r *run) walk(ctx context.Context, bundles int64) error {
 	found, err := r.removalsIn(ctx, kind.Range{Start: start, End: p.Walked})
 	for _, gone := range slices.Backward(found) {
 		err = errors.Join(err, r.apply(ctx, gone))
+		// The record that would have told the indexer of this one may be lost.
+		at, listed := slices.BinarySearchFunc(p.Pending, gone.Index, func(p bodies.Pending, index int64) int { return cmp.Compare(p.Index, index) })
+		if err == nil && p.Redo && !listed && len(p.Pending) < maxPending {
+			p.Pending = slices.Insert(p.Pending, at, bodies.Pending{Index: gone.Index, Time: r.now(), Applied: r.now()})
+		}
 	}
 	if err == nil && p.Redo && len(found) > 0 {
 		err = r.purge(ctx)

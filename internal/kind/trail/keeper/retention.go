@@ -189,9 +189,8 @@ func (r *run) submit(ctx context.Context, now int64) error {
 		r.progress.Asked = before
 		return err
 	}
-	// Nothing here is secret, as an expiry's body is empty, and the save lets only one run ask.
-	id, entry := sha256.Sum256(fmt.Appendf(nil, "kiln expiry %d %d", below, now)), r.ExpiryEntry(below, last)
-	copy(entry, id[:bodies.SaltSize])
+	// The save lets only one run ask, so the ticket's ID needn't be random.
+	id := sha256.Sum256(fmt.Appendf(nil, "kiln expiry %d %d", below, now))
 	r.submitted.Store(r.log, true)
-	return r.stored.Enqueue(ctx, store.NewQueueKey(0, time.UnixMilli(now), [8]byte(id[:])), logstore.TicketID(id), [][]byte{entry})
+	return r.stored.Enqueue(ctx, store.NewQueueKey(0, time.UnixMilli(now), [8]byte(id[:])), logstore.TicketID(id), [][]byte{r.ExpiryEntry(below, last, id[:])})
 }
