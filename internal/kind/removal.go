@@ -13,7 +13,10 @@ import (
 type Range struct{ Start, End int64 }
 
 // One erasure may name so many ranges, and so many entries.
-const MaxErasedRanges, MaxErased = 1000, 100_000
+const (
+	MaxErasedRanges = 1000
+	MaxErased       = 100_000
+)
 
 // RangesOf returns the fewest ranges that hold some indexes, which may be in any order and repeat.
 func RangesOf(indexes []int64) (ranges []Range) {

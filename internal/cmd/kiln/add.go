@@ -164,7 +164,7 @@ func (a *adding) addBatches() (err error) {
 	if err != nil {
 		return err
 	}
-	a.options.MaxHeader, a.options.Layout, a.options.Report = a.log.Kind.Bytes.MaxHeader, a.log.Kind.Format.Layout(), a.report
+	a.options.MaxHeader, a.options.Layout, a.options.Report = a.log.Kind.Bytes.MaxHeader, a.log.Kind.Layout(), a.report
 	a.options.Proofs = a.proof && (private || a.options.Layout.Bodies)
 	if a.state != "" {
 		file, err := openStateFile(a.state)

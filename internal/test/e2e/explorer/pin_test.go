@@ -94,7 +94,7 @@ func TestATrustedRootsECDSAKeyChecksACheckpoint(t *testing.T) {
 	t.Parallel()
 	s, key := filled(t, 1), must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	spki, note := must.Get(x509.MarshalPKIXPublicKey(key.Public())), s.get("checkpoint")
-	id, digest := sha256.Sum256(spki), sha256.Sum256([]byte(must.Get(checkpoint.Parse(note)).Text()))
+	id, digest := sha256.Sum256(spki), sha256.Sum256(must.Get(checkpoint.Parse(note)).Text())
 	signature := slices.Concat(id[:4], must.Get(ecdsa.SignASN1(rand.Reader, key, digest[:])))
 	s.serve("checkpoint", fmt.Appendf(note, "— %s %s\n", origin, base64.StdEncoding.EncodeToString(signature)))
 	b := visit(t, s.url)
