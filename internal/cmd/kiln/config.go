@@ -74,7 +74,7 @@ beside the config, as writer.token, reader.token and eraser.token.`,
 func initTrail(path string, written map[string]string) (err error) {
 	var sums []any
 	var made []string
-	for _, role := range []string{"writer", "reader", "eraser"} {
+	for _, role := range []string{"reader", "eraser", "writer"} {
 		token, sum := admin.NewToken()
 		file := filepath.Join(filepath.Dir(path), role+".token")
 		if err = createFile(file, []byte(token+"\n"), 0o600); err != nil {

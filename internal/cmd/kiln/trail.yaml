@@ -4,11 +4,6 @@ logs:
     kind: trail
     # The origin names the log in every checkpoint and proof, and can never change.
     origin: example.com/audit
-    # Each event records its writer's name. `kiln token NAME` makes more tokens.
-    writers:
-      - name: app
-        role: writer
-        token_sha256: %s
     readers:
       - name: auditor
         role: reader
@@ -25,3 +20,8 @@ logs:
     # retention: 400d
     # A legal hold stops every new erasure and expiry.
     # hold: true
+    # Each event records its writer's name. `kiln token NAME` makes more tokens.
+    writers:
+      - name: app
+        role: writer
+        token_sha256: %s

@@ -23,6 +23,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/test/folderlog"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/privatetest"
@@ -393,4 +394,17 @@ func TestATrailTakesLinesOfAMebibyteAndResumes(t *testing.T) {
 	kiln(t, "add", l.url, "--lines", "--state", state, input).says(1, "lines:7 is over the limit of 1048576")
 	l.kiln("get", "4").printsExactly(strings.TrimSpace(line))
 	l.kiln("get", "5").printsExactly("last")
+}
+
+func TestAuditFailsOnAnExpiryThatCameEarly(t *testing.T) {
+	t.Parallel()
+	for at, status := range map[string]int{"01:00:00.000": 0, "00:59:59.999": 1} {
+		l, data := folderlog.New(t), make([]byte, bodies.SaltSize+2)
+		l.Grow(2, func(i int64) []byte {
+			return fmt.Appendf(nil, "kiln-trail/v1\ntime 1970-01-01T%s\nbody %s\n", []string{"00:00:00.000Z", at + "Z\nexpire 1 after 1h"}[i], bodies.Commit(data))
+		})
+		l.Write("body/expired", []byte("1\n"))
+		l.Write(fmt.Sprint("body/000.1-", 3_600_000-status), bodies.AppendData(nil, data))
+		kiln(t, "audit", l.Dir, "--key", l.Key, "--kind", "trail").says(status, []string{"", "entry 0 was only 59m59.999s old"}[status])
+	}
 }

@@ -21,10 +21,12 @@ import (
 	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/kind/trail"
 	"github.com/kiln-log/kiln/internal/test/backends"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/oidctest"
 	"github.com/kiln-log/kiln/internal/test/outside"
 	"github.com/kiln-log/kiln/internal/test/privatetest"
 )
@@ -284,4 +286,21 @@ func TestAnErasuresTermsGoThoughTheKeepersRecordIsLost(t *testing.T) {
 			t.Error("the index still has the term")
 		}
 	})
+}
+
+func TestATokensSubjectGoesWithItsBody(t *testing.T) {
+	issuer := oidctest.Start(t)
+	s := logtest.Start(t, logtest.Options{Config: strings.Replace(configWith("readers: anyone"), privatetest.Members("app"), fmt.Sprintf("[{name: ci, oidc: {issuer: %q, claims: {team: a}}}]", issuer.URL), 1)})
+	token := "Authorization: Bearer " + issuer.Token("example.com/a", oidctest.Claims{"team": "a", "sub": "ann@example.com"})
+	proof := must.Get(client.ParseProof(s.Post("a/add?proof=1", "body", token).Want(http.StatusOK)))
+	if who, _, _ := (trail.Format{}).CutHeader(proof.Extra); who.Name != "ci" || who.Subject != "ann@example.com" || !strings.Contains(stored(s), who.Subject) {
+		t.Errorf("the proof names %+v", who)
+	}
+	ticket := s.Post("a/add", "second", token, logtest.Async).Is(http.StatusAccepted).Location()
+	must.Eventually(t, "it is logged", func() bool { return s.Get(ticket, token).Status == http.StatusOK })
+	s.Post("a/erase", `{"indexes": [0, 1], "reason": "r"}`, privacy).Want(http.StatusOK)
+	must.Eventually(t, "it is finished", func() bool { return status(s).Bodies.FinishedBelow > 2 })
+	if all := stored(s) + string(s.Get(ticket, token).Body); strings.Contains(all, "ann@example.com") {
+		t.Error("a file or the receipt still has the subject")
+	}
 }

@@ -102,7 +102,7 @@ func TestTheAuditGuideShipsInOrder(t *testing.T) {
 	}
 
 	out := followText(t, "```sh\n"+after, dir, address)
-	wantIn(t, part(t, out, "^(OK: checked.*)"), "100,003 entries", "Erased 1 entry", "0 matches, complete", "Verified: 1 match, complete", "  writer     app\n")
+	wantIn(t, part(t, out, "^(OK: checked.*)"), "100,003 entries", "Erased 1 entry", `{"user": "bob", "action": "login"}`, "Verified: ", "  writer     app\n")
 	events := strings.Split(out, "\n")[2:]
 	for i, line := range strings.Split(strings.TrimSpace(own+input.String()), "\n") {
 		if columns := strings.Split(events[i], "\t"); len(columns) != 5 || columns[2] != "app" || columns[4] != line {

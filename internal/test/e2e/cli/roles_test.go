@@ -13,7 +13,7 @@ import (
 func TestATokenAppendedAfterTheAuditGuideKeepsItsRole(t *testing.T) {
 	dir, address := t.TempDir(), logtest.FreeAddress(t)
 	page := string(must.Read(t, must.Root(t), "docs/guides/audit-trail.md"))
-	setUp := sh(t, dir, part(t, page, "^```sh\n(cat > logs.yaml.*?)^kiln serve"))
+	setUp := sh(t, dir, part(t, page, "^```sh\n(kiln init --trail.*?)^kiln serve"))
 	sh(t, dir, `kiln token billing --save billing.token >> logs.yaml`)
 	serve(t, dir, `kiln serve --listen "$1"`, address)
 

@@ -155,7 +155,8 @@ func TestATrailShowsItsErasuresAndItsFilesPassTheCommands(t *testing.T) {
 	must.Write(t, term.dir+"/renamed", release)
 
 	term.run(fmt.Sprintf("kiln verify --key log.vkey before --writer ci --identity '%s repo é'", issuer.URL))
-	term.run("kiln verify --key log.vkey reason --writer ci")
+	// The proof of a reason holds too, and is refused only as no writer's.
+	term.run(`kiln verify --key log.vkey reason 2>&1 | grep "is in the log, at index 5, .* the reason for an erasure"`)
 	term.run("kiln verify --key log.vkey renamed --writer app --name app.tar")
 }
 
