@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -357,7 +359,12 @@ func (w *world) checkPromptErasure() {
 	if w.oneMachine() {
 		return
 	}
-	// A round or a merge that stalled may now write its file again.
+	// A round or a merge that stalled may now write its file again. One that was lost with its head
+	// has long been stopped, so only a person can put its file back, and the sweep finds that.
+	maps.DeleteFunc(w.trail.firstVersions, func(key string, _ []byte) bool {
+		n, ok := w.bundleOf(key)
+		return ok && strings.Contains(key, ".") && !slices.ContainsFunc(w.runs(n, w.published.N), func(r run) bool { return w.smallKey(r) == key })
+	})
 	w.putBack()
 	w.awaitTrail("after a stalled write", 1, 7*time.Minute, func() string {
 		return w.findBody(func(index int64) bool { return index == indexes[0] })
