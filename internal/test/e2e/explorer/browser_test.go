@@ -260,6 +260,8 @@ func (b *tab) paste(selector, text string) {
 // drop drags a file onto the page.
 func (b *tab) drop(name string, data []byte) {
 	b.t.Helper()
+	// The box appears with the first checkpoint, and nothing is looked for before that.
+	must.Eventually(b.t, "the box is there", func() bool { return eval[bool](b, `document.querySelector("#compose")?.hidden === false`) })
 	b.dropAt(100, 100, name, data)
 	b.see("#file-name", name)
 }
