@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 GO_FLAGS = -trimpath -ldflags "-X main.version=$(VERSION)"
 HISTORIES ?= 100000
 
-.PHONY: build run install dist docs test lint e2e vuln soak fuzz bench clean
+.PHONY: build run install dist docs test lint e2e e2e-long vuln soak fuzz bench clean
 
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -o bin/kiln ./internal/cmd/kiln
@@ -50,12 +50,12 @@ test:
 	CGO_ENABLED=0 go test -trimpath -vet=off ./internal/test/sim ./internal/test/model
 
 # Built as the programs are, the dependencies compile once for all three.
-lint e2e: export CGO_ENABLED = 0
-lint e2e: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+lint e2e e2e-long: export CGO_ENABLED = 0
+lint e2e e2e-long: export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 lint:
 	golangci-lint run ./...
-	go vet -tags e2e ./...
+	go vet -tags e2e,long ./...
 	go vet -C internal/test/e2e/rekor/reference .
 	internal/explorer/node_modules/.bin/tsc -p internal/explorer
 	cfn-lint template.yaml
@@ -63,6 +63,9 @@ lint:
 
 e2e:
 	go test -tags e2e -vet=off -count=1 -timeout 15m ./internal/test/e2e/...
+
+e2e-long:
+	go test -tags e2e,long -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestLong' ./internal/test/e2e/...
 
 # This one needs to reach Go's vulnerability database.
 vuln:

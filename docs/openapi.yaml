@@ -94,13 +94,14 @@ paths:
       operationId: addBatch
       tags: [write]
       summary: Add several entries to a bytes or events log, or to a trail, all or nothing
-      description: The body, of at most 4 MiB, is JSON, lines of text with an entry on each, or an entry bundle, in which each entry follows its length as a big-endian uint16.
+      description: The body, of at most 4 MiB once decompressed, is JSON, lines of text with an entry on each, or an entry bundle, in which each entry follows its length as a big-endian uint16.
       security: [{}, {token: []}, {basic: []}]
       parameters:
         - {$ref: "#/components/parameters/Log"}
         - {$ref: "#/components/parameters/Prefer"}
         - {$ref: "#/components/parameters/IdempotencyKey"}
         - {$ref: "#/components/parameters/ContentDigest"}
+        - {$ref: "#/components/parameters/ContentEncoding"}
         - {$ref: "#/components/parameters/Duplicates"}
       requestBody:
         content:
@@ -120,6 +121,68 @@ paths:
         "429": {$ref: "#/components/responses/TooMany"}
         "503": {$ref: "#/components/responses/Unavailable"}
         "504": {$ref: "#/components/responses/NotYet"}
+
+  /logs/{log}/ingest:
+    post:
+      operationId: ingest
+      tags: [write]
+      summary: Take a log shipper's batch, for an events log or a trail
+      description: |
+        Whatever its Content-Type, the body is a JSON array or a Kubernetes EventList if all of it
+        parses as one, and otherwise lines. It may be empty, and holds at most 100,000 events and
+        32 MiB. An event that is too long is logged as a placeholder.
+      security: [{}, {token: []}, {basic: []}]
+      parameters:
+        - {$ref: "#/components/parameters/Log"}
+        - {$ref: "#/components/parameters/IdempotencyKey"}
+        - {$ref: "#/components/parameters/ContentDigest"}
+        - {$ref: "#/components/parameters/ContentEncoding"}
+      requestBody:
+        content:
+          "*/*": {}
+      responses:
+        "202":
+          description: The batch is durable, and will be logged in order.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Ingested"}}
+        "400": {$ref: "#/components/responses/Malformed"}
+        "401": {$ref: "#/components/responses/NoToken"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "415": {$ref: "#/components/responses/WrongType"}
+        "429": {$ref: "#/components/responses/TooMany"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /logs/{log}/v1/logs:
+    post:
+      operationId: exportLogs
+      tags: [write]
+      summary: Take OpenTelemetry log records, for an events log or a trail
+      description: This is OTLP/HTTP, with the limits of ingest. Each answer has the encoding of its request.
+      security: [{}, {token: []}, {basic: []}]
+      parameters:
+        - {$ref: "#/components/parameters/Log"}
+        - {$ref: "#/components/parameters/IdempotencyKey"}
+        - {$ref: "#/components/parameters/ContentDigest"}
+        - {$ref: "#/components/parameters/ContentEncoding"}
+      requestBody:
+        description: An ExportLogsServiceRequest.
+        content:
+          application/x-protobuf: {}
+          application/json: {}
+      responses:
+        "200":
+          description: The records are durable, and will be logged in order. A partial success counts those that have only a placeholder.
+          content:
+            application/x-protobuf: {}
+            application/json: {schema: {type: object}}
+        "400": {$ref: "#/components/responses/OTLPRefused"}
+        "401": {$ref: "#/components/responses/OTLPRefused"}
+        "404": {$ref: "#/components/responses/OTLPRefused"}
+        "413": {$ref: "#/components/responses/OTLPRefused"}
+        "415": {$ref: "#/components/responses/OTLPRefused"}
+        "429": {$ref: "#/components/responses/OTLPNotNow"}
+        "503": {$ref: "#/components/responses/OTLPNotNow"}
 
   /logs/{log}/erase:
     post:
@@ -778,6 +841,10 @@ components:
       in: header
       description: The body's sha-256 or sha-512 (RFC 9530). A body that doesn't match is refused.
       schema: {type: string}
+    ContentEncoding:
+      name: Content-Encoding
+      in: header
+      schema: {type: string, enum: [gzip, identity]}
 
   headers:
     RetryAfter: {required: true, description: Seconds to wait., schema: {type: integer, minimum: 1}}
@@ -817,7 +884,7 @@ components:
       content:
         application/json: {schema: {type: object, properties: {message: {type: string}}}}
     TooMany:
-      description: The write doesn't fit in the log's daily_entries, and Retry-After runs to midnight UTC. Or, as plain JSON with no Retry-After, API Gateway's request rate is exceeded.
+      description: The write doesn't fit in the log's daily_entries, and Retry-After runs to midnight UTC, or for a shipper at most a minute. Or, as plain JSON with no Retry-After, API Gateway's request rate is exceeded.
       headers:
         Retry-After: {schema: {type: integer, minimum: 1, maximum: 86400}}
       content:
@@ -858,7 +925,7 @@ components:
       content:
         application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
     Unavailable:
-      description: The log is overloaded or halted, its storage failed, or the token's OIDC issuer is down. A write may still be logged.
+      description: The log is overloaded or halted, its storage failed, or the token's OIDC issuer is down. A shipper also gets it from a frozen log, and for a body that broke off. A write may still be logged.
       headers:
         Retry-After: {$ref: "#/components/headers/RetryAfter"}
         Location: {description: The ticket's URL if the entries are known to be logged., schema: {type: string}}
@@ -871,29 +938,41 @@ components:
         Retry-After: {$ref: "#/components/headers/RetryAfter"}
       content:
         application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+    OTLPRefused:
+      description: The request is refused, for the same cause as that status has on the ingest route.
+      content:
+        application/x-protobuf: {}
+        application/json: {schema: {$ref: "#/components/schemas/RPCStatus"}}
+    OTLPNotNow:
+      description: The records should be sent again, for the same cause as that status has on the ingest route.
+      headers:
+        Retry-After: {description: Only API Gateway's 429 lacks it., schema: {type: integer, minimum: 1, maximum: 60}}
+      content:
+        application/x-protobuf: {}
+        application/json: {schema: {type: object, required: [message]}}
     RekorRefused:
       description: The request is refused, for the same cause as that status has on the add route.
       content:
-        application/json: {schema: {$ref: "#/components/schemas/RekorError"}}
+        application/json: {schema: {$ref: "#/components/schemas/RPCStatus"}}
     RekorNoToken:
       description: The request has no valid token.
       headers:
         WWW-Authenticate: {required: true, schema: {type: string, enum: [Bearer]}}
       content:
-        application/json: {schema: {$ref: "#/components/schemas/RekorError"}}
+        application/json: {schema: {$ref: "#/components/schemas/RPCStatus"}}
     RekorTooMany:
       description: The write doesn't fit in the log's daily_entries, and Retry-After runs to midnight UTC. Or, with only a message and no Retry-After, API Gateway's request rate is exceeded.
       headers:
         Retry-After: {schema: {type: integer, minimum: 1, maximum: 86400}}
       content:
-        application/json: {schema: {anyOf: [{$ref: "#/components/schemas/RekorError"}, {type: object, required: [message]}]}}
+        application/json: {schema: {anyOf: [{$ref: "#/components/schemas/RPCStatus"}, {type: object, required: [message]}]}}
     RekorNotNow:
       description: The log can't answer now, for the same cause as that status has on the add route. The write may still be logged.
       headers:
         Retry-After: {$ref: "#/components/headers/RetryAfter"}
         Location: {description: The ticket's URL if it is known to be stored., schema: {type: string}}
       content:
-        application/json: {schema: {$ref: "#/components/schemas/RekorError"}}
+        application/json: {schema: {$ref: "#/components/schemas/RPCStatus"}}
 
   schemas:
     Index: {type: integer, format: int64, minimum: 0}
@@ -906,7 +985,7 @@ components:
         title: {type: string}
         status: {type: integer}
         detail: {type: string, description: The cause and the fix. Its wording may change.}
-    RekorError:
+    RPCStatus:
       type: object
       required: [code, message, details]
       properties:
@@ -939,6 +1018,13 @@ components:
       additionalProperties: false
       properties:
         entries: {type: array, minItems: 1, maxItems: 10000, items: {$ref: "#/components/schemas/Base64"}}
+    Ingested:
+      type: object
+      required: [entries, placeholders, tickets]
+      properties:
+        entries: {type: integer, minimum: 0, description: "How many entries will be logged, placeholders included."}
+        placeholders: {type: integer, minimum: 0}
+        tickets: {type: array, items: {type: string}, description: "The IDs of the tickets that hold the entries, in order."}
     Erasure:
       type: object
       required: [indexes, reason]

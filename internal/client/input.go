@@ -8,7 +8,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kiln-log/kiln/internal/format/lines"
 )
@@ -24,6 +27,8 @@ type Entry struct {
 
 	// A blank line is only counted. An unended one may be half written, and waits.
 	blank, unended bool
+	// afterHole means that NULs came before the line.
+	afterHole bool
 }
 
 // Location returns where the entry came from, for messages.
@@ -60,6 +65,9 @@ type Input struct {
 	Digest func(name string) ([]byte, error)
 	// MaxFile bounds a line, or a file that is an entry as it is.
 	MaxFile int
+	// Document, if set, is told of a file that starts with a JSON document of several lines,
+	// before any of them is an entry.
+	Document func(name string)
 
 	size int64
 	read atomic.Int64
@@ -136,9 +144,13 @@ func (in *Input) Entries(yield func(Entry, error) bool) {
 // readLines yields a file's lines, and reports whether to go on to the next file.
 func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Entry, error) bool) bool {
 	buffer := bufio.NewReaderSize(r, 2*in.MaxFile)
-	for overflowed := false; ; {
-		raw, err := buffer.ReadSlice('\n')
-		in.read.Add(int64(len(raw)))
+	for overflowed, started := false, false; ; {
+		hole, err := skipHole(buffer)
+		var raw []byte
+		if err == nil {
+			raw, err = buffer.ReadSlice('\n')
+		}
+		in.read.Add(hole + int64(len(raw)))
 		// A line that fills the buffer is bad whatever follows, so its rest is dropped.
 		isRest, isLast := overflowed, errors.Is(err, io.EOF)
 		if overflowed = errors.Is(err, bufio.ErrBufferFull); err != nil && !overflowed && !isLast {
@@ -147,7 +159,13 @@ func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Ent
 		}
 		if len(raw) > 0 && !isRest {
 			file.Line++
+			file.afterHole = hole > 0
 			e, err := in.lineEntry(file, raw, overflowed)
+			if !started && e.Data != nil {
+				if started = true; in.Document != nil && startsDocument(e.Data, buffer) {
+					in.Document(file.Name)
+				}
+			}
 			if e.unended = isLast && growing; !yield(e, err) || err != nil {
 				return false
 			}
@@ -158,10 +176,38 @@ func (in *Input) readLines(r io.Reader, file Entry, growing bool, yield func(Ent
 	}
 }
 
+// skipHole reads past any NULs, and returns how many. A hole is as long as the file was
+// when it was truncated, so it may fit no buffer.
+func skipHole(buffer *bufio.Reader) (size int64, err error) {
+	for {
+		if _, err := buffer.Peek(1); err != nil {
+			return size, err
+		}
+		held, _ := buffer.Peek(buffer.Buffered())
+		n, _ := buffer.Discard(len(held) - len(bytes.TrimLeft(held, "\x00")))
+		if size += int64(n); n < len(held) {
+			return size, nil
+		}
+	}
+}
+
+// startsDocument reports whether a line opens a JSON object or array that goes on below it. It judges by
+// what has arrived, as a pipe's next line may be long in coming.
+func startsDocument(line []byte, rest *bufio.Reader) bool {
+	held, _ := rest.Peek(rest.Buffered())
+	text := io.MultiReader(bytes.NewReader(line), strings.NewReader("\n"), bytes.NewReader(held))
+	d := jsontext.NewDecoder(text, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if kind := d.PeekKind(); kind != '{' && kind != '[' {
+		return false
+	}
+	_, err := d.ReadValue()
+	return errors.Is(err, io.ErrUnexpectedEOF) || err == nil && d.InputOffset() > int64(len(line))
+}
+
 func (in *Input) lineEntry(e Entry, raw []byte, overflowed bool) (Entry, error) {
 	switch text, err := lines.Entry(raw, e.Line == 1); {
-	case errors.Is(err, lines.ErrNUL):
-		e.Bad = fmt.Errorf("%s %w", e.Location(), err)
+	case errors.Is(err, lines.ErrNUL), text == nil && e.afterHole:
+		e.Bad = fmt.Errorf("%s %w", e.Location(), lines.ErrNUL)
 	case err != nil:
 		return e, fmt.Errorf("%s %w; save it as UTF-8, with LF or CRLF", e.Name, err)
 	case overflowed:

@@ -84,7 +84,8 @@ type position struct {
 func (p position) after(entries ...Entry) position {
 	for _, e := range entries {
 		var leaf tlog.Hash
-		if e.Bad == nil {
+		// A state of this format may be from a run that took a line after NULs for a bad one.
+		if e.Bad == nil && !e.afterHole {
 			leaf = tiles.LeafHash(e.Data)
 		}
 		p = position{p.Entries + 1, tlog.NodeHash(p.Chain, leaf)}

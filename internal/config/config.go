@@ -71,8 +71,9 @@ type Log struct {
 	Interval      time.Duration
 	Shards        int
 	MaxEntryBytes int
-	// MaxBatchEntries is the most entries that one request may hold.
-	MaxBatchEntries int
+	// MaxBatchEntries is the most entries that one request may hold, and MaxIngestEntries
+	// the same for a route for shippers.
+	MaxBatchEntries, MaxIngestEntries int
 	// DailyEntries is the most that the log takes in a UTC day, or 0 for no cap.
 	DailyEntries int
 	// Witnesses is nil if the log has none.

@@ -44,11 +44,14 @@ func (r *reader) log(p pair) *Log {
 	log.Interval = s.Duration("interval", time.Millisecond, 10*time.Second)
 	log.Shards = s.Int("shards", defaultShards, 1, store.MaxShards)
 	log.MaxEntryBytes = s.Int("max_entry_bytes", tiles.MaxEntry, 1, kind.MaxBody)
-	log.MaxBatchEntries = s.Int("max_batch_entries", kind.MaxTicketEntries, 1, kind.MaxTicketEntries)
+	if log.MaxIngestEntries = s.Int("max_batch_entries", 0, 1, kind.MaxTicketEntries); log.MaxIngestEntries == 0 {
+		log.MaxIngestEntries = kind.MaxIngestEntries
+	}
 	if log.DailyEntries = s.Int("daily_entries", 0, 1, math.MaxInt); log.DailyEntries > 0 {
 		// A larger batch would be told to come back tomorrow, every day.
-		log.MaxBatchEntries = min(log.MaxBatchEntries, log.DailyEntries)
+		log.MaxIngestEntries = min(log.MaxIngestEntries, log.DailyEntries)
 	}
+	log.MaxBatchEntries = min(log.MaxIngestEntries, kind.MaxTicketEntries)
 	log.Frozen = s.Bool("frozen", false)
 	log.Witnesses = File(s, "witnesses", s.parsePolicy)
 	readKind(s, log)

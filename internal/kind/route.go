@@ -19,6 +19,13 @@ const (
 	MaxTicketBytes   = 4 << 20
 )
 
+// The most that one request to a route for shippers can hold. The bytes count both as they are
+// decoded and as they are queued.
+const (
+	MaxIngestEntries = 100_000
+	MaxIngestBytes   = 32 << 20
+)
+
 // A Route is one path below a log's URL. It has Get or Submit, not both.
 type Route struct {
 	Path string
@@ -28,8 +35,15 @@ type Route struct {
 	// writer, and the body's size against MaxBody.
 	Submit  func(Request) (Submission, error)
 	MaxBody int
-	// Batch means that a request may hold more than one entry.
-	Batch bool
+	// Batch is how many entries a request may hold, if that can be more than one. Such a
+	// request may be compressed.
+	Batch int
+	// ForShippers means that its clients drop a batch on most 4xx answers, and send it again on a
+	// 5xx. A submission may then be empty or need several tickets, keeps its place among its
+	// writer's others, and is answered as soon as it is durable.
+	ForShippers bool
+	// TooLarge, if set, is more advice for a body over MaxBody.
+	TooLarge string
 	// ForErasers means that it is for them, and not for writers. A log takes such a request
 	// though it is frozen or has reached its daily cap.
 	ForErasers bool
@@ -64,14 +78,24 @@ type Request struct {
 	Now     time.Time
 	Metrics metrics.Recorder
 	Stored  Stored
+	// Memory is charged for Body already.
+	Memory Memory
 }
 
-// A Submission is what a request asks the log to take, as one ticket.
+// Memory is a request's share of the frontend's.
+type Memory interface {
+	// Reserve must come before a kind makes much more of a body. Its error is a [Refusal].
+	Reserve(bytes int) error
+}
+
+// A Submission is what a request asks the log to take.
 type Submission struct {
 	Entries [][]byte
+	// Prefix is queued before each entry.
+	Prefix []byte
 	// Deferrable submissions are the first to be refused under overload.
 	Deferrable bool
-	// Answer makes the response, once the entries are published.
+	// Answer makes the response, once the entries are published, or for a shipper queued.
 	Answer func(Outcome) (Response, error)
 	// Status is the response's HTTP status. Zero means 200.
 	Status int
@@ -79,6 +103,8 @@ type Submission struct {
 
 // An Outcome is what became of a submission.
 type Outcome struct {
+	// Tickets is all that a route for shippers gets: the tickets that hold the entries, in order.
+	Tickets []string
 	// Results has one element for each entry.
 	Results []Result
 	// Prove returns the tlog-proof for an index, as a response. extra may be nil.

@@ -106,6 +106,9 @@ func (a *adding) run(location string) error {
 	defer a.bar.clear()
 	add, k := a.addBatches, a.log.Kind
 	in.Open = func(name string) (io.ReadCloser, error) { return openInput(a.cmd, name) }
+	in.Document = func(name string) {
+		a.bar.tell("warning: %s is JSON that is spread over several lines, and --lines makes an entry of each line. Without --lines a document is one entry, and `jq -c` puts each event on a line.", name)
+	}
 	in.MaxFile, in.Growing = k.Format.Layout().MaxEntry(), a.state != ""
 	switch {
 	case k.Program != nil:

@@ -88,6 +88,8 @@ func (p *progress) clear() {
 // tell prints a line on stderr, past the bar.
 func (p *progress) tell(format string, args ...any) {
 	p.clear()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	fmt.Fprintln(p.stderr, escape(fmt.Sprintf(format, args...)))
 }
 

@@ -22,6 +22,9 @@ const (
 	maxHeldBytes = 192 << 20
 	// smallBody is the most that a request may hold of the budget's last quarter.
 	smallBody = 64 << 10
+	// maxShare is the most that one request counts for: a shipper's batch as it is decoded and as
+	// it is logged. Were the little that comes on top counted, the largest would never fit.
+	maxShare = 2 * kind.MaxIngestBytes
 	// A body is read in pieces of minPiece, or of an eighth of what has arrived.
 	// That is all the memory which a client gets ahead of its bytes.
 	minPiece = 2 << 10
@@ -53,22 +56,36 @@ type share struct {
 
 // resize reports whether the budget has room for the new size.
 func (s *share) resize(n int) bool {
+	n = min(n, maxShare)
 	delta := int64(n - s.held)
 	s.held = n
 	return delta == 0 || s.of.add(delta, n <= smallBody)
 }
 
-// readBody reads a body of at most limit bytes. The budget is charged for the
-// bytes that have arrived, so that a client can't use it up by promising them.
-func readBody(r *http.Request, limit int, memory *share) ([]byte, error) {
-	tooLarge := func() error {
-		return kind.Refuse(http.StatusRequestEntityTooLarge, "the body is over this route's limit of %d bytes; send less at a time, or log a hash of it", limit)
+var errOverloaded = kind.Refuse(http.StatusServiceUnavailable, "the log is overloaded, with too many requests under way; try again shortly")
+
+// Reserve implements [kind.Memory].
+func (s *share) Reserve(bytes int) error {
+	if !s.resize(s.held + bytes) {
+		return errOverloaded
 	}
+	return nil
+}
+
+func tooLarge(route kind.Route, what string) error {
+	fix := "send less at a time, or log a hash of it"
+	if route.ForShippers {
+		fix = "lower the shipper's batch size"
+	}
+	return kind.Refuse(http.StatusRequestEntityTooLarge, "%s is over this route's limit of %d bytes; %s%s", what, route.MaxBody, fix, route.TooLarge)
+}
+
+// readBody reads a body as it was sent. The budget is charged for the bytes that
+// have arrived, so that a client can't use it up by promising them.
+func readBody(r *http.Request, route kind.Route, memory *share) ([]byte, error) {
+	limit := route.MaxBody
 	if r.ContentLength > int64(limit) {
-		return nil, tooLarge()
-	}
-	if coding := r.Header.Get("Content-Encoding"); coding != "" && !strings.EqualFold(coding, "identity") {
-		return nil, kind.Refuse(http.StatusUnsupportedMediaType, "Content-Encoding %.20q isn't supported; send the bytes that are to be logged, without that header", coding)
+		return nil, tooLarge(route, "the body")
 	}
 	// One spare byte finds the end without growing.
 	expected := limit + 1
@@ -92,13 +109,16 @@ func readBody(r *http.Request, limit int, memory *share) ([]byte, error) {
 		piece, arrived = piece[:len(piece)+n], arrived+n
 		switch {
 		case arrived > limit:
-			return nil, tooLarge()
+			return nil, tooLarge(route, "the body")
 		case !memory.resize(arrived):
-			return nil, kind.Refuse(http.StatusServiceUnavailable, "the log is overloaded, with too many requests under way; try again shortly")
+			return nil, errOverloaded
 		case errors.Is(err, io.EOF) && full == nil:
 			return piece, nil
 		case errors.Is(err, io.EOF):
 			return bytes.Join(append(full, piece), nil), nil
+		case err != nil && route.ForShippers:
+			// A shipper would take either of the statuses below to mean that it must not.
+			return nil, kind.Refuse(http.StatusServiceUnavailable, "the body stopped arriving after %d bytes; send it again", arrived)
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return nil, kind.Refuse(http.StatusRequestTimeout, "the body took too long to arrive; send it again")
 		case err != nil:
@@ -110,13 +130,19 @@ func readBody(r *http.Request, limit int, memory *share) ([]byte, error) {
 // contentDigests are the algorithms of Content-Digest that are checked.
 var contentDigests = map[string]func() hash.Hash{"sha-256": sha256.New, "sha-512": sha512.New}
 
-// checkIntact refuses a body that isn't what its headers say was sent.
-func checkIntact(header http.Header, body []byte) error {
+// checkLength refuses a body that isn't as long as its sender said. API Gateway passes the types that
+// it takes for text on with U+FFFD for each byte that isn't UTF-8.
+func checkLength(header http.Header, body []byte) error {
 	if stated := header.Get("Content-Length"); stated != "" {
 		if n, err := strconv.Atoi(stated); err != nil || n != len(body) {
 			return kind.Refuse(http.StatusBadRequest, "Content-Length is %.20q, and %d bytes arrived; send the body as application/octet-stream", stated, len(body))
 		}
 	}
+	return nil
+}
+
+// checkDigest refuses a body that doesn't match its Content-Digest.
+func checkDigest(header http.Header, body []byte) error {
 	fields := header["Content-Digest"]
 	if len(fields) == 0 {
 		return nil

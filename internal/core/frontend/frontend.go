@@ -1,8 +1,9 @@
 // Package frontend is Kiln's HTTP API, as one plain http.Handler.
 //
 // It checks a log's name, lets the log's kind turn a request into entries,
-// enqueues them as a ticket, and waits for the receipt. It holds no signing key,
-// and writes nothing but the queue. docs/reference/api.md describes the routes.
+// enqueues them as a ticket, and waits for the receipt. A log shipper doesn't wait.
+// The frontend holds no signing key, and writes nothing but the queue.
+// docs/reference/api.md describes the routes.
 package frontend
 
 import (
@@ -72,6 +73,8 @@ type api struct {
 	usage atomic.Pointer[logstore.Usage]
 	// signers are the keys that signed the checkpoint of the last inclusion, or nil.
 	signers atomic.Pointer[[]string]
+	// shipped dates the keys of shippers' tickets.
+	shipped risingClock
 	// failing is nil unless storage failed the last write.
 	failing atomic.Pointer[failing]
 }
@@ -189,7 +192,7 @@ func allow(w http.ResponseWriter, r *http.Request, method string, h handler) err
 func preflight(w http.ResponseWriter, methods string) error {
 	w.Header().Set("Allow", methods)
 	w.Header().Set("Access-Control-Allow-Methods", methods)
-	w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Digest, Content-Type, Idempotency-Key, Prefer")
+	w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Digest, Content-Encoding, Content-Type, Idempotency-Key, Prefer")
 	w.Header().Set("Access-Control-Max-Age", "86400")
 	w.WriteHeader(http.StatusNoContent)
 	return nil

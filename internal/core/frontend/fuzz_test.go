@@ -19,8 +19,10 @@ func FuzzRequest(f *testing.F) {
 	f.Add("GET", "demo/lookup/"+leafHash("a"), "proof=1", "", "")
 	f.Add("GET", "demo/tickets/AQ"+strings.Repeat("A", 65), "", "", "")
 	f.Add("GET", "certs/tile/data/x001/000.p/3", "", "Accept-Encoding: gzip;q=0.5", "")
+	f.Add("POST", "events/ingest", "", isGzip, logtest.Gzip(`[{"a":1},2]`))
+	f.Add("POST", "events/v1/logs", "", isJSON, otlpJSON("a"))
 	f.Add("OPTIONS", "demo/status", "", "", "")
-	shared := newSite(f, store.Store{}, logsYAML)
+	shared := newSite(f, store.Store{}, logsYAML+"  events: {origin: example.com/events, kind: events, writers: anyone}\n")
 	f.Fuzz(func(t *testing.T, method, path, query, headers, body string) {
 		s := shared.Client
 		s.T = t

@@ -59,28 +59,48 @@ type healthCache struct {
 	probes  atomic.Uint32
 	// sameLog is set once a head has agreed with the config, which is permanent.
 	sameLog atomic.Bool
+	// hasShippers is set once one has come. Their tickets aren't spread.
+	hasShippers atomic.Bool
 }
 
 // admit refuses a write that the log can't take now, or returns how many shards
 // it may be spread over.
 func (a *api) admit(ctx context.Context, w http.ResponseWriter, route kind.Route, deferrable bool) (shards int, err error) {
 	if a.log.FrozenAt(a.Now()) && !route.ForErasers {
-		return 0, kind.Refuse(http.StatusForbidden, "the log is frozen and takes no more entries; it can still be read")
+		return 0, refuseClosed(w, route, "the log is frozen and takes no more entries; it can still be read")
 	}
 	h := a.recentHealth(ctx)
 	switch {
 	case h.sealed:
-		return 0, kind.Refuse(http.StatusForbidden, "the log is sealed and takes no more entries here; it can still be read")
+		return 0, refuseClosed(w, route, "the log is sealed and takes no more entries here; it can still be read")
 	case h.halt != "":
-		w.Header().Set("Retry-After", "60")
+		setRetryAfter(w, time.Minute)
 		return 0, kind.Refuse(http.StatusServiceUnavailable, "the log is halted until its operator acts: %s", h.halt)
 	case h.behind >= maxBehind || deferrable && h.behind >= shedBehind:
 		// If the queue is behind for want of a sequencer, refusing writes won't fix it.
 		a.wake(ctx)
-		w.Header().Set("Retry-After", "5")
+		setRetryAfter(w, 5*time.Second)
 		return 0, kind.Refuse(http.StatusServiceUnavailable, "the log's queue is %v behind; try again shortly", h.behind.Round(time.Second))
 	}
 	return max(min(h.shards, a.log.Shards), 1), nil
+}
+
+// maxShipperWait is the longest Retry-After that a shipper gets. One that is told to wait
+// longer than it would go on trying drops its batch at once.
+const maxShipperWait = time.Minute
+
+// refuseClosed refuses a write to a log that takes none. A shipper is told to keep its
+// batch, as a log is also closed while it moves.
+func refuseClosed(w http.ResponseWriter, route kind.Route, detail string) error {
+	if !route.ForShippers {
+		return kind.Refuse(http.StatusForbidden, "%s", detail)
+	}
+	setRetryAfter(w, maxShipperWait)
+	return kind.Refuse(http.StatusServiceUnavailable, "%s", detail)
+}
+
+func setRetryAfter(w http.ResponseWriter, wait time.Duration) {
+	w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
 }
 
 // recentHealth never fails. Safety doesn't rest on it, so when it can't be read
@@ -123,6 +143,11 @@ func (a *api) pendingHalt(ctx context.Context) string {
 func (a *api) backlog(ctx context.Context, shards int, thorough bool) (logstore.Backlog, error) {
 	if thorough {
 		return a.stored.Backlog(ctx, 0, shards, a.Now(), 0)
+	}
+	if a.health.hasShippers.Load() {
+		if backlog, err := a.stored.Backlog(ctx, shippersShard, shippersShard+1, a.Now(), shedBehind); backlog.Age > 0 || err != nil {
+			return backlog, err
+		}
 	}
 	last, shard := a.health.last.Load(), int(a.health.probes.Add(1)%uint32(shards))
 	afterLull := last != nil && last.behind == 0 && time.Since(last.at) > lull
@@ -207,7 +232,10 @@ func (a *api) checkDailyCap(ctx context.Context, w http.ResponseWriter, route ki
 	}
 	const day = 24 * time.Hour
 	wait := now.Truncate(day).Add(day).Sub(now)
-	w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+	if route.ForShippers {
+		wait = min(wait, maxShipperWait)
+	}
+	setRetryAfter(w, wait)
 	// By the word daily_entries, `kiln add` knows not to wait and retry.
 	return kind.Refuse(http.StatusTooManyRequests, "the log's daily_entries is %d, which leaves room for at most %d more today; try again after midnight UTC, or ask its operator to raise that", limit, left(usage))
 }

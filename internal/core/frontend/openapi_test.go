@@ -63,7 +63,9 @@ var description = sync.OnceValue(func() (all []described) {
 
 func (s *site) checkDescribed(r *http.Request, a logtest.Answer) {
 	a.Has("Access-Control-Allow-Origin: *", "X-Content-Type-Options: nosniff")
-	if a.Status >= 400 && strings.HasSuffix(r.URL.Path, "/"+rekortest.Route) {
+	if isOTLP := strings.HasSuffix(r.URL.Path, "/v1/logs"); isOTLP && a.Header.Get("Content-Type") == "application/x-protobuf" {
+		a.Has("Content-Type: " + r.Header.Get("Content-Type"))
+	} else if a.Status >= 400 && (isOTLP || strings.HasSuffix(r.URL.Path, "/"+rekortest.Route)) {
 		a.Has("Content-Type: application/json").Is(a.Status, `"message":"`)
 	} else if a.Status >= 400 {
 		a.Has("Content-Type: application/problem+json").Is(a.Status, fmt.Sprintf(`"status":%d,"detail":"`, a.Status))
@@ -162,6 +164,26 @@ func (s *site) seeTrailAnswers() {
 	erase(erasure).Is(403)
 }
 
+func (s *site) seeShippersAnswers() {
+	p := newSite(s.T, store.Store{}, shippersYAML)
+	p.Seen = s.checkDescribed
+	for _, w := range []struct {
+		route, media, body string
+		status             int
+	}{{"ingest", isLines, "a\n", 202}, {"v1/logs", isJSON, otlpJSON("a"), 200}, {"v1/logs", isProtobuf, "", 200}} {
+		path := "open/" + w.route
+		p.Post(path, w.body, w.media).Is(w.status)
+		p.Post(path, "not gzip", w.media, isGzip).Is(400)
+		p.Post("closed/"+w.route, w.body, w.media).Is(401)
+		s.Post("demo/"+w.route, w.body, w.media).Is(404)
+		p.Do(p.Request(http.MethodPost, path, &source{n: 33 << 20}, w.media)).Is(413)
+		p.Post(path, w.body, w.media, "Content-Encoding: br").Is(415)
+		// A shipper would drop its batch at the 408 or the 403 that others get.
+		p.Do(p.Request(http.MethodPost, path, iotest.ErrReader(os.ErrDeadlineExceeded), w.media)).Is(503)
+		p.Post("frozen/"+w.route, w.body, w.media).Is(503, "frozen").Has("Retry-After: 60")
+	}
+}
+
 // wantDescribedBodies checks the trail's status. The description allows fields that it doesn't
 // name, for later versions.
 func (s *site) wantDescribedBodies(parts ...string) {
@@ -240,6 +262,7 @@ func TestEveryDescribedAnswerIsGiven(t *testing.T) {
 		s.seePrivateAnswers()
 		s.seeIndexAnswers()
 		s.seeTrailAnswers()
+		s.seeShippersAnswers()
 
 		for _, d := range description() {
 			for status := range d.Operation.Responses.Map() {

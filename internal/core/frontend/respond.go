@@ -5,9 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"mime"
 	"net/http"
 	"strconv"
 	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind"
@@ -65,15 +68,25 @@ type errorBody struct {
 	Detail string `json:"detail"`
 }
 
-// rekorRoute ends the path that Sigstore's clients write to. An error there has Rekor's
-// shape whatever the log, which may be misspelt, or private and so keep its kind secret.
-const rekorRoute = "/api/v2/log/entries"
+// These end the paths that Sigstore's and OpenTelemetry's clients write to. An error there has the shape
+// that they expect whatever the log, which may be misspelt, or private and so keep its kind secret.
+const (
+	rekorRoute = "/api/v2/log/entries"
+	otlpRoute  = "/v1/logs"
+)
 
-// A rekorError is an error response of Rekor's: a google.rpc.Status, as plain JSON.
-type rekorError struct {
+// An rpcStatus is an error response of that shape: a google.rpc.Status.
+type rpcStatus struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
 	Details [0]any `json:"details"`
+}
+
+const protobufType = "application/x-protobuf"
+
+func (s rpcStatus) protobuf() []byte {
+	b := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), uint64(s.Code))
+	return protowire.AppendString(protowire.AppendTag(b, 2, protowire.BytesType), s.Message)
 }
 
 // grpcCodes has gRPC's code for each status. Any other status means a bad request.
@@ -105,12 +118,16 @@ func (f *Frontend) answer(w http.ResponseWriter, r *http.Request, log string, er
 			w.Header().Set("Retry-After", "1")
 		}
 	}
-	var body any = errorBody{http.StatusText(refusal.Status), refusal.Status, refusal.Detail}
-	if strings.HasSuffix(r.URL.Path, rekorRoute) {
-		body = rekorError{Code: cmp.Or(grpcCodes[refusal.Status], grpcInvalidArgument), Message: refusal.Detail}
-	}
+	status, isOTLP := rpcStatus{Code: cmp.Or(grpcCodes[refusal.Status], grpcInvalidArgument), Message: refusal.Detail}, strings.HasSuffix(r.URL.Path, otlpRoute)
 	// Strings and a number always encode.
-	_ = writeJSON(w, refusal.Status, body)
+	switch media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case isOTLP && media == protobufType:
+		write(w, refusal.Status, kind.Response{ContentType: protobufType, Body: status.protobuf()})
+	case isOTLP, strings.HasSuffix(r.URL.Path, rekorRoute):
+		_ = writeJSON(w, refusal.Status, status)
+	default:
+		_ = writeJSON(w, refusal.Status, errorBody{http.StatusText(refusal.Status), refusal.Status, refusal.Detail})
+	}
 }
 
 // explain returns what a client is told of a failure. The store's own message stays in

@@ -72,7 +72,7 @@ func TestScriptsOfOtherOriginsCanWrite(t *testing.T) {
 	inBubble(t, func(_ *testing.T, s *site) {
 		s.Send("OPTIONS", "private/add", "Origin: https://app.example", "Access-Control-Request-Method: POST").Is(204).Has(
 			"Access-Control-Allow-Methods: POST, OPTIONS",
-			"Access-Control-Allow-Headers: Authorization, Content-Digest, Content-Type, Idempotency-Key, Prefer")
+			"Access-Control-Allow-Headers: Authorization, Content-Digest, Content-Encoding, Content-Type, Idempotency-Key, Prefer")
 		s.Send("OPTIONS", "demo/checkpoint").Is(204).Has("Access-Control-Allow-Methods: GET, HEAD, OPTIONS")
 		s.Post("demo/add", "a", async).Is(202).Has("Access-Control-Expose-Headers: Location, Retry-After, Preference-Applied")
 	})

@@ -21,12 +21,14 @@ import (
 
 // Headers that many requests carry.
 const (
-	async    = logtest.Async
-	isJSON   = logtest.JSON
-	isBinary = logtest.Binary
-	wantJSON = "Accept: application/json"
-	asCI     = "Authorization: Bearer ci-token"
-	asOps    = "Authorization: Bearer ops-token"
+	async      = logtest.Async
+	isJSON     = logtest.JSON
+	isBinary   = logtest.Binary
+	isProtobuf = logtest.Protobuf
+	isGzip     = logtest.Gzipped
+	wantJSON   = "Accept: application/json"
+	asCI       = "Authorization: Bearer ci-token"
+	asOps      = "Authorization: Bearer ops-token"
 )
 
 var logsYAML = fmt.Sprintf(`logs:

@@ -47,19 +47,29 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 	if len(retryKey) > maxIdempotencyKey {
 		return kind.Refuse(http.StatusBadRequest, "the Idempotency-Key is over %d bytes; use a shorter one, such as a UUID", maxIdempotencyKey)
 	}
+	if route.ForShippers {
+		a.health.hasShippers.Store(true)
+	}
 	// A retry may only be asking for its receipt, which any log can give.
 	if retryKey == "" {
 		if _, err := a.admit(ctx, w, route, false); err != nil {
 			return err
 		}
 	}
+
 	memory := share{of: &a.memory}
 	defer memory.resize(0)
-	submission, t, err := a.parse(r, route, writer, retryKey, &memory)
+	submission, err := a.parse(r, route, writer, &memory)
 	if err != nil {
 		return err
 	}
-
+	if route.ForShippers {
+		return a.ship(w, r, route, writer, submission, &memory)
+	}
+	t, err := a.newTicket(&submission, a.retryLabels(r, route, writer))
+	if err != nil {
+		return err
+	}
 	id, deadline := a.storedID(t.id, writer), time.Now().Add(maxWait)
 	var receipt []byte
 	var unanswered bool
@@ -142,43 +152,102 @@ func (a *api) answerLogged(ctx context.Context, w http.ResponseWriter, t ticket,
 	return nil
 }
 
-// parse reads a request, and gives it a ticket. The ticket's shard is a random
-// byte, still to be reduced.
-func (a *api) parse(r *http.Request, route kind.Route, writer kind.Sender, retryKey string, memory *share) (kind.Submission, ticket, error) {
-	body, err := readBody(r, route.MaxBody, memory)
+// parse reads a request, and has the kind make entries of it.
+func (a *api) parse(r *http.Request, route kind.Route, writer kind.Sender, memory *share) (kind.Submission, error) {
+	gzipped, err := isGzipped(r.Header, route)
 	if err != nil {
-		return kind.Submission{}, ticket{}, err
+		return kind.Submission{}, err
 	}
-	request := kind.Request{Sender: writer, Header: r.Header, Query: r.URL.Query(), Body: body, Now: a.Now(), Metrics: a.metrics(), Stored: storedLog{r.Context(), a}}
+	body, err := readBody(r, route, memory)
+	if err != nil {
+		return kind.Submission{}, err
+	}
+	var altered error
+	switch {
+	case gzipped:
+		body, err = gunzip(r.Header, body, route, memory)
+	case route.ForShippers:
+		// The bytes that a gateway has replaced are gone, and to refuse would lose the other events too.
+		if checkLength(r.Header, body) != nil {
+			a.Logger.WarnContext(r.Context(), "a shipper's batch arrived with U+FFFD for bytes that weren't UTF-8; label it application/octet-stream to keep them", "log", a.log.Name)
+		}
+		err = cmp.Or(checkDigest(r.Header, body), refuseUnlabelledGzip(body))
+	default:
+		altered = cmp.Or(checkLength(r.Header, body), checkDigest(r.Header, body))
+	}
+	if err != nil {
+		return kind.Submission{}, err
+	}
+	submission, err := route.Submit(kind.Request{
+		Sender: writer, Header: r.Header, Query: r.URL.Query(), Body: body, Now: a.Now(), Metrics: a.metrics(), Stored: storedLog{r.Context(), a}, Memory: memory,
+	})
 	// The kind goes first, as it can say better why a body was altered.
-	submission, err := route.Submit(request)
-	if err != nil {
-		return kind.Submission{}, ticket{}, err
+	return submission, cmp.Or(err, altered)
+}
+
+// retryLabels returns what sets a write with an Idempotency-Key apart, besides its entries. It is nil for any other.
+func (a *api) retryLabels(r *http.Request, route kind.Route, writer kind.Sender) []string {
+	retryKey := r.Header.Get("Idempotency-Key")
+	if retryKey == "" {
+		return nil
 	}
-	if err := checkIntact(r.Header, body); err != nil {
-		return kind.Submission{}, ticket{}, err
+	labels := []string{a.log.Name, writer.Name, route.Path, retryKey}
+	if writer.Issuer != "" {
+		labels = append(labels, writer.Issuer, writer.Subject)
 	}
-	size := 0
-	for _, entry := range submission.Entries {
+	return labels
+}
+
+// newTicket makes a submission one ticket, and leaves its entries as they are to be queued. The
+// ticket's shard is a random byte, still to be reduced.
+func (a *api) newTicket(s *kind.Submission, retryLabels []string) (ticket, error) {
+	if n, most := len(s.Entries), min(logstore.MaxEntries(a.log.Kind), a.log.MaxBatchEntries); n == 0 || n > most {
+		return ticket{}, kind.Refuse(http.StatusRequestEntityTooLarge, "a ticket holds 1 to %d entries; split the request", most)
+	}
+	if queuedSize(s.Prefix, s.Entries) > kind.MaxTicketBytes {
+		return ticket{}, errOverSize(s.Prefix, kind.MaxTicketBytes)
+	}
+	s.Entries = withPrefix(s.Prefix, s.Entries)
+	t, err := a.randomTicket(a.Now())
+	if retryLabels != nil {
+		t.id = idempotentID(s.Entries, retryLabels...)
+	}
+	return t, cmp.Or(err, a.salt(s.Entries))
+}
+
+func (a *api) randomTicket(at time.Time) (ticket, error) {
+	var random [32 + 8 + 1]byte
+	_, err := io.ReadFull(a.Rand, random[:])
+	return ticket{logstore.TicketID(random[:32]), store.NewQueueKey(random[40], at, [8]byte(random[32:]))}, err
+}
+
+func queuedSize(prefix []byte, entries [][]byte) int {
+	size := len(entries) * len(prefix)
+	for _, entry := range entries {
 		size += len(entry)
 	}
-	if n, most := len(submission.Entries), min(logstore.MaxEntries(a.log.Kind), a.log.MaxBatchEntries); n == 0 || n > most || size > kind.MaxTicketBytes {
-		return kind.Submission{}, ticket{}, kind.Refuse(http.StatusRequestEntityTooLarge, "a ticket holds 1 to %d entries and at most %d bytes; split the request", most, kind.MaxTicketBytes)
-	}
+	return size
+}
 
-	var random [32 + 8 + 1]byte
-	if _, err := io.ReadFull(a.Rand, random[:]); err != nil {
-		return kind.Submission{}, ticket{}, err
+func errOverSize(prefix []byte, limit int) error {
+	if len(prefix) == 0 {
+		return kind.Refuse(http.StatusRequestEntityTooLarge, "a ticket holds at most %d bytes; split the request", limit)
 	}
-	t := ticket{logstore.TicketID(random[:32]), store.NewQueueKey(random[40], request.Now, [8]byte(random[32:]))}
-	if retryKey != "" {
-		labels := []string{a.log.Name, writer.Name, route.Path, retryKey}
-		if writer.Issuer != "" {
-			labels = append(labels, writer.Issuer, writer.Subject)
-		}
-		t.id = idempotentID(submission.Entries, labels...)
+	return kind.Refuse(http.StatusRequestEntityTooLarge, "with %d bytes an entry to name its writer, the batch is over %d bytes; split it", len(prefix), limit)
+}
+
+// withPrefix returns entries that each start with a prefix.
+func withPrefix(prefix []byte, entries [][]byte) [][]byte {
+	if len(prefix) == 0 {
+		return entries
 	}
-	return submission, t, a.salt(submission.Entries)
+	all, prefixed := make([]byte, 0, queuedSize(prefix, entries)), make([][]byte, len(entries))
+	for i, entry := range entries {
+		start := len(all)
+		all = append(append(all, prefix...), entry...)
+		prefixed[i] = all[start:]
+	}
+	return prefixed
 }
 
 // salt fills in the start of each entry, for a kind that asks. A ticket's ID must not depend on it.

@@ -96,7 +96,7 @@ func (op *Operation) readShards(ctx context.Context, bytes int) (items []store.I
 	shards := op.head.Shards
 	pages, done := make([][]store.Item, shards), make([]bool, shards)
 	err = wait.Each(ctx, pages, shards, func(ctx context.Context, shard int, _ []store.Item) (err error) {
-		pages[shard], done[shard], err = op.stored.ReadQueueUpTo(ctx, store.QueueKey{Shard: uint8(shard)}, maxRoundTickets/shards, bytes/shards, op.stale)
+		pages[shard], done[shard], err = op.stored.ReadQueueUpTo(ctx, store.QueueKey{Shard: uint8(shard)}, maxRoundTickets/shards, bytes/shards, op.stale, op.env.Now)
 		return err
 	})
 	if err != nil {

@@ -35,7 +35,9 @@ const mayHoldOwn = (text) => [
  * @returns {Terms}
  */
 export function bodyTerms(body, listed, taken = []) {
-  const text = latin1(body), json = jsonTerms(text, listed, taken), own = ownChecksum(text), { lines, only } = checksumLines(text);
+  const text = latin1(body);
+  if (text.startsWith("kiln-placeholder/v1 ")) return { terms: [], unread: unreadIn(...listed, "sha256", "name") };
+  const json = jsonTerms(text, listed, taken), own = ownChecksum(text), { lines, only } = checksumLines(text);
   return {
     terms: [
       ...json?.terms ?? [], ...own ? checksumTerms(own.sum, [own.name]) : [],

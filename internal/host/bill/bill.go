@@ -2,7 +2,10 @@
 // list prices. docs/guides/deploy.md has the same figures, under "The worst day".
 package bill
 
-import "github.com/kiln-log/kiln/internal/config"
+import (
+	"github.com/kiln-log/kiln/internal/config"
+	"github.com/kiln-log/kiln/internal/kind"
+)
 
 // RequestsPerSecond is the template's default throttle. API Gateway may apply it to each
 // route apart: the logs have one, and a witness has another.
@@ -60,16 +63,16 @@ type Day struct {
 func WorstDay(log *config.Log) Day {
 	batch, body := 1, 0
 	for _, route := range log.Kind.Routes() {
-		if body = max(body, route.MaxBody); route.Batch {
-			batch = log.MaxBatchEntries
-		}
+		batch, body = max(batch, route.Batch), max(body, route.MaxBody)
 	}
 	entries := float64(requestsPerDay) * float64(batch)
 	if log.DailyEntries > 0 {
 		entries = min(entries, float64(log.DailyEntries))
 	}
-	tickets := min(requestsPerDay, entries)
-	bytes := min(tickets*float64(body), entries*float64(log.MaxEntryBytes))
+	requests := min(requestsPerDay, entries)
+	bytes := min(requests*float64(body), entries*float64(log.MaxEntryBytes))
+	// A shipper's batch is split. The price of its tickets' waits covers the time to decode it.
+	tickets := max(requests, entries/kind.MaxTicketEntries, bytes/kind.MaxTicketBytes)
 	dollars := requestsPerDay*perRequest + tickets*perTicket + max(bytes*perByte, entries*perEntry)
 	monthly := (bytes + entries*entryOverhead) * bucketByte
 	if log.Kind.Layout().Bodies {

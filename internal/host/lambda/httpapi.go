@@ -40,12 +40,16 @@ func Serve(ctx context.Context, handler http.Handler, event Request) (Response, 
 }
 
 func newRequest(ctx context.Context, event Request) (*http.Request, error) {
-	body := []byte(event.Body)
+	var body interface {
+		io.Reader
+		Len() int
+	} = strings.NewReader(event.Body)
 	if event.IsBase64Encoded {
-		var err error
-		if body, err = base64.StdEncoding.AppendDecode(nil, body); err != nil {
+		decoded, err := base64.StdEncoding.DecodeString(event.Body)
+		if err != nil {
 			return nil, fmt.Errorf("decoding the event's body: %w", err)
 		}
+		body = bytes.NewReader(decoded)
 	}
 	// Despite its name, rawPath is decoded already. Parsing it as a URL would
 	// decode it twice, and would end it at a "?" or a "#". The template's stage is
@@ -56,7 +60,7 @@ func newRequest(ctx context.Context, event Request) (*http.Request, error) {
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Host: event.RequestContext.DomainName, RemoteAddr: event.RequestContext.HTTP.SourceIP,
 		Header: make(http.Header, len(event.Headers)),
-		Body:   io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
+		Body:   io.NopCloser(body), ContentLength: int64(body.Len()),
 	}
 	// Repeated headers arrive joined by commas, which means the same.
 	for name, value := range event.Headers {

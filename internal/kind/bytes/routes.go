@@ -23,7 +23,7 @@ import (
 func (l log) Routes() []kind.Route {
 	return []kind.Route{
 		{Path: "add", Submit: l.add, MaxBody: l.maxEntry},
-		{Path: "add-batch", Submit: l.addBatch, MaxBody: kind.MaxTicketBytes, Batch: true},
+		{Path: "add-batch", Submit: l.addBatch, MaxBody: kind.MaxTicketBytes, Batch: l.maxBatch},
 	}
 }
 
@@ -140,7 +140,7 @@ func decodeBatch(body []byte) ([][]byte, error) {
 	expect := func(tokens ...json.Token) error {
 		for _, want := range tokens {
 			if got, err := d.Token(); err != nil || got != want {
-				return fmt.Errorf(`the body must be {"entries": [base64, …]}, and departs from that near byte %d`, d.InputOffset())
+				return fmt.Errorf(`the body must be {"entries": [base64, …]}, and departs from that near byte %d; to log JSON events as they are, send one a line, as application/x-ndjson`, d.InputOffset())
 			}
 		}
 		return nil

@@ -30,6 +30,9 @@ func (Format) Terms(leaf kind.Leaf, listed []string, version int) ([]kind.Term, 
 // BodyTerms returns the terms of an entry's bytes. taken has the fields that a header gives:
 // a key of JSON with such a name has "body." before it.
 func BodyTerms(body []byte, listed []string, version int, taken []string) (terms []kind.Term, unread []kind.Unread) {
+	if version > 1 && kind.IsPlaceholder(body) {
+		return nil, append(kind.UnreadIn(listed...), kind.UnreadIn(sha256Field, nameField)...)
+	}
 	sum, name, isDigest := digest.Parse(body)
 	if isDigest {
 		terms = []kind.Term{{Field: sha256Field, Value: hex.EncodeToString(sum[:])}, {Field: nameField, Value: name}}

@@ -1,12 +1,13 @@
 // Package events is the kind whose log writes down who sent each entry, and when.
-// It takes requests and keeps bundles as package bytes does, and puts a header
-// before each body.
+// It takes requests and keeps bundles as package bytes does, takes those of package
+// ingest too, and puts a header before each body.
 //
 // The frontend queues the sender's lines with the body, and the sequencer puts the
 // version and the round's time before them.
 package events
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -19,11 +20,13 @@ import (
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/bytes"
+	"github.com/kiln-log/kiln/internal/kind/ingest"
 )
 
 type log struct {
 	Format
-	plain kind.Kind
+	plain    kind.Kind
+	settings *config.Log
 }
 
 var _ kind.Stamper = log{}
@@ -36,7 +39,7 @@ func New(settings *config.Log, s *config.Section) kind.Kind {
 	}
 	settings.MaxEntryBytes = min(settings.MaxEntryBytes, maxBody)
 	Configure(settings, outer, "an events log")
-	return log{plain: bytes.New(settings, s)}
+	return log{plain: bytes.New(settings, s), settings: settings}
 }
 
 // Configure applies the rules of any log that names its writers. what is such a log, for messages.
@@ -57,36 +60,21 @@ func (log) Traits() kind.Traits {
 }
 
 func (l log) Routes() []kind.Route {
-	routes := l.plain.Routes()
+	routes := ingest.Routes(l.settings, l.plain.Routes())
 	for i, route := range routes {
 		routes[i].Submit = func(r kind.Request) (kind.Submission, error) {
 			submission, err := route.Submit(r)
-			if err == nil {
-				err = Attribute(submission.Entries, r.Sender, []byte(senderLines(r.Sender)))
-			}
-			return submission, err
+			submission.Prefix = []byte(senderLines(r.Sender))
+			return submission, cmp.Or(err, RefuseOddSender(r.Sender))
 		}
 	}
 	return routes
 }
 
-// Attribute puts the lines that name a sender before each body.
-func Attribute(entries [][]byte, sender kind.Sender, lines []byte) error {
+// RefuseOddSender is [CheckSender] for a request.
+func RefuseOddSender(sender kind.Sender) error {
 	if err := CheckSender(sender); err != nil {
 		return kind.Refuse(http.StatusForbidden, "this writer can't be named in an event: %v; use another token", err)
-	}
-	size := len(entries) * len(lines)
-	for _, body := range entries {
-		size += len(body)
-	}
-	if size > kind.MaxTicketBytes {
-		return kind.Refuse(http.StatusRequestEntityTooLarge, "with %d bytes an entry to name its writer, the batch is over %d bytes; split it", len(lines), kind.MaxTicketBytes)
-	}
-	all := make([]byte, 0, size)
-	for i, body := range entries {
-		start := len(all)
-		all = append(append(all, lines...), body...)
-		entries[i] = all[start:]
 	}
 	return nil
 }

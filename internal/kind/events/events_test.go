@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -154,9 +155,10 @@ func FuzzASenderComesBackOrIsRefused(f *testing.F) {
 			}
 			return
 		}
-		_, _, err = k.Inspect(submission.Entries[0])
+		queued := slices.Concat(submission.Prefix, submission.Entries[0])
+		_, _, err = k.Inspect(queued)
 		must.OK(t, err)
-		bundle, hash := k.AppendLeaf(nil, submission.Entries[0], [32]byte{}, 0, 1234)
+		bundle, hash := k.AppendLeaf(nil, queued, [32]byte{}, 0, 1234)
 		leaf := must.Get(k.Split(bundle))[0]
 		got, _, _ := events.Format{}.CutHeader(leaf.Header)
 		if got.Sender != sender || leaf.Timestamp != 1234 || leaf.Hash != hash || string(leaf.Entry) != body[:min(len(body), 64_000)] {

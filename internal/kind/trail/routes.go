@@ -13,6 +13,7 @@ import (
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/events"
+	"github.com/kiln-log/kiln/internal/kind/ingest"
 )
 
 const (
@@ -22,16 +23,18 @@ const (
 )
 
 func (l log) Routes() []kind.Route {
-	routes := l.plain.Routes()
+	routes := ingest.Routes(l.settings, l.plain.Routes())
 	for i, route := range routes {
 		routes[i].Submit = func(r kind.Request) (kind.Submission, error) {
 			submission, err := route.Submit(r)
 			if err != nil {
 				return submission, err
 			}
-			answer := submission.Answer
-			submission.Answer = func(o kind.Outcome) (kind.Response, error) { return answer(provingFromFiles(o, r.Stored)) }
-			return submission, events.Attribute(submission.Entries, r.Sender, queuedHeader(r.Sender, "", 0))
+			// The answer keeps nothing else of the request, so that a body can be freed once it is queued.
+			answer, stored := submission.Answer, r.Stored
+			submission.Answer = func(o kind.Outcome) (kind.Response, error) { return answer(provingFromFiles(o, stored)) }
+			submission.Prefix = queuedHeader(r.Sender, "", 0)
+			return submission, events.RefuseOddSender(r.Sender)
 		}
 	}
 	return append(routes, kind.Route{Path: "erase", Submit: l.erase, MaxBody: maxEraseRequest, ForErasers: true})
@@ -101,9 +104,11 @@ func (l log) erase(r kind.Request) (kind.Submission, error) {
 	} else if l.Hold || p.Held != 0 {
 		return refuse(http.StatusConflict, "the log is under a legal hold; its operator lifts that by removing `hold: true` from its config")
 	}
-	entries := [][]byte{[]byte(request.Reason)}
-	err = events.Attribute(entries, r.Sender, queuedHeader(r.Sender, beforeErase+kind.FormatRanges(ranges)+"\n", 0))
-	return kind.Submission{Entries: entries, Answer: func(o kind.Outcome) (kind.Response, error) {
-		return kind.JSON(map[string]int64{"index": o.Results[0].Index})
-	}}, err
+	return kind.Submission{
+		Entries: [][]byte{[]byte(request.Reason)},
+		Prefix:  queuedHeader(r.Sender, beforeErase+kind.FormatRanges(ranges)+"\n", 0),
+		Answer: func(o kind.Outcome) (kind.Response, error) {
+			return kind.JSON(map[string]int64{"index": o.Results[0].Index})
+		},
+	}, events.RefuseOddSender(r.Sender)
 }

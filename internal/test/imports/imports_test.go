@@ -27,7 +27,7 @@ var ranks = []string{
 	"kind/trail/keeper",
 	"kind/trail",
 	"kind/ct/ctclient kind/events kind/rekor keys/awskeys store/aws store/local metrics/emf metrics/prom explorer",
-	"kind/bytes kind/ct kind/ct/testca keys",
+	"kind/bytes kind/ingest kind/ct kind/ct/testca keys",
 	"admin/doctor client/monitor client/copier",
 	"admin",
 	"witness/cosigner core/frontend core/manager search/indexer client/load client/query",
@@ -38,7 +38,7 @@ var ranks = []string{
 	"format/bodies",
 	"kind format/policy",
 	"format/checkpoint store metrics",
-	"format/tiles format/textfile format/lines format/digest format/pattern format/der core/wait client/budget",
+	"format/tiles format/textfile format/lines format/otlp format/digest format/pattern format/der core/wait client/budget",
 }
 
 type pkg struct{ files, imports, deps []string }

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -64,9 +65,10 @@ type Process struct {
 }
 
 // Serve runs the binary in a folder, on a free loopback port, and returns once
-// it listens. The folder's logs.yaml and .kiln are its config and its data.
-func Serve(binary, dir string) (*Process, error) {
-	p := &Process{URLs: map[string]string{}, Keys: map[string]string{}, cmd: exec.Command(binary, "serve", "--listen", "127.0.0.1:0")}
+// it listens. The folder's logs.yaml and .kiln are its config and its data,
+// unless flags say otherwise.
+func Serve(binary, dir string, flags ...string) (*Process, error) {
+	p := &Process{URLs: map[string]string{}, Keys: map[string]string{}, cmd: exec.Command(binary, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)}
 	p.cmd.Dir, p.cmd.Stderr = dir, &p.stderr
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
@@ -94,9 +96,9 @@ func Serve(binary, dir string) (*Process, error) {
 }
 
 // ServeFor is [Serve] for a test, which kills the process when it ends.
-func ServeFor(t testing.TB, binary, dir string) *Process {
+func ServeFor(t testing.TB, binary, dir string, flags ...string) *Process {
 	t.Helper()
-	p, err := Serve(binary, dir)
+	p, err := Serve(binary, dir, flags...)
 	must.OK(t, err)
 	t.Cleanup(func() { p.Kill() })
 	return p
@@ -138,4 +140,25 @@ func PeakMemory(cmd *exec.Cmd) (int64, error) {
 	var kibibytes int64
 	_, err = fmt.Sscan(rest, &kibibytes)
 	return kibibytes << 10, err
+}
+
+// Background starts a program, and returns what kills it and gives its output. The end of the
+// test kills it too, and after a failure logs that output.
+func Background(t testing.TB, cmd *exec.Cmd) (kill func() string) {
+	t.Helper()
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	if err := cmd.Start(); err != nil {
+		t.Fatalf("%v; run this with make e2e, after .ci/tools", err)
+	}
+	kill = sync.OnceValue(func() string {
+		_, _ = cmd.Process.Kill(), cmd.Wait()
+		return output.String()
+	})
+	t.Cleanup(func() {
+		if said := kill(); t.Failed() {
+			t.Logf("%s said:\n%s", filepath.Base(cmd.Path), said[max(0, len(said)-4000):])
+		}
+	})
+	return kill
 }

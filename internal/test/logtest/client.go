@@ -1,6 +1,7 @@
 package logtest
 
 import (
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -18,6 +19,9 @@ const (
 	Async  = "Prefer: respond-async"
 	JSON   = "Content-Type: application/json"
 	Binary = "Content-Type: application/octet-stream"
+	// Protobuf is for OTLP.
+	Protobuf = "Content-Type: application/x-protobuf"
+	Gzipped  = "Content-Encoding: gzip"
 )
 
 // A Client sends requests to a URL or, if it has none, straight to a handler.
@@ -112,4 +116,13 @@ func Numbered(from, to int) (entries []string) {
 		entries = append(entries, fmt.Sprint("entry ", i))
 	}
 	return entries
+}
+
+// Gzip compresses a body.
+func Gzip(body string) string {
+	var out strings.Builder
+	z := must.Get(gzip.NewWriterLevel(&out, gzip.BestSpeed))
+	must.Get(io.WriteString(z, body))
+	must.Get(0, z.Close())
+	return out.String()
 }

@@ -3,8 +3,13 @@ package logtest
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
+	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
+
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/access"
@@ -116,4 +121,21 @@ func (s *Stack) Keys(name string) (verifierKeys []string) {
 	must.OK(s.T, err)
 
 	return verifierKeys
+}
+
+// Events returns the bodies of all that a public events log has published.
+func (s *Stack) Events(name string) (bodies []string) {
+	s.T.Helper()
+	size := Decode[struct{ Size int64 }](s.Get(name + "/status")).Size
+	for _, tile := range tlog.NewTiles(8, 0, size) {
+		if tile.L > 0 {
+			continue
+		}
+		for bundle := s.Get(name + "/" + strings.Replace(tile.Path(), "8/0", "entries", 1)).Want(http.StatusOK); len(bundle) > 0; {
+			end := 2 + int(binary.BigEndian.Uint16(bundle))
+			_, body, _ := strings.Cut(string(bundle[2:end]), "\n\n")
+			bodies, bundle = append(bodies, body), bundle[end:]
+		}
+	}
+	return bodies
 }

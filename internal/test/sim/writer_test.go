@@ -112,6 +112,9 @@ func (wr *writer) compose(n int) *submission {
 	if s.route = "add-batch"; count == 1 {
 		s.route, s.body = "add", []byte(s.entries[0])
 	}
+	if wr.w.plan.events && n%3 == 1 {
+		s.route, s.body = "ingest", []byte(strings.Join(s.entries, "\n"))
+	}
 	return s
 }
 
@@ -156,6 +159,14 @@ func (wr *writer) submit(s *submission) (status int) {
 func (wr *writer) judge(s *submission, answer *httptest.ResponseRecorder) {
 	w := wr.w
 	w.logf("%s: %s gave %d %.200s", wr.name, s.route, answer.Code, answer.Body)
+	if s.route == "ingest" && answer.Code == http.StatusAccepted {
+		var queued struct{ Tickets [1]string }
+		w.must(json.Unmarshal(answer.Body.Bytes(), &queued))
+		answer.Header().Set("Location", "/logs/"+logName+"/tickets/"+queued.Tickets[0])
+		w.counts["case: shipper's batch"]++
+	} else if s.route == "ingest" && answer.Code != http.StatusServiceUnavailable {
+		w.violate("4: a shipper got %d: %s", answer.Code, answer.Body)
+	}
 	switch answer.Code {
 	case http.StatusOK:
 		w.checkAnswer(s, answer.Body.Bytes())

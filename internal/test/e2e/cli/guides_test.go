@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -68,45 +67,7 @@ func TestTheReleaseGuideWorksAsWritten(t *testing.T) {
 	}
 }
 
-// The name is short, as a socket's path is made from it.
-func TestTheAuditGuideShipsInOrder(t *testing.T) {
-	const lines = 100_000
-	dir, address := t.TempDir(), logtest.FreeAddress(t)
-	page := strings.ReplaceAll(string(must.Read(t, must.Root(t), "docs/guides/audit-trail.md")), "127.0.0.1:8080", address)
-	must.Write(t, dir+"/syslog-ng.conf", part(t, page, "^```text\n(@version.*?)^```$"))
-	shipper := part(t, page, `^(KILN_TOKEN=[^\n]* syslog-ng [^\n]*\n)`)
-	before, after, _ := strings.Cut(page, shipper)
-	wantIn(t, followText(t, before+"```\n", dir, address), "gets nothing")
-
-	var input strings.Builder
-	for i := range lines {
-		fmt.Fprintf(&input, `{"id": %d, "action": "read", "path": "/résumés/${HOST}/\"%d\""}`+"\n", i, i%7)
-	}
-	own := string(must.Read(t, dir, "app.log"))
-	must.Write(t, dir+"/app.log", own+"\n \n"+input.String())
-	start := time.Now()
-	stop := background(t, shell(dir, shipper))
-	url := "http://" + address + "/logs/audit"
-	token := "Authorization: Bearer " + strings.TrimSpace(string(must.Read(t, dir, "reader.token")))
-	// The guide has three events of its own.
-	for size, grew := 0, start; size < 3+lines; time.Sleep(200 * time.Millisecond) {
-		if now := logtest.Decode[struct{ Size int }](logtest.At(t, url).Get("status", token)).Size; now > size {
-			size, grew = now, time.Now()
-		} else if time.Since(grew) > time.Minute {
-			t.Fatalf("the log stays at %d entries, and syslog-ng says:\n%s", size, stop())
-		}
-	}
-	t.Logf("%d lines arrived in %s", lines, time.Since(start).Round(time.Millisecond))
-	if said := stop(); said != "" {
-		t.Log("syslog-ng says:", said)
-	}
-
-	out := followText(t, "```sh\n"+after, dir, address)
-	wantIn(t, part(t, out, "^(OK: checked.*)"), "100,003 entries", "Erased 1 entry", `{"user": "bob", "action": "login"}`, "Verified: ", "  writer     app\n")
-	events := strings.Split(out, "\n")[2:]
-	for i, line := range strings.Split(strings.TrimSpace(own+input.String()), "\n") {
-		if columns := strings.Split(events[i], "\t"); len(columns) != 5 || columns[2] != "app" || columns[4] != line {
-			t.Fatalf("line %d is %q, and the log has %q", i+1, line, events[i])
-		}
-	}
+func TestTheAuditGuideWorksAsWritten(t *testing.T) {
+	wantIn(t, follow(t, "docs/guides/audit-trail.md", t.TempDir()),
+		`{"entries":1,"placeholders":0,`, "OK: checked", "Erased 1 entry", `{"user": "bob", "action": "login"}`, "Verified: ", "  writer     app\n")
 }

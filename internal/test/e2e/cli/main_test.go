@@ -2,7 +2,7 @@
 
 // Package cli tests the kiln program as a user gets it: installed from a clone, or
 // unpacked from a release. The tests need git, make, bash, curl, tar, unzip,
-// sha256sum, OpenSSL and syslog-ng.
+// sha256sum and OpenSSL.
 package cli
 
 import (
@@ -113,21 +113,6 @@ func serve(t *testing.T, dir, script string, args ...string) (kill func()) {
 	kill()
 	t.Fatalf("%s ended before it listened:\n%s", script, &stderr)
 	return nil
-}
-
-// background starts a command, and returns what kills it and gives its output.
-func background(t *testing.T, cmd *exec.Cmd) (stop func() string) {
-	t.Helper()
-	var output strings.Builder
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &output, &output, &syscall.SysProcAttr{Setpgid: true}
-	must.OK(t, cmd.Start())
-	stop = sync.OnceValue(func() string {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-		_ = cmd.Wait()
-		return output.String()
-	})
-	t.Cleanup(func() { stop() })
-	return stop
 }
 
 func wantIn(t *testing.T, output string, texts ...string) {

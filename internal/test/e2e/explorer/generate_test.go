@@ -75,7 +75,7 @@ func (g generator) json(depth int) string {
 // body returns JSON, or checksum lines.
 func (g generator) body() []byte {
 	if g.IntN(4) > 0 {
-		return g.damage([]byte(rarely(g, "", "\ufeff", " ", "\v") + g.json(10) + rarely(g, "", "\n", "\ufeff", "{}")))
+		return g.damage([]byte(rarely(g, "", "\ufeff", " ", "\v", "kiln-placeholder/v1 ") + g.json(10) + rarely(g, "", "\n", "\ufeff", "{}")))
 	}
 	return g.damage([]byte(rarely(g, "", "\ufeff") + g.checksumLine() + strings.Join(some(g, 1, g.checksumLine), "")))
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -64,6 +65,17 @@ func BenchmarkFunctions(b *testing.B) {
 		b.Fatalf("no round took all %d tickets: %v", tickets, s.sequencer.logged(finishedRound))
 	}
 	report("SequencerFunction: resident on the largest round", s.sequencer.peakMiB(b), 512, "MiB")
+
+	s = startTrail(b)
+	s.dropWakes.Store(true)
+	var slowest time.Duration
+	for _, batch := range fullBatches() {
+		slowest = max(slowest, s.send(b, batch))
+	}
+	// 1,769 MB buys one vCPU.
+	memory := must.Get(strconv.ParseFloat(s.template.Properties(awstest.AddEntry).At("MemorySize").String(), 64))
+	report("AddEntryFunction: resident on the largest batch", s.addEntry.peakMiB(b), memory, "MiB")
+	report("AddEntryFunction: its CPU time, at its share of a vCPU", slowest.Seconds()*1769/memory, 20, "s")
 }
 
 func zipMB(b *testing.B, function string) float64 {

@@ -14,6 +14,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -162,6 +164,19 @@ func (h *host) peakMiB(t testing.TB) (peak float64) {
 		peak = max(peak, float64(resident)/(1<<20))
 	}
 	return peak
+}
+
+// cpu returns the CPU time that all instances have taken.
+func (h *host) cpu(t testing.TB) (total time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, in := range h.all {
+		// Fields 14 and 15 are the user's and the system's time, in hundredths of a second.
+		for _, ticks := range strings.Fields(string(must.Read(t, fmt.Sprintf("/proc/%d/stat", in.cmd.Process.Pid))))[13:15] {
+			total += time.Duration(must.Get(strconv.Atoi(ticks))) * 10 * time.Millisecond
+		}
+	}
+	return total
 }
 
 // cool makes the next invocation start a new instance.
