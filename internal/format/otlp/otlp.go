@@ -24,10 +24,6 @@ const (
 // ErrTooLong means that a record, with its scope and resource, is over a limit.
 var ErrTooLong = errors.New("the record is too long")
 
-// Workspace returns about the most memory that a body of some size takes to decode, besides
-// itself and the JSON that is kept.
-func Workspace(size int) int { return min(20*size, 10<<20) }
-
 // An Encoding is protobuf or JSON.
 type Encoding struct{ format }
 
@@ -131,6 +127,16 @@ func (e Encoding) Split(body []byte, most int) (*Request, error) {
 
 // Len returns the number of records.
 func (r *Request) Len() int { return len(r.records) }
+
+// Workspace returns about the most memory that the request takes, besides its body and the JSON
+// that is kept.
+func (r *Request) Workspace() int {
+	largest := 0
+	for _, f := range r.records {
+		largest = max(largest, len(f.sent)+len(f.scope.shared)+len(f.scope.outer.shared))
+	}
+	return 128*len(r.records) + min(20*largest, 10<<20)
+}
 
 // A Record is one log record.
 type Record struct {

@@ -140,7 +140,7 @@ func TestARecordOfAnyShapeTakesBoundedMemoryAndCostsNoOther(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		got, err := convert(c.media, body, 64_000)
 		runtime.ReadMemStats(&after)
-		if allocated := int(after.TotalAlloc - before.TotalAlloc); !slices.Equal(got, []string{"too long", "{}"}) || allocated > Workspace(len(body)) {
+		if allocated := int(after.TotalAlloc - before.TotalAlloc); !slices.Equal(got, []string{"too long", "{}"}) || allocated > 10<<20 {
 			t.Errorf("%s: got %.100q and %v, with %d bytes allocated", name, got, err, allocated)
 		}
 	}

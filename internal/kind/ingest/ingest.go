@@ -58,14 +58,13 @@ func (l log) export(r kind.Request) (kind.Submission, error) {
 	if !ok {
 		return kind.Submission{}, kind.Refuse(http.StatusUnsupportedMediaType, "v1/logs takes OTLP/HTTP, as application/x-protobuf or application/json; send any other events to ingest")
 	}
-	if err := r.Memory.Reserve(otlp.Workspace(len(r.Body))); err != nil {
-		return kind.Submission{}, err
-	}
 	request, err := encoding.Split(r.Body, l.maxBatch+1)
 	if err != nil {
 		return kind.Submission{}, kind.Refuse(http.StatusBadRequest, "the body is no OTLP request for logs in %s: %v; check the exporter's protocol, and send any other events to ingest", media, err)
 	} else if request.Len() > l.maxBatch {
 		return kind.Submission{}, l.tooMany()
+	} else if err := r.Memory.Reserve(request.Workspace()); err != nil {
+		return kind.Submission{}, err
 	}
 	b := &batch{log: l, memory: r.Memory}
 	for record := range request.Records(l.maxEntry) {

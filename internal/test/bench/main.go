@@ -43,7 +43,7 @@ type section struct {
 
 func (s *suite) sections() []section {
 	return []section{
-		{"singles", s.singles}, {"latency", s.latency}, {"batches", s.batches}, {"events", s.events},
+		{"singles", s.singles}, {"latency", s.latency}, {"batches", s.batches}, {"events", s.events}, {"shippers", s.shippers},
 		{"audit", s.auditMillion}, {"copy", s.copy}, {"scale", s.scale}, {"search", s.search}, {"export", s.export}, {"trail", s.trail},
 	}
 }

@@ -20,17 +20,28 @@ const turns = 5
 
 // A turn measures one contestant once, on a new log. It leaves nothing running, as a
 // log may go on working long after its last answer.
-type turn func() (*load.Result, error)
+type turn func() (figures, error)
 
-// A median is each figure's middle value over a contestant's turns.
-type median struct {
+// figures are those of a turn, or each one's middle value over a contestant's turns.
+type figures struct {
 	rate     float64
 	p50, p99 time.Duration
-	// failed counts the requests of all the turns that got no 200.
+	// failed counts the requests that got no 200, in all the turns.
 	failed int64
 }
 
-func (m median) String() string {
+func figuresOf(r *load.Result, err error) (figures, error) {
+	if err != nil {
+		return figures{}, err
+	}
+	f := figures{rate: r.Rate(), p50: r.Latency(0.5), p99: r.Latency(0.99)}
+	for _, count := range r.Errors {
+		f.failed += count
+	}
+	return f, nil
+}
+
+func (m figures) String() string {
 	text := fmt.Sprintf("%.0f/s, p50 %s, p99 %s", m.rate, milliseconds(m.p50), milliseconds(m.p99))
 	if m.failed > 0 {
 		text += fmt.Sprintf(", %d failed", m.failed)
@@ -39,29 +50,27 @@ func (m median) String() string {
 }
 
 // alternate has contestants take turns, so that whatever else the machine does falls
-// on them all.
-func alternate(contestants ...turn) ([]median, error) {
-	type figures struct {
+// on them all. It returns each one's medians.
+func alternate(contestants ...turn) ([]figures, error) {
+	type series struct {
 		rates      []float64
 		p50s, p99s []time.Duration
 	}
-	all, medians := make([]figures, len(contestants)), make([]median, len(contestants))
+	all, medians := make([]series, len(contestants)), make([]figures, len(contestants))
 	for n := range turns {
 		for offset := range contestants {
 			i := (n + offset) % len(contestants)
-			r, err := contestants[i]()
+			f, err := contestants[i]()
 			if err != nil {
 				return nil, err
 			}
-			f := &all[i]
-			f.rates, f.p50s, f.p99s = append(f.rates, r.Rate()), append(f.p50s, r.Latency(0.5)), append(f.p99s, r.Latency(0.99))
-			for _, count := range r.Errors {
-				medians[i].failed += count
-			}
+			s := &all[i]
+			s.rates, s.p50s, s.p99s = append(s.rates, f.rate), append(s.p50s, f.p50), append(s.p99s, f.p99)
+			medians[i].failed += f.failed
 		}
 	}
-	for i, f := range all {
-		medians[i].rate, medians[i].p50, medians[i].p99 = middle(f.rates), middle(f.p50s), middle(f.p99s)
+	for i, s := range all {
+		medians[i].rate, medians[i].p50, medians[i].p99 = middle(s.rates), middle(s.p50s), middle(s.p99s)
 	}
 	return medians, nil
 }
@@ -71,25 +80,25 @@ func middle[T float64 | time.Duration](values []T) T {
 }
 
 func (s *suite) kilnTurn(ctx context.Context, kiln, config string, plan load.Load) turn {
-	return func() (r *load.Result, err error) {
+	return func() (f figures, err error) {
 		err = s.withBinary(kiln, config, func(l *log) error {
-			r, err = l.measure(ctx, plan)
+			f, err = figuresOf(l.measure(ctx, plan))
 			return err
 		})
-		return r, err
+		return f, err
 	}
 }
 
 func (s *suite) peerTurn(ctx context.Context, command string, plan load.Load) turn {
-	return func() (_ *load.Result, err error) {
+	return func() (_ figures, err error) {
 		dir, err := os.MkdirTemp(s.dir, "kiln-bench-peer-")
 		if err != nil {
-			return nil, err
+			return figures{}, err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 		free, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return nil, err
+			return figures{}, err
 		}
 		address := free.Addr().String()
 		free.Close()
@@ -100,14 +109,14 @@ func (s *suite) peerTurn(ctx context.Context, command string, plan load.Load) tu
 		}
 		peer := exec.CommandContext(ctx, words[0], words[1:]...)
 		if err := peer.Start(); err != nil {
-			return nil, err
+			return figures{}, err
 		}
 		defer func() { _, _ = peer.Process.Kill(), peer.Wait() }()
 		l := &log{url: "http://" + address}
 		if err := l.awaitCheckpoint(ctx); err != nil {
-			return nil, fmt.Errorf("%q served no checkpoint; run it by hand to see why: %w", command, err)
+			return figures{}, fmt.Errorf("%q served no checkpoint; run it by hand to see why: %w", command, err)
 		}
-		return l.measure(ctx, plan)
+		return figuresOf(l.measure(ctx, plan))
 	}
 }
 

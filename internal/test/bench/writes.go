@@ -34,7 +34,7 @@ func (s *suite) singles(ctx context.Context) (rows []row, err error) {
 			rows = append(rows, row{name, kiln.String(), fmt.Sprintf("%g × the peer's best", target.times), "no peer"})
 			continue
 		}
-		best := slices.MaxFunc(peers, func(a, b median) int { return cmp.Compare(a.rate, b.rate) }).rate
+		best := slices.MaxFunc(peers, func(a, b figures) int { return cmp.Compare(a.rate, b.rate) }).rate
 		rows = append(rows, judge(name, fmt.Sprintf("%v (%.2f ×)", kiln, kiln.rate/best), fmt.Sprintf("%g × the peer's %.0f/s", target.times, best), kiln.rate >= target.times*best))
 		for i, peer := range peers {
 			rows = append(rows, row{name: fmt.Sprintf("The same, for the peer's setting %d", i+1), got: peer.String()})
@@ -44,7 +44,7 @@ func (s *suite) singles(ctx context.Context) (rows []row, err error) {
 }
 
 // againstEarlier measures Kiln, and the earlier one if there is one.
-func (s *suite) againstEarlier(ctx context.Context, plan load.Load) ([]median, error) {
+func (s *suite) againstEarlier(ctx context.Context, plan load.Load) ([]figures, error) {
 	contestants := []turn{s.kilnTurn(ctx, s.kiln, "", plan)}
 	if s.earlier != "" {
 		contestants = append(contestants, s.kilnTurn(ctx, s.earlier, "", plan))
