@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/format/lines"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 )
@@ -84,13 +85,19 @@ type position struct {
 func (p position) after(entries ...Entry) position {
 	for _, e := range entries {
 		var leaf tlog.Hash
-		// A state of this format may be from a run that took a line after NULs for a bad one.
-		if e.Bad == nil && !e.afterHole {
+		if e.Bad == nil {
 			leaf = tiles.LeafHash(e.Data)
 		}
 		p = position{p.Entries + 1, tlog.NodeHash(p.Chain, leaf)}
 	}
 	return p
+}
+
+func (e Entry) skippedAfterHole() Entry {
+	if e.afterHole {
+		e.Bad = fmt.Errorf("%s %w", e.Location(), lines.ErrNUL)
+	}
+	return e
 }
 
 // A pendingBatch follows what is done, and may or may not be logged.
@@ -193,7 +200,9 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 	if p := j.state.Pending; p != nil {
 		b, end = batch{limit: p.Limit, key: p.Key, proving: p.Proving}, p.End
 	}
-	for at := (position{}); at.Entries < end.Entries; {
+	// A state of this format may be from a run that skipped each line after NULs as a bad one.
+	var at, skipping position
+	for at.Entries < end.Entries {
 		var next read
 		select {
 		case next = <-input:
@@ -210,9 +219,18 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 		case at.Entries >= done.Entries:
 			b.entries = append(b.entries, next.Entry)
 		}
-		at = at.after(next.Entry)
-		if at.Entries == done.Entries && at != done || at.Entries == end.Entries && at != end {
+		at, skipping = at.after(next.Entry), skipping.after(next.skippedAfterHole())
+		differs := func(saved position) bool { return at.Entries == saved.Entries && at != saved && skipping != saved }
+		if differs(done) || differs(end) {
 			return b, fmt.Errorf("%s is the state of another input: this one differs at or before %s, and an input may only grow at its end; %s", j.file.Path, next.Location(), fix)
+		} else if at.Entries == done.Entries {
+			j.state.Done = at
+		}
+	}
+	if at != end {
+		// The batch must go as it went.
+		for i, e := range b.entries {
+			b.entries[i] = e.skippedAfterHole()
 		}
 	}
 	return b, nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -19,10 +20,26 @@ func TestTheLineAfterAHoleIsLogged(t *testing.T) {
 	must.Write(t, file, fileText(t, file)+"d\n")
 	kiln(t, add...).printsExactly("3\n")
 	wantLines(t, log, key, "a\nb\nc\nd\n")
+	must.Write(t, file, strings.Replace(fileText(t, file), "a", "A", 1))
+	kiln(t, add...).says(1, "another input")
 	t.Run("in a file from the field", func(t *testing.T) {
 		kiln(t, "add", log, "--lines", must.Testdata(t, "field/shippers/copytruncate.log")).printsExactly("4\n5\n")
 		kiln(t, "get", log, "4", "--key", key).printsExactly(`{"user":"ann"}`)
 	})
+}
+
+func TestAStateThatSkippedTheLineAfterAHoleStillResumes(t *testing.T) {
+	t.Parallel()
+	log, key := startDemoLog(t, noDedup)
+	// Any bad line leaves the same state.
+	file := scratchFile(t, "in", "a\x00\nb\n")
+	add := []string{"add", log, "--lines", "--skip-bad", "--state", file + ".state", file}
+	kiln(t, add...).printsExactly("0\n")
+	for i, more := range []string{"c\n", "c\n\x00d\n", "c\n\x00d\ne\n"} {
+		must.Write(t, file, "\x00a\nb\n"+more)
+		kiln(t, add...).printsExactly(fmt.Sprintln(i + 1))
+	}
+	wantLines(t, log, key, "b\nc\nd\ne\n")
 }
 
 func TestAddSaysThatItsLinesAreOneDocumentBeforeItLogsThem(t *testing.T) {

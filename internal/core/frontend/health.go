@@ -145,7 +145,7 @@ func (a *api) backlog(ctx context.Context, shards int, thorough bool) (logstore.
 		return a.stored.Backlog(ctx, 0, shards, a.Now(), 0)
 	}
 	if a.health.hasShippers.Load() {
-		if backlog, err := a.stored.Backlog(ctx, shippersShard, shippersShard+1, a.Now(), shedBehind); backlog.Age > 0 || err != nil {
+		if backlog, err := a.stored.Backlog(ctx, logstore.OrderedShard, logstore.OrderedShard+1, a.Now(), shedBehind); backlog.Age > 0 || err != nil {
 			return backlog, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,11 +14,6 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
-
-// shippersShard takes every shipper's tickets, as only one shard is logged in the order of its keys.
-// A shard that followed from the writer would change with the number of shards, and with what a
-// frontend knows of that. Every log has this one.
-const shippersShard = 0
 
 // A part is the entries of a shipper's batch that make one ticket.
 type part struct {
@@ -109,13 +105,13 @@ func (a *api) storeParts(ctx context.Context, parts []part, prefix []byte, write
 		if ctx.Err() != nil {
 			return nil, fmt.Errorf("%w: a batch took over %v to queue", store.ErrBusy, maxWait)
 		}
-		entries := withPrefix(prefix, p.entries)
+		entries := withPrefix(prefix, slices.Clone(p.entries))
 		clear(p.entries)
 		t, err := a.randomTicket(a.shipped.next(a.Now()))
 		if err := cmp.Or(err, a.salt(entries)); err != nil {
 			return nil, err
 		}
-		t.id, t.key.Shard = cmp.Or(p.id, t.id), shippersShard
+		t.id, t.key = cmp.Or(p.id, t.id), logstore.Ordered(t.key)
 		if _, err := a.enqueue(ctx, ticket{a.storedID(t.id, writer), t.key}, entries); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package logstore_test
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -30,34 +31,37 @@ func TestAScanTakesNoItemAheadOfOneThatLandedBehindItsCursor(t *testing.T) {
 		queue := l.Store.Queue
 		key := func() store.QueueKey {
 			time.Sleep(time.Millisecond)
-			return store.NewQueueKey(0, time.Now(), [8]byte{})
+			// The frontend's clock is behind the reader's.
+			return logstore.Ordered(store.NewQueueKey(3, time.Now().Add(-900*time.Millisecond), [8]byte{}))
 		}
 		put := func(key store.QueueKey, name string) {
 			must.OK(t, queue.Put(t.Context(), l.Name, store.Item{Key: key, Value: []byte(name)}))
 		}
 		read := func() (names string) {
-			items, _, err := l.ReadQueueUpTo(t.Context(), store.QueueKey{}, 10, 100, nil, time.Now)
-			must.OK(t, err)
-			for _, item := range items {
+			front := must.Get(l.ReadFront(t.Context(), 0, 10, 100, nil, time.Now))
+			for _, item := range front.Items {
 				names += string(item.Value)
+			}
+			if front.More || front.Held {
+				names += fmt.Sprintf(" more=%t held=%t", front.More, front.Held)
 			}
 			return names
 		}
 		// A writer's batch 1 is slow to land, and it sends batch 2 as soon as that has.
 		slow := key()
 		put(key(), "a")
-		put(key(), "b")
+		put(store.NewQueueKey(0, time.Now(), [8]byte{}), "b")
 		l.Store.Queue = pagedQueue{queue, sync.OnceFunc(func() {
 			put(slow, "1")
 			put(key(), "2")
 		})}
-		if first, second := read(), read(); first != "ab" || second != "1ab2" {
-			t.Errorf("the scans gave %q and %q", first, second)
+		if got := read(); got != "ab more=false held=true" {
+			t.Errorf("the scan gave %q", got)
 		}
 		// A frontend whose clock is far ahead is not held back.
-		put(store.NewQueueKey(0, time.Now().Add(time.Hour), [8]byte{}), "c")
-		if got := read(); got != "1ab2c" {
-			t.Errorf("the scan gave %q", got)
+		put(logstore.Ordered(store.NewQueueKey(0, time.Now().Add(time.Hour), [8]byte{})), "c")
+		if time.Sleep(time.Second); read() != "1a2bc" {
+			t.Errorf("a second later, the scan gave %q", read())
 		}
 	})
 }

@@ -96,35 +96,22 @@ const pageBytes = 4 << 20
 // ReadQueue returns up to n items that follow a key in its shard, oldest first, and
 // whether they reach its end. It returns none only there.
 func (l LogStore) ReadQueue(ctx context.Context, after store.QueueKey, n int) (items []store.Item, done bool, err error) {
-	return l.ReadQueueUpTo(ctx, after, n, pageBytes, nil, nil)
+	return l.readQueue(ctx, after, n, pageBytes, 0, func(store.QueueKey, bool) bool { return false })
 }
 
-// clockSkew is how far ahead of the reader's a frontend's clock is taken to be, at most.
-const clockSkew = 100 * time.Millisecond
-
-// ReadQueueUpTo is like ReadQueue, and also stops once it has maxBytes. Stale items are left out,
-// and count towards neither limit.
-//
-// Given a clock, it also stops at an item on a later page that was queued since it began. That item's
-// writer may have had another, which was slow to land and is behind the cursor, and must go first.
-func (l LogStore) ReadQueueUpTo(ctx context.Context, after store.QueueKey, n, maxBytes int, stale StaleItems, now func() time.Time) (items []store.Item, done bool, err error) {
-	var began, recentUntil time.Time
-	if now != nil {
-		began = now()
-	}
+// readQueue also stops once it has maxBytes. The items that skip names, of which about extra are expected,
+// are left out, and count towards neither limit.
+func (l LogStore) readQueue(ctx context.Context, after store.QueueKey, n, maxBytes, extra int, skip func(key store.QueueKey, firstPage bool) bool) (items []store.Item, done bool, err error) {
 	for size, first := 0, true; !done && len(items) < n && size < maxBytes; first = false {
 		var page []store.Item
-		if page, after, done, err = l.Store.Queue.Scan(ctx, l.Name, after, n-len(items)+len(stale)); err != nil {
+		if page, after, done, err = l.Store.Queue.Scan(ctx, l.Name, after, n-len(items)+extra); err != nil {
 			return nil, false, fmt.Errorf("scanning the queue: %w", err)
 		}
-		if now != nil && !first {
-			recentUntil = now().Add(clockSkew)
-		}
 		for _, item := range page {
-			if _, skip := stale[item.Key]; skip {
+			if skip(item.Key, first) {
 				continue
 			}
-			if at := item.Key.Time(); len(items) == n || size >= maxBytes || at.After(began) && at.Before(recentUntil) {
+			if len(items) == n || size >= maxBytes {
 				return items, false, nil
 			}
 			items, size = append(items, item), size+len(item.Value)

@@ -66,9 +66,9 @@ type batch struct {
 	logged map[tlog.Hash]logstore.Position
 	// parked are the items that can't be logged.
 	parked []store.QueueKey
-	// more means that the scan left items behind, and foundStale that it met stale
-	// ones for the first time.
-	more, foundStale bool
+	// more means that the scan left items behind for want of room, held that it held some
+	// back, and foundStale that it met stale ones for the first time.
+	more, held, foundStale bool
 	// release gives back the memory of a batch that came from [Operation.reserve].
 	release func()
 }

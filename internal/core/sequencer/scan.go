@@ -25,8 +25,8 @@ const (
 // It always starts at the front of each shard, as a slow write can land behind
 // any cursor. The last round has finished, so its receipts are there to be seen.
 func (op *Operation) scan(ctx context.Context, room int) (*batch, error) {
-	items, more, err := op.readShards(ctx, min(room, maxRoundBytes))
-	b := &batch{more: more}
+	front, err := op.readShards(ctx, min(room, maxRoundBytes))
+	items, b := front.Items, &batch{more: front.More, held: front.Held}
 	if err != nil || len(items) == 0 {
 		return b, err
 	}
@@ -92,19 +92,21 @@ func (op *Operation) scan(ctx context.Context, room int) (*batch, error) {
 
 // readShards returns the oldest items that aren't known to be stale, oldest
 // first. Each shard has an equal share of the round, so none starves.
-func (op *Operation) readShards(ctx context.Context, bytes int) (items []store.Item, more bool, err error) {
+func (op *Operation) readShards(ctx context.Context, bytes int) (all logstore.Front, err error) {
 	shards := op.head.Shards
-	pages, done := make([][]store.Item, shards), make([]bool, shards)
-	err = wait.Each(ctx, pages, shards, func(ctx context.Context, shard int, _ []store.Item) (err error) {
-		pages[shard], done[shard], err = op.stored.ReadQueueUpTo(ctx, store.QueueKey{Shard: uint8(shard)}, maxRoundTickets/shards, bytes/shards, op.stale, op.env.Now)
+	fronts := make([]logstore.Front, shards)
+	err = wait.Each(ctx, fronts, shards, func(ctx context.Context, shard int, _ logstore.Front) (err error) {
+		fronts[shard], err = op.stored.ReadFront(ctx, uint8(shard), maxRoundTickets/shards, bytes/shards, op.stale, op.env.Now)
 		return err
 	})
 	if err != nil {
-		return nil, false, err
+		return all, err
 	}
-	items = slices.Concat(pages...)
-	slices.SortFunc(items, func(a, b store.Item) int { return a.Key.Compare(b.Key) })
-	return items, slices.Contains(done, false), nil
+	for _, f := range fronts {
+		all = logstore.Front{Items: append(all.Items, f.Items...), More: all.More || f.More, Held: all.Held || f.Held}
+	}
+	slices.SortFunc(all.Items, func(a, b store.Item) int { return a.Key.Compare(b.Key) })
+	return all, nil
 }
 
 // dropStale leaves out the items whose tickets have receipts. The same read asks for

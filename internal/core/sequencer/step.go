@@ -84,6 +84,8 @@ func (op *Operation) Step(ctx context.Context, turn Turn) (next Next, err error)
 		return Next{More: true, After: interval - time.Since(began)}, nil
 	case worked || cleaning:
 		return Next{More: true}, nil
+	case b.held:
+		return Next{More: true, After: minPoll}, nil
 	}
 	return Next{After: min(max(interval, minPoll), maxPoll*time.Duration(max(op.head.Shards/fewShards, 1)))}, nil
 }

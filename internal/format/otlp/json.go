@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/collector/pdata/plog"
+
+	"github.com/kiln-log/kiln/internal/format/shallow"
 )
 
 type jsonText struct {
@@ -21,7 +24,14 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 
 func (j *jsonText) split(body []byte, r *Request) error {
 	j.body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	j.Decoder = jsontext.NewDecoder(bytes.NewBuffer(j.body), lenient...)
+	parsed := j.body
+	if copied := shallow.Copy(j.body); copied != nil {
+		if err := r.reserve(len(copied)); err != nil {
+			return err
+		}
+		parsed = copied
+	}
+	j.Decoder = jsontext.NewDecoder(bytes.NewBuffer(parsed), lenient...)
 	if len(bytes.TrimSpace(j.body)) == 0 {
 		return nil
 	}
@@ -116,9 +126,49 @@ func hasTooManyValues(text []byte) bool {
 }
 
 func (j *jsonText) decode(message []byte, path []field) (plog.Logs, error) {
-	if len(message) > maxSent || hasTooManyValues(message) {
+	if len(message) > maxSent || shallow.Copy(message) != nil || hasTooManyValues(message) {
 		return plog.Logs{}, ErrTooLong
 	}
+	// pdata takes a member with no name for the end of its object.
+	if !bytes.Contains(message, []byte(`""`)) {
+		if logs, err := j.unmarshal(message, path); err == nil {
+			return logs, nil
+		}
+	}
+	return j.unmarshal(tidy(message), path)
+}
+
+// tidy returns valid JSON as pdata can read it. Members that are null or have no name go, and an intValue
+// that is no integer becomes a doubleValue. JavaScript writes a null for NaN, and 1e+21 for a large integer.
+func tidy(message []byte) []byte {
+	var out bytes.Buffer
+	d, e := jsontext.NewDecoder(bytes.NewBuffer(message), lenient...), jsontext.NewEncoder(&out, lenient...)
+	for {
+		within, read := d.StackIndex(d.StackDepth())
+		token, err := d.ReadToken()
+		if err != nil {
+			return out.Bytes()
+		} else if within != '{' || read%2 == 1 || token.Kind() == '}' {
+			_ = e.WriteToken(token) // What was read can be written.
+			continue
+		}
+		name := token.String()
+		switch next := d.PeekKind(); {
+		case name == "" || next == 'n':
+			_ = d.SkipValue()
+		case name == "intValue" && next == '0':
+			number, _ := d.ReadValue()
+			if _, err := strconv.ParseInt(string(number), 10, 64); err != nil {
+				name = "doubleValue"
+			}
+			_, _ = e.WriteToken(jsontext.String(name)), e.WriteValue(number)
+		default:
+			_ = e.WriteToken(jsontext.String(name))
+		}
+	}
+}
+
+func (j *jsonText) unmarshal(message []byte, path []field) (plog.Logs, error) {
 	b := j.envelope[:0]
 	for _, f := range path {
 		if b = append(append(append(b, `{"`...), f.name...), `":`...); f.repeated {

@@ -100,6 +100,7 @@ type Request struct {
 	format  format
 	records []found
 	most    int
+	reserve func(bytes int) error
 }
 
 type found struct {
@@ -113,29 +114,33 @@ func (r *Request) add(record []byte, scope *group) error {
 	if r.records = append(r.records, found{record, scope}); len(r.records) == r.most {
 		return errEnough
 	}
+	// A record may have two groups to itself.
+	if len(r.records)%256 == 0 {
+		return r.reserve(256 * 128)
+	}
 	return nil
 }
 
-// Split finds a body's records, and stops when it has the most that are wanted.
-func (e Encoding) Split(body []byte, most int) (*Request, error) {
-	r := &Request{format: e.format, most: most}
+// Split finds a body's records, and stops when it has the most that are wanted. It tells reserve of the
+// memory that the request takes, besides its body and the JSON that is kept, and stops at its error.
+func (e Encoding) Split(body []byte, most int, reserve func(bytes int) error) (*Request, error) {
+	r := &Request{format: e.format, most: most, reserve: reserve}
 	if err := e.split(body, r); err != nil && !errors.Is(err, errEnough) {
 		return nil, err
 	}
-	return r, nil
+	return r, reserve(r.workspace())
 }
 
 // Len returns the number of records.
 func (r *Request) Len() int { return len(r.records) }
 
-// Workspace returns about the most memory that the request takes, besides its body and the JSON
-// that is kept.
-func (r *Request) Workspace() int {
+// workspace returns about the most memory that decoding one of the records takes.
+func (r *Request) workspace() int {
 	largest := 0
 	for _, f := range r.records {
 		largest = max(largest, len(f.sent)+len(f.scope.shared)+len(f.scope.outer.shared))
 	}
-	return 128*len(r.records) + min(20*largest, 10<<20)
+	return min(20*largest, 10<<20)
 }
 
 // A Record is one log record.

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"math"
@@ -23,7 +24,7 @@ var marshalers = map[string]plog.Marshaler{asJSON: new(plog.JSONMarshaler), asPr
 // convert returns each record's JSON, or "too long" or "malformed".
 func convert(media string, body []byte, limit int) (records []string, _ error) {
 	encoding, _ := EncodingOf(media)
-	request, err := encoding.Split(body, math.MaxInt)
+	request, err := encoding.Split(body, math.MaxInt, func(int) error { return nil })
 	if err != nil {
 		return nil, err
 	}
@@ -102,11 +103,13 @@ func TestJSONIsReadAsExportersWriteIt(t *testing.T) {
 	const body = "\ufeff" + `{"resource_logs": [{"scopeLogs": [{"later": [1], "scope": null, "logRecords": [
 		{"timeUnixNano": "1000000000", "traceId": "5B8EFFF798038103D269B633813FC60C", "spanId": "", "body": {"intValue": 7}, "later": {}},
 		{"timeUnixNano": 1000000000, "body": {"intValue": "-7"}},
-		{"body": {"stringValue": "` + "\xff" + `"}}
+		{"traceId": null, "attributes": [{"key": "nan", "value": {"doubleValue": null}}, {"key": "big", "value": {"intValue": 1e+21}}]},
+		{"": null, "body": {"stringValue": "` + "\xff" + `"}}
 	]}, {"logRecords": null}], "resource": {"attributes": [{"key": "a", "value": {"boolValue": false}}]}}]}`
 	want := []string{
 		`{"time":"1970-01-01T00:00:01.000000000Z","body":7,"trace_id":"5b8efff798038103d269b633813fc60c","resource":{"a":false}}`,
 		`{"time":"1970-01-01T00:00:01.000000000Z","body":-7,"resource":{"a":false}}`,
+		`{"attributes":{"nan":null,"big":1e+21},"resource":{"a":false}}`,
 		`{"body":"` + "\ufffd" + `","resource":{"a":false}}`,
 	}
 	if got, err := convert(asJSON, []byte(body), 1000); !slices.Equal(got, want) {
@@ -163,7 +166,8 @@ func FuzzRecords(f *testing.F) {
 			}
 		}
 		logs, unread := unmarshal(body)
-		if err != nil || unread != nil {
+		// pdata reads no further than a member with no name.
+		if err != nil || unread != nil || isJSON && bytes.Contains(body, []byte(`""`)) {
 			return
 		}
 		want := must.Get(convert(asProtobuf, must.Get(marshalers[asProtobuf].MarshalLogs(logs)), 1<<20))

@@ -19,20 +19,26 @@ func (l log) advising(route kind.Route) kind.Route {
 	route.TooLarge = fmt.Sprintf("; lines or a JSON array of up to %d bytes can go to ingest", kind.MaxIngestBytes)
 	route.Submit = func(r kind.Request) (kind.Submission, error) {
 		submission, err := submit(r)
-		if refusal, ok := errors.AsType[*kind.Refusal](err); ok && l.wouldIngest(r) {
-			err = kind.Refuse(refusal.Status, "%s. Or send this body to ingest, the route for log shippers, which takes it as it is", refusal.Detail)
+		if refusal, ok := errors.AsType[*kind.Refusal](err); ok {
+			err = kind.Refuse(refusal.Status, "%s%s", refusal.Detail, l.advice(r))
 		}
 		return submission, err
 	}
 	return route
 }
 
-func (l log) wouldIngest(r kind.Request) bool {
+func (l log) advice(r kind.Request) string {
 	// A bundle's lengths are seldom text.
 	isBundle := r.Header.Get("Content-Type") == "application/octet-stream" && (bytes.IndexByte(r.Body, 0) >= 0 || !utf8.Valid(r.Body))
 	if isBundle || len(r.Query) > 0 || ownBatch.Match(r.Body) {
-		return false
+		return ""
 	}
-	_, err := l.ingest(r)
-	return err == nil
+	const send = ". Or send this body to ingest, the route for log shippers, which "
+	switch b, err := l.gather(r); {
+	case err != nil:
+		return ""
+	case b.replaced.total() > 0:
+		return send + "takes the other events, and logs only a placeholder for one that is too long"
+	}
+	return send + "takes it as it is"
 }

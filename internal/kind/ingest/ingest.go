@@ -6,6 +6,7 @@
 package ingest
 
 import (
+	"errors"
 	"fmt"
 	"mime"
 	"net/http"
@@ -38,12 +39,25 @@ type queued struct {
 	Tickets      []string `json:"tickets"`
 }
 
-func (l log) ingest(r kind.Request) (kind.Submission, error) {
+// gather makes a batch of the events in a body.
+func (l log) gather(r kind.Request) (*batch, error) {
+	events, err := split(r.Body, r.Memory)
+	if err != nil {
+		return nil, err
+	}
 	b := &batch{log: l, memory: r.Memory}
-	for event := range split(r.Body) {
+	for event := range events {
 		if err := b.add(event); err != nil {
-			return kind.Submission{}, err
+			return nil, err
 		}
+	}
+	return b, nil
+}
+
+func (l log) ingest(r kind.Request) (kind.Submission, error) {
+	b, err := l.gather(r)
+	if err != nil {
+		return kind.Submission{}, err
 	}
 	count, replaced := len(b.entries), b.replaced
 	return kind.Submission{Entries: b.entries, Status: http.StatusAccepted, Answer: answering(r.Metrics, replaced, func(o kind.Outcome) (kind.Response, error) {
@@ -58,13 +72,13 @@ func (l log) export(r kind.Request) (kind.Submission, error) {
 	if !ok {
 		return kind.Submission{}, kind.Refuse(http.StatusUnsupportedMediaType, "v1/logs takes OTLP/HTTP, as application/x-protobuf or application/json; send any other events to ingest")
 	}
-	request, err := encoding.Split(r.Body, l.maxBatch+1)
-	if err != nil {
+	request, err := encoding.Split(r.Body, l.maxBatch+1, r.Memory.Reserve)
+	if errors.As(err, new(*kind.Refusal)) {
+		return kind.Submission{}, err
+	} else if err != nil {
 		return kind.Submission{}, kind.Refuse(http.StatusBadRequest, "the body is no OTLP request for logs in %s: %v; check the exporter's protocol, and send any other events to ingest", media, err)
 	} else if request.Len() > l.maxBatch {
 		return kind.Submission{}, l.tooMany()
-	} else if err := r.Memory.Reserve(request.Workspace()); err != nil {
-		return kind.Submission{}, err
 	}
 	b := &batch{log: l, memory: r.Memory}
 	for record := range request.Records(l.maxEntry) {

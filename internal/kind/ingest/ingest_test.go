@@ -138,9 +138,24 @@ func TestAnEventThatIsTooLongCostsNoOther(t *testing.T) {
 	})
 }
 
+func TestAnEventOfAnyDepthCostsNoOther(t *testing.T) {
+	deep := strings.Repeat(`{"]\"":[`, 6000) + strings.Repeat("]}", 6000)
+	withSite(t, func(t *testing.T, s *site) {
+		s.Post("a/ingest", "[1,"+deep+",2]").Is(http.StatusAccepted, `"entries":3,"placeholders":1`)
+		s.Post("a/ingest", `{"items":[3,`+deep+`],"kind":"EventList"}`).Is(http.StatusAccepted, `"entries":2,"placeholders":1`)
+		s.Post("a/v1/logs", `{"resourceLogs":[{"scopeLogs":[{"logRecords":[`+deep+`,{}]}]}]}`, logtest.JSON).Is(http.StatusOK, `"rejectedLogRecords":"1"`)
+		time.Sleep(time.Second)
+		got, hash := s.Events("a"), fmt.Sprintf("sha256=%x", sha256.Sum256([]byte(deep)))
+		if len(got) != 7 || got[0]+got[2]+got[3]+got[6] != "123{}" || strings.Count(strings.Join(got, ""), hash) != 3 {
+			t.Errorf("the log has %.150q", got)
+		}
+	})
+}
+
 func TestAddBatchNamesIngestOnlyWhereThatWouldWork(t *testing.T) {
 	const lines = "Content-Type: application/x-ndjson"
 	withSite(t, func(t *testing.T, s *site) {
+		s.Post("a/add-batch", strings.Repeat("a", 501), lines).Is(http.StatusRequestEntityTooLarge, "only a placeholder")
 		for _, c := range []struct {
 			log, body, label string
 			advised          bool

@@ -8,6 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/kiln-log/kiln/internal/format/lines"
+	"github.com/kiln-log/kiln/internal/format/shallow"
+	"github.com/kiln-log/kiln/internal/kind"
 )
 
 // lenient lets an event be logged as it is, with whatever is odd in its strings and keys.
@@ -15,22 +17,43 @@ var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 
 // split returns the events of a body, in its own memory: the elements of a JSON array or of a
 // Kubernetes EventList if all of it is one, and otherwise its lines.
-func split(body []byte) iter.Seq[[]byte] {
+func split(body []byte, memory kind.Memory) (iter.Seq[[]byte], error) {
 	text := bytes.Trim(bytes.TrimPrefix(body, []byte("\ufeff")), " \t\r\n")
-	if items, ok := eventListItems(text); ok {
-		return elements(items)
-	}
-	if bytes.HasPrefix(text, []byte("[")) && jsontext.Value(text).IsValid(lenient...) {
-		return elements(text)
+	parsed := text
+	array, ok := arrayOf(parsed)
+	if !ok && (bytes.HasPrefix(text, []byte("[")) || bytes.Contains(text, []byte(`"EventList"`))) {
+		if parsed = shallow.Copy(text); parsed != nil {
+			if err := memory.Reserve(len(parsed)); err != nil {
+				return nil, err
+			}
+			array, ok = arrayOf(parsed)
+		}
 	}
 	return func(yield func([]byte) bool) {
+		if ok {
+			for element := range elements(array) {
+				start := cap(parsed) - cap(element)
+				if !yield(slices.Clip(text[start:][:len(element)])) {
+					return
+				}
+			}
+			return
+		}
 		for line := range bytes.Lines(body) {
 			// A line that isn't text is logged as it is.
 			if event, _ := lines.Entry(line, false); event != nil && !yield(event) {
 				return
 			}
 		}
+	}, nil
+}
+
+// arrayOf returns the events' array, if all of some text is that, or an EventList.
+func arrayOf(text []byte) (array []byte, ok bool) {
+	if items, ok := eventListItems(text); ok {
+		return items, true
 	}
+	return text, bytes.HasPrefix(text, []byte("[")) && jsontext.Value(text).IsValid(lenient...)
 }
 
 // A reader finds where JSON values lie in some text.
@@ -51,7 +74,7 @@ func open(text []byte, start jsontext.Kind) (_ reader, ok bool) {
 
 // next returns the next value, or nil at the end of the array or object, or at an error.
 func (r reader) next() []byte {
-	if kind := r.PeekKind(); kind == ']' || kind == '}' {
+	if next := r.PeekKind(); next == ']' || next == '}' {
 		return nil
 	}
 	value, err := r.ReadValue()
@@ -59,7 +82,7 @@ func (r reader) next() []byte {
 		return nil
 	}
 	end := int(r.InputOffset())
-	return r.text[end-len(value) : end : end]
+	return r.text[end-len(value) : end]
 }
 
 // elements returns those of a valid array. Any other value has none.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/kiln-log/kiln/internal/test/must"
 )
 
 // splitByTheBook is the documented rule, by way of encoding/json.
@@ -58,6 +60,10 @@ func listItems(text []byte) []byte {
 	return nil
 }
 
+type anyMemory struct{}
+
+func (anyMemory) Reserve(int) error { return nil }
+
 func FuzzSplit(f *testing.F) {
 	for _, body := range []string{
 		"", "a\r\n\n\x00\x00b\nc\x00\n\ufeffd", "\ufeff [1, {\"a\":\n[2]}, \"\xff\\ud83d\"]\n", "[1]\n[2]", "[1,]",
@@ -67,9 +73,12 @@ func FuzzSplit(f *testing.F) {
 		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
+		if len(body) > 10_000 {
+			t.Skip("encoding/json may find it too deep")
+		}
 		var got []string
 		given := []byte(body)
-		for event := range split(given) {
+		for event := range must.Get(split(given, anyMemory{})) {
 			got = append(got, string(event))
 			// An event that grows must not write over the next.
 			_ = append(event, '!')

@@ -26,7 +26,7 @@ var ranks = []string{
 	"kind/kinds kind/kinds/clients",
 	"kind/trail/keeper",
 	"kind/trail",
-	"kind/ct/ctclient kind/events kind/rekor keys/awskeys store/aws store/local metrics/emf metrics/prom explorer",
+	"kind/ct/ctclient kind/events kind/rekor keys/awskeys store/aws store/local store/postgres metrics/emf metrics/prom explorer",
 	"kind/bytes kind/ingest kind/ct kind/ct/testca keys",
 	"admin/doctor client/monitor client/copier",
 	"admin",
@@ -37,8 +37,8 @@ var ranks = []string{
 	"search",
 	"format/bodies",
 	"kind format/policy",
-	"format/checkpoint store metrics",
-	"format/tiles format/textfile format/lines format/otlp format/digest format/pattern format/der core/wait client/budget",
+	"format/checkpoint format/otlp store metrics",
+	"format/tiles format/textfile format/lines format/shallow format/digest format/pattern format/der core/wait client/budget",
 }
 
 type pkg struct{ files, imports, deps []string }
@@ -82,8 +82,8 @@ func TestImportsPointOneWay(t *testing.T) {
 
 func TestEachPartLinksOnlyWhatItMay(t *testing.T) {
 	const (
-		tools    = " testing httptest cobra pebble prometheus minidyn gofakes3 kiln:store/local kiln:test/ kiln:client testca cloudformation ec2/imds"
-		backends = " kiln:store/ aws pebble"
+		tools    = " testing httptest cobra pebble prometheus minidyn gofakes3 pgx kiln:store/local kiln:test/ kiln:client testca cloudformation ec2/imds"
+		backends = " kiln:store/ aws pebble pgx"
 		signing  = " kiln:keys kiln:core/sequencer kiln:core/manager service/kms service/secretsmanager"
 	)
 	packages := product(t)
