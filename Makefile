@@ -72,7 +72,7 @@ vuln:
 	go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./...
 
 soak:
-	go test -count=1 -timeout 0 -v -run '^Test(Histories|Moves)$$' ./internal/test/sim -histories $(HISTORIES)
+	go test -count=1 -timeout 0 -v -run '^Test(Histories|Moves|Failovers)$$' ./internal/test/sim -histories $(HISTORIES)
 
 # Each fuzz target in turn, for FUZZTIME.
 FUZZTIME ?= 30s

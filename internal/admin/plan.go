@@ -71,7 +71,7 @@ func (l StoredLog) checkHead(ctx context.Context, h logstore.Head, stored *store
 			return false, err
 		}
 		if otherBundle := t.Size == tree.Size && t != tree; root != t.Root || otherBundle {
-			return false, refuse("the head and the tiles hold different histories at size %d; find which of the two doesn't belong to this log, and restore it", t.Size)
+			return false, obstructed("the head and the tiles hold different histories at size %d; find which of the two doesn't belong to this log, and restore it", t.Size)
 		}
 	}
 	if h.After.Size < tree.Size {

@@ -71,17 +71,16 @@ func Examine(ctx context.Context, l StoredLog) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	p, keep := &Plan{Published: published.N, log: l, head: logstore.Head{Version: version}}, false
 	stored, err := l.survey(ctx, published)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		keep, err = p.planHead(ctx, old, stored, keys)
 	}
-	p := &Plan{Published: published.N, log: l, head: logstore.Head{Version: version}}
-	keep, err := p.planHead(ctx, old, stored, keys)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = l.checkNothingBeyond(ctx, p.Size)
 	}
-	if err := l.checkNothingBeyond(ctx, p.Size); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, l.nameObstacles(ctx, published.N, err)
 	}
 	if err := l.checkNoCopyUnfinished(ctx, p.Size); err != nil {
 		return nil, err

@@ -119,7 +119,7 @@ func (l StoredLog) untilWritesEnd(ctx context.Context, head logstore.Head) (time
 	case !ends.IsZero() && ends.Before(l.Now()):
 		since = ends
 	default:
-		return 0, cannotSeal("its stack still takes entries; deploy this version of Kiln with `frozen: true`, and wait a minute for the sequencer to take that up")
+		return 0, cannotSeal("it still takes entries; deploy this version of Kiln with `frozen: true`, and wait a minute for the sequencer to take that up")
 	}
 	return min(max(writeLife-l.Now().Sub(since), 0), writeLife), nil
 }
@@ -157,7 +157,7 @@ func (s *Seal) checkFiles(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case beyond != "" || published.Tree.N > head.After.Size:
+	case len(beyond) > 0 || published.Tree.N > head.After.Size:
 		return cannotSeal("its files go further than its head of size %d; if it has just logged more, try again, and otherwise run `kiln recover` first", head.After.Size)
 	case published.Tree != head.After.Merkle() || !slices.ContainsFunc(head.Keys, policy.SignedBy(published.Note)):
 		return cannotSeal("its tree of size %d has no signed checkpoint yet; %s", head.After.Size, letItRun)

@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -60,7 +62,7 @@ func (l StoredLog) survey(ctx context.Context, published tlog.Tree) (*storedTree
 			return nil, err
 		}
 	}
-	return s, l.checkHashes(ctx, s)
+	return s, l.checkHashes(ctx, s, published.N)
 }
 
 // checkPrefixes refuses unless each of some tiles is the start of data.
@@ -71,7 +73,7 @@ func (l StoredLog) checkPrefixes(ctx context.Context, forms []tiles.Tile, data [
 			return err
 		}
 		if !bytes.HasPrefix(data, stored) {
-			return refuse("%s disagrees with the bundles, so one of them is damaged or from another history; restore it from a backup or an earlier version", l.stored().Path(t))
+			return obstructed("%s disagrees with the bundles, so one of them is damaged or from another history; restore it from a backup or an earlier version", l.stored().Path(t))
 		}
 	}
 	return nil
@@ -109,6 +111,9 @@ func (l StoredLog) extend(ctx context.Context, s *storedTree) (full bool, err er
 		if err != nil {
 			return false, refuse("%s: %w; restore what is damaged first", l.stored().Path(widest), err)
 		}
+		if l.Config.Kind.Traits().Dated && leaf.Timestamp < s.timestamp {
+			return false, obstructed("%s has entries that are dated before those that it follows, so it is from another history; restore it from a backup or an earlier version", l.stored().Path(widest))
+		}
 		hashes = append(hashes, leaf.Hash)
 	}
 	if err := s.see(last.Index*tiles.Width, leaves); err != nil {
@@ -127,7 +132,7 @@ func (l StoredLog) extend(ctx context.Context, s *storedTree) (full bool, err er
 
 // checkHashes compares the hash tiles past the checkpoint with what the bundles
 // give, and lists those that are missing.
-func (l StoredLog) checkHashes(ctx context.Context, s *storedTree) error {
+func (l StoredLog) checkHashes(ctx context.Context, s *storedTree, published int64) error {
 	order := func(a, b tiles.Content) int {
 		return cmp.Or(cmp.Compare(a.Tile.Level, b.Tile.Level), cmp.Compare(a.Tile.Index, b.Tile.Index))
 	}
@@ -136,7 +141,9 @@ func (l StoredLog) checkHashes(ctx context.Context, s *storedTree) error {
 		if err != nil {
 			return err
 		}
-		forms = slices.DeleteFunc(forms, func(t tiles.Tile) bool { return t.Width > want.Tile.Width })
+		forms = slices.DeleteFunc(forms, func(t tiles.Tile) bool {
+			return t.Width > want.Tile.Width || t.Width < tiles.At(t.Level, t.Index, published).Width
+		})
 		if err := l.checkPrefixes(ctx, forms, want.Data); err != nil {
 			return err
 		}
@@ -150,10 +157,32 @@ func (l StoredLog) checkHashes(ctx context.Context, s *storedTree) error {
 // checkNothingBeyond refuses if any row has a tile past the tree's end.
 func (l StoredLog) checkNothingBeyond(ctx context.Context, size int64) error {
 	beyond, err := l.findBeyond(ctx, size)
-	if beyond != "" {
-		return refuse("%s lies beyond the %d entries that the bundles hold without a gap, and its round may have been signed; restore the missing bundle, or the newer head and queue", beyond, size)
+	if len(beyond) > 0 {
+		return obstructed("%s lies beyond the %d entries that the bundles hold without a gap, and its round may have been signed; restore the missing bundle, or the newer head and queue", beyond[0], size)
 	}
 	return err
+}
+
+// An obstruction is a refusal that tiles past the checkpoint may be the cause of.
+type obstruction struct{ error }
+
+func obstructed(format string, args ...any) error { return obstruction{refuse(format, args...)} }
+
+// nameObstacles adds all those tiles to an obstruction, and passes any other error on.
+func (l StoredLog) nameObstacles(ctx context.Context, published int64, refusal error) error {
+	if !errors.As(refusal, new(obstruction)) {
+		return refusal
+	}
+	paths, err := l.findBeyond(ctx, published)
+	if len(paths) == 0 || err != nil {
+		return errors.Join(refusal, err)
+	}
+	advice := "These files lie past the checkpoint"
+	if l.Store.FailsOver {
+		advice = "If a failover or a restore has taken the database back, a replica that stalled may have written a round that was lost. In that case stop every replica, " +
+			"move these files out of the bucket, keeping copies, and run this again before any replica starts"
+	}
+	return fmt.Errorf("%w\n%s:\n  %s", refusal, advice, l.stored().FileKey(strings.Join(paths, "\n  "+l.stored().FileKey(""))))
 }
 
 // checkNoCopyUnfinished refuses files that a copy didn't finish bringing forward. It
@@ -174,9 +203,9 @@ func (l StoredLog) checkNoCopyUnfinished(ctx context.Context, size int64) error 
 	return nil
 }
 
-// findBeyond returns the path of a tile past the tree's end, if there is one. No round
-// spans 1,000 tiles, so one would show in the edge's folder or the next.
-func (l StoredLog) findBeyond(ctx context.Context, size int64) (string, error) {
+// findBeyond returns the paths of the tiles past the tree's end. No round
+// spans 1,000 tiles, so they would show in the edge's folder or the next.
+func (l StoredLog) findBeyond(ctx context.Context, size int64) (paths []string, _ error) {
 	for level := tiles.Bundles; level <= tiles.Levels(size)+1 && level < 7; level++ {
 		last := tiles.Last(level, size).Full()
 		for _, index := range []int64{last.Index, last.Index + 1000} {
@@ -184,18 +213,18 @@ func (l StoredLog) findBeyond(ctx context.Context, size int64) (string, error) {
 			for after, more := "", true; more; more = after != "" {
 				found, next, err := l.stored().ListTiles(ctx, folder, after)
 				if err != nil {
-					return "", err
+					return nil, err
 				}
 				for _, t := range found {
-					if t.Width > tiles.At(level, t.Index, size).Width {
-						return l.stored().Path(t), nil
+					if t.Width > tiles.At(level, t.Index, size).Width && !slices.Contains(paths, l.stored().Path(t)) {
+						paths = append(paths, l.stored().Path(t))
 					}
 				}
 				after = next
 			}
 		}
 	}
-	return "", nil
+	return paths, nil
 }
 
 // rootAt returns the root that the stored tree had at a size.

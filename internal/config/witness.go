@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"net/url"
 	"strings"
 
@@ -13,6 +14,8 @@ type Witness struct {
 	Name string
 	// Logs is nil after [LoadPacked], until [Witness.ReadLogs].
 	Logs policy.List
+	// Digest changes whenever that list does.
+	Digest [32]byte
 
 	path string
 }
@@ -45,7 +48,7 @@ func readWitness(top *Section) *Witness {
 		return w
 	}
 	w.Logs = File(s, "logs", func(name string, text []byte) policy.List {
-		w.path = s.r.resolvePath(name)
+		w.path, w.Digest = s.r.resolvePath(name), sha256.Sum256(text)
 		list, err := policy.ParseList(name, text)
 		if err != nil {
 			for line := range strings.SplitSeq(err.Error(), "\n") {

@@ -1,6 +1,6 @@
 // Package store is what Kiln needs from storage: four small interfaces over
-// opaque bytes. Package logstore gives the bytes their meaning, store/aws and
-// store/local implement the interfaces, and test/storetest holds both to them.
+// opaque bytes. Package logstore gives the bytes their meaning, the packages
+// below this one implement the interfaces, and test/storetest holds each to them.
 //
 // Three rules hold for every method. A write that returns nil is durable. A
 // write that returns any other error than [ErrConflict] may have taken effect,
@@ -32,6 +32,8 @@ var (
 	ErrBusy = errors.New("storage is overloaded")
 	// ErrFull means that there is no room on the disk.
 	ErrFull = errors.New("the disk is full")
+	// ErrDown means that storage doesn't answer.
+	ErrDown = errors.New("storage doesn't answer")
 	// ErrCorrupt means that the backend's own files are damaged.
 	ErrCorrupt = errors.New("a database is damaged")
 )
@@ -49,8 +51,13 @@ type Store struct {
 	Interval time.Duration
 	// MinInterval stands in for any shorter interval that a log names.
 	MinInterval time.Duration
+	// FailsOver means that Queue, State and Records can go back in time together while programs
+	// run, as after a failover that lost commits. No version in State that was read or written
+	// before that is ever seen again.
+	FailsOver bool
+
 	// Trouble, unless it is nil, returns what the backend knows to be wrong with
-	// itself now, such as [ErrFull] or [ErrCorrupt]. It doesn't block.
+	// itself now, such as [ErrFull] or [ErrDown]. It doesn't block.
 	Trouble func() error
 	// LowOnRoom is nil unless the backend keeps objects on a disk of limited size, and
 	// its readers can cut a partial tile from a wider one. The sequencer then deletes

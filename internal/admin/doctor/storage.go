@@ -17,10 +17,10 @@ import (
 
 const (
 	scratchPrefix = "private/doctor/"
-	// scratchLog can't be a log's name. State has no delete, so every run uses
+	// ScratchLog can't be a log's name. State has no delete, so every run uses
 	// this one item.
-	scratchLog = "_doctor"
-	racers     = 8
+	ScratchLog    = "_doctor"
+	racers, races = 8, 5
 )
 
 // errIgnored marks a write that was accepted against its condition.
@@ -43,6 +43,16 @@ func (r *Report) CheckStorage(ctx context.Context, subject string, s store.Store
 type storage store.Store
 
 func (s storage) checkObjects(ctx context.Context) Finding {
+	// Two writers may meet only now and then.
+	for range races {
+		if f := s.checkObject(ctx); f.Result != OK {
+			return f
+		}
+	}
+	return storageFinding(nil)
+}
+
+func (s storage) checkObject(ctx context.Context) Finding {
 	key := scratchPrefix + rand.Text()
 	c := cell{
 		get: func() (string, string, error) {
@@ -60,6 +70,9 @@ func (s storage) checkObjects(ctx context.Context) Finding {
 	// Some stores take If-Match on a missing key as met.
 	err := c.refuses(`"00000000000000000000000000000000"`, "replace an object that doesn't exist")
 	if err == nil {
+		err = c.race("")
+	}
+	if err == nil {
 		err = c.exercise()
 	}
 	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -73,11 +86,11 @@ func (s storage) checkObjects(ctx context.Context) Finding {
 func (s storage) checkState(ctx context.Context) Finding {
 	return storageFinding(cell{
 		get: func() (string, string, error) {
-			value, version, err := s.State.Get(ctx, scratchLog, store.Status)
+			value, version, err := s.State.Get(ctx, ScratchLog, store.Status)
 			return string(value), version, err
 		},
 		swap: func(old, value string) error {
-			return s.State.Swap(ctx, scratchLog, store.Status, old, rand.Text(), []byte(value))
+			return s.State.Swap(ctx, ScratchLog, store.Status, old, rand.Text(), []byte(value))
 		},
 	}.exercise())
 }
@@ -85,7 +98,7 @@ func (s storage) checkState(ctx context.Context) Finding {
 func storageFinding(err error) Finding {
 	switch {
 	case errors.Is(err, errIgnored):
-		return failed("stop the log, which can fork on this storage; use S3, DynamoDB without global tables, or a local disk", "%v", err)
+		return failed("a log can fork on this storage, so run none on it; use a bucket that honours If-Match and If-None-Match, and no global tables", "%v", err)
 	case err != nil:
 		return failed("check that you may write there and that no other doctor is running, and try again", "%v", err)
 	}
@@ -119,6 +132,11 @@ func (c cell) exercise() error {
 		return err
 	}
 
+	return c.race(version)
+}
+
+// race has several writes replace one version at once.
+func (c cell) race(version string) error {
 	var winners atomic.Int32
 	race := func() error {
 		err := c.swap(version, rand.Text())
@@ -130,7 +148,7 @@ func (c cell) exercise() error {
 		return err
 	}
 	// No winner is no fault: a retried write can lose to itself.
-	err = wait.All(slices.Repeat([]func() error{race}, racers)...)
+	err := wait.All(slices.Repeat([]func() error{race}, racers)...)
 	if winners.Load() > 1 {
 		return fmt.Errorf("%w: %d writes replaced the same version", errIgnored, winners.Load())
 	}

@@ -1,13 +1,11 @@
 package main
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -21,75 +19,12 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 )
 
-// exampleConfig is what kiln init writes.
-//
-//go:embed example.yaml
-var exampleConfig []byte
-
-// trailConfig is what it writes with --trail, given the hash of each role's token.
-//
-//go:embed trail.yaml
-var trailConfig string
-
 // demoConfig stands in for a missing logs.yaml.
 const demoConfig = `logs:
   demo:
     origin: example.com/demo
     writers: anyone
 `
-
-func newInitCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "init",
-		Short: "Write a commented logs.yaml",
-		Long: `Write a config file with one log, and comments on its settings. An existing
-file is never replaced.
-
-With --trail the log is a private audit trail with search. Its three tokens are saved
-beside the config, as writer.token, reader.token and eraser.token.`,
-		Example: "  kiln init\n  kiln init --trail\n  kiln init --config staging.yaml",
-		Args:    cobra.NoArgs,
-	}
-	path, asJSON := configFlag(cmd), jsonFlag(cmd)
-	trail := cmd.Flags().Bool("trail", false, "write a private audit trail with search, and its tokens")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		written, tokens := map[string]string{"config": *path}, ""
-		if *trail {
-			tokens, err = ", and beside it writer.token, reader.token and eraser.token, which you must keep secret", initTrail(*path, written)
-		} else {
-			err = createFile(*path, exampleConfig, 0o644)
-		}
-		if err != nil {
-			return err
-		} else if *asJSON {
-			return printJSON(cmd.OutOrStdout(), written)
-		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s%s. Put your own domain in its origin, and then run `kiln serve`.\n", escape(*path), tokens)
-		return err
-	}
-	return cmd
-}
-
-// initTrail writes a trail's config and tokens, or nothing. It adds each token's file to written.
-func initTrail(path string, written map[string]string) (err error) {
-	var sums []any
-	var made []string
-	for _, role := range []string{"reader", "eraser", "writer"} {
-		token, sum := admin.NewToken()
-		file := filepath.Join(filepath.Dir(path), role+".token")
-		if err = createFile(file, []byte(token+"\n"), 0o600); err != nil {
-			break
-		}
-		sums, made, written[role+"_token"] = append(sums, sum), append(made, file), file
-	}
-	if err == nil {
-		err = createFile(path, fmt.Appendf(nil, trailConfig, sums...), 0o644)
-	}
-	for i := 0; err != nil && i < len(made); i++ {
-		err = errors.Join(err, os.Remove(made[i]))
-	}
-	return err
-}
 
 // loadConfig reads a config file, with every kind. Each mistake starts a line of
 // the error, where an editor can find it.
@@ -110,10 +45,18 @@ func lacksConfig(cmd *cobra.Command, path string) bool {
 	return !cmd.Flags().Changed("config") && errors.Is(err, fs.ErrNotExist)
 }
 
+// loadConfigIfAny returns nil if there is no config.
+func loadConfigIfAny(cmd *cobra.Command, path string) (*config.Config, error) {
+	if lacksConfig(cmd, path) {
+		return nil, nil
+	}
+	return loadConfig(path)
+}
+
 // loadConfigOrDemo is for a command with --data. The demo's config has no tokens and no
 // witnesses, so it stands in only where no other has been used.
 func loadConfigOrDemo(cmd *cobra.Command, path string) (*config.Config, error) {
-	if !lacksConfig(cmd, path) || cmd.Flags().Changed("stack") {
+	if !lacksConfig(cmd, path) || cmd.Flags().Changed("stack") || cmd.Flags().Changed("bucket") {
 		return loadConfig(path)
 	}
 	data := cmd.Flags().Lookup("data")

@@ -22,8 +22,9 @@ func newDoctorCommand() *cobra.Command {
 cache and CORS headers. Each check says what it saw, and what to fix. At the URL
 of a witness, or of a site with no public log, check that the witness answers.
 
-With --stack or --data, also check that storage honours conditional writes, on
-scratch names that no log uses. With --stack, check the account's Lambda
+With --stack, --data or --bucket, also check that storage honours conditional writes,
+on scratch names that no log uses. With --bucket, check its listings, its privacy and,
+for the config's trails, its old versions. With --stack, check the account's Lambda
 concurrency too, and every public log of the stack unless LOG_URL names one.
 
 Nothing is added to a log without --round-trip. The exit status is 1 if a check
@@ -35,15 +36,15 @@ fails. A warning doesn't change it.`,
 		Args: takes(1),
 	}
 	trust, token, asJSON := trustFlags(cmd), tokenFlag(cmd), jsonFlag(cmd)
-	at := homeFlags(cmd, "")
+	at, configPath := homeFlags(cmd, ""), configFlag(cmd)
 	roundTrip := cmd.Flags().Bool("round-trip", false, "add one entry, for good, and read it back")
 	readTokenFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, urls []string) (err error) {
-		storage := cmp.Or(at.Stack, at.Data)
+		storage := cmp.Or(at.Stack, at.Data, at.Cluster.Bucket)
 		switch {
 		case len(urls) == 0 && storage == "":
-			return usagef("name what to check: a LOG_URL, --stack or --data")
+			return usagef("name what to check: a LOG_URL, --stack, --data or --bucket")
 		case len(urls) == 0 && (*roundTrip || trust.given()):
 			return usagef("--round-trip, --key and --policy are for one log; give its LOG_URL")
 		}
@@ -64,6 +65,14 @@ fails. A warning doesn't change it.`,
 		if storage != "" {
 			err := withHome(cmd, at, func(h *home.Home) error {
 				report.CheckStorage(ctx, storage, h.Store)
+				if h.Cluster != nil {
+					c, err := loadConfigIfAny(cmd, *configPath)
+					if err != nil {
+						return err
+					}
+					report.CheckBucket(ctx, storage, h.Cluster.Bucket, c)
+					report.CheckHome(ctx, storage, h.Halt())
+				}
 				if h.Stack != nil {
 					report.CheckConcurrency(ctx, storage, h.Stack.Concurrency)
 				}

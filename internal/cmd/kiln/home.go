@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +27,7 @@ func (f *folderName) Type() string   { return "string" }
 func (f *folderName) Set(name string) error {
 	switch {
 	case strings.Contains(name, "://") || strings.HasPrefix(name, "arn:"):
-		return errors.New("it takes a folder on this machine; logs are kept in a bucket only by a deployed stack")
+		return errors.New("it takes a folder on this machine; for shared storage, give --database, --bucket and --seed")
 	case name == "~" || strings.HasPrefix(name, "~/"):
 		return errors.New("the shell didn't expand the ~; write $HOME in its place")
 	}
@@ -33,16 +35,34 @@ func (f *folderName) Set(name string) error {
 	return nil
 }
 
-// dataFlag adds --data to a command.
-func dataFlag(cmd *cobra.Command, folder, usage string) *string {
-	cmd.Flags().Var((*folderName)(&folder), "data", usage)
-	return &folder
+const databaseVariable = "KILN_DATABASE"
+
+// storageFlags adds --data to a command, and the flags of a cluster.
+func storageFlags(cmd *cobra.Command, defaultData, usage string) *home.Location {
+	at, flags := &home.Location{Data: defaultData}, cmd.Flags()
+	flags.Var((*folderName)(&at.Data), "data", usage)
+	flags.StringVar(&at.Cluster.Database, "database", "", "in place of --data, the `URL` of the PostgreSQL database that replicas share (default: $"+databaseVariable+")")
+	flags.StringVar(&at.Cluster.Bucket, "bucket", "", "with that, their bucket, as `s3://NAME[/PREFIX]`")
+	flags.StringVar(&at.Cluster.Seed, "seed", "", "and the `FILE` with their seed")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		c, named := &at.Cluster, flags.Changed("data") || flags.Changed("stack")
+		switch {
+		case at.IsCluster() && named:
+			return usagef("--database, --bucket and --seed name a cluster, so they don't go with --data or --stack")
+		case at.IsCluster():
+			c.Database, at.Data = cmp.Or(c.Database, strings.TrimSpace(os.Getenv(databaseVariable))), ""
+			if c.Database == "" || c.Bucket == "" || c.Seed == "" {
+				return usagef("a cluster needs all three of --database (or $%s), --bucket and --seed", databaseVariable)
+			}
+		}
+		return nil
+	}
+	return at
 }
 
-// homeFlags adds --data and --stack to a command.
+// homeFlags adds --stack as well.
 func homeFlags(cmd *cobra.Command, defaultData string) *home.Location {
-	at := &home.Location{Data: defaultData}
-	cmd.Flags().Var((*folderName)(&at.Data), "data", "the data `FOLDER` of a kiln serve that is stopped")
+	at := storageFlags(cmd, defaultData, "the data `FOLDER` of a kiln serve that is stopped")
 	cmd.Flags().StringVar(&at.Stack, "stack", "", "the `NAME` of a deployed stack, in the account and region of your AWS settings")
 	cmd.MarkFlagsMutuallyExclusive("data", "stack")
 	return at

@@ -59,8 +59,11 @@ come from log.json, which isn't signed.`,
 			return usagef("--witness takes no log's name; give nothing for the witness of kiln serve, or a URL such as https://example.com/witness")
 		}
 		h, err := home.Find(cmd.Context(), *at, warnings(cmd))
+		if err != nil {
+			return err
+		}
+		defer h.Close()
 		switch {
-		case err != nil:
 		case *file != "":
 			err = exportKeys(cmd, h, *configPath, args[0], *file)
 		case *witness:

@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -87,6 +88,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		cmd, err = root.ExecuteContextC(ctx)
 	}
+	// A database's URL may be in any argument by mistake, and errors quote arguments.
+	stderr = withoutPasswords{stderr}
 	switch {
 	case err == nil:
 		return 0
@@ -109,6 +112,16 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintf(stderr, "kiln: %s\n", escapeLines(err.Error()))
 	}
 	return 1
+}
+
+var passwordInURL = regexp.MustCompile(`((?i:postgres|postgresql|s3)://[^\s:/]*:)[^\s"]*@|((?i:password)=)[^\s&"]+`)
+
+// withoutPasswords takes them out of each write.
+type withoutPasswords struct{ io.Writer }
+
+func (w withoutPasswords) Write(text []byte) (int, error) {
+	_, err := w.Writer.Write(passwordInURL.ReplaceAll(text, []byte("$1$2…")))
+	return len(text), err
 }
 
 // refuseUnknownTopics makes cobra's own commands fail on a word that they don't

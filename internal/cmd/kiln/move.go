@@ -33,7 +33,7 @@ it in its old home, and the source shows that. If that home is gone for good, gi
 --old-home-lost. Another product has no seal, so drain it and stop it first. With no
 seal, --size is your word for the last size that the log ever signed.
 
-Stop kiln serve first. An import that is cut short leaves a log that signs nothing,
+Stop a data folder's kiln serve first. An import that is cut short leaves a log that signs nothing,
 and can be run again.`,
 		Example: `  kiln import demo --from https://old.example.com/logs/demo --size 1200
   kiln import demo --from copy --size 1200 --yes
@@ -156,7 +156,7 @@ where kiln import looks for it, so copy the log after this. The log can still be
 Nothing undoes a seal, and nothing is changed without --yes.
 
 The log must have frozen: true in its config, and have logged all that it accepted.
-Stop kiln serve first. On a stack, deploy the frozen config first.`,
+Stop a data folder's kiln serve first. On a stack or replicas, deploy the frozen config first.`,
 		Example: `  kiln seal demo
   kiln seal demo --yes
   kiln seal demo --stack kiln --yes`,

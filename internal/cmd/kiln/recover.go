@@ -27,7 +27,7 @@ log's name in the config file.
 It also lists parked tickets: those that are damaged, or of which nobody can tell
 whether they were logged. Queue each one again, or drop it.
 
-Stop kiln serve first. If a database under private/db is damaged, move that folder
+Stop a data folder's kiln serve first. If a database under private/db is damaged, move that folder
 out of the data folder, and then recover each log.`,
 		Example: `  kiln recover demo
   kiln recover demo --yes
@@ -46,6 +46,10 @@ out of the data folder, and then recover each log.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, out := cmd.Context(), cmd.OutOrStdout()
 		return withStoredLog(cmd, at, *configPath, args[0], func(h *home.Home, log admin.StoredLog) (err error) {
+			// In a copy of a folder, recovery may have to come first. A cluster's part may be another's.
+			if h.Cluster != nil && h.Halt() != nil {
+				return h.Halt()
+			}
 			if log.Keys, err = h.Keys(ctx, log.Config); err != nil {
 				return err
 			}

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,10 @@ import (
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
+// inImage is set by the linker for the container image. An empty folder there is more likely a volume that
+// wasn't mounted than the place for new logs.
+var inImage string
+
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -29,21 +35,29 @@ func newServeCommand() *cobra.Command {
 config file, and a folder that has never had one, run one log, demo, that anyone who
 can reach it may write to.
 
+With --database, --bucket and --seed, which kiln init has prepared, the logs are kept
+there instead, and any number of replicas can serve them.
+
 A 200 or a 202 means that the entry is on disk. On Ctrl-C or SIGTERM, writers who
 are waiting get their answers first. SIGHUP reloads the config file. Prometheus
-can scrape /metrics.`,
+can scrape /metrics, and a load balancer can ask /healthz and /readyz.`,
 		Example: `  kiln serve
-  kiln serve --config logs.yaml --data /var/lib/kiln --url https://logs.example.com`,
+  kiln serve --config logs.yaml --data /var/lib/kiln --url https://logs.example.com
+  kiln serve --database postgres://kiln@db/kiln --bucket s3://logs/kiln --seed kiln.seed`,
 		Args: cobra.NoArgs,
 	}
 	path := configFlag(cmd)
-	data := dataFlag(cmd, ".kiln", "the data folder, `DIR`")
+	at := storageFlags(cmd, ".kiln", "the data folder, `DIR`")
 	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `HOST:PORT` to listen on; port 0 picks a free one")
 	base := cmd.Flags().String("url", "", "the base `URL` that clients use, behind a proxy (default: from --listen)")
+	reads := cmd.Flags().String("read-url", "", "with --bucket, the `URL` of a CDN that serves its folder public/")
+	metrics := cmd.Flags().String("metrics-listen", "", "move /metrics to a `HOST:PORT` of its own, where private logs show too")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hangUps := catchHangUps()
-		if err := checkServeFlags(*listen, *base); err != nil {
+		if err := cmp.Or(checkAddress("listen", *listen), checkAddress("metrics-listen", cmp.Or(*metrics, ":0")), checkServeURLs(*base, *reads, at.IsCluster())); err != nil {
 			return err
+		} else if os.Getenv(databaseVariable) != "" && !at.IsCluster() && !cmd.Flags().Changed("data") {
+			return usagef("$%s is set, so give --bucket and --seed too, or --data for a data folder", databaseVariable)
 		}
 		demo := lacksConfig(cmd, *path)
 		c, err := loadConfigOrDemo(cmd, *path)
@@ -67,11 +81,15 @@ can scrape /metrics.`,
 			shown = site
 		}
 		return server.Run(cmd.Context(), server.Options{
-			Config: c, Demo: demo, Data: *data, Listen: *listen, URL: strings.TrimSuffix(*base, "/"),
+			Config: c, Demo: demo, Data: at.Data, NoNewSeed: inImage != "", Cluster: at.Cluster,
+			Listen: *listen, MetricsListen: *metrics, URL: strings.TrimSuffix(*base, "/"), ReadURL: strings.TrimSuffix(*reads, "/"),
 			Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
 			Ready: func(site server.Site) {
 				show(site)
-				fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s, with data in %s. Ctrl-C stops.\n", site.Address, escape(*data))
+				if site.MetricsAddress != nil {
+					fmt.Fprintf(cmd.OutOrStdout(), "Metrics are at http://%s/metrics.\n", site.MetricsAddress)
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "Listening on %s, with data in %s. Ctrl-C stops.\n", site.Address, escape(cmp.Or(at.Data, at.Cluster.Bucket)))
 			},
 			// A file that has gone is an error here: the demo is open to anyone.
 			Reload: hangUps, Load: func() (*config.Config, error) { return loadConfig(*path) }, Reloaded: show,
@@ -90,14 +108,28 @@ func catchHangUps() <-chan os.Signal {
 	return hangUps
 }
 
-func checkServeFlags(listen, base string) error {
-	_, port, err := net.SplitHostPort(listen)
+func checkAddress(flag, address string) error {
+	_, port, err := net.SplitHostPort(address)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
-		return usagef("--listen takes a host and a port, such as 127.0.0.1:8080, or :8080 for every address; got %.100q", listen)
+		return usagef("--%s takes a host and a port, such as 127.0.0.1:8080, or :8080 for every address; got %.100q", flag, address)
 	}
+	return nil
+}
+
+// readURL may have a path, in characters that need no escaping.
+var readURL = regexp.MustCompile(`^https?://[A-Za-z0-9.:\[\]-]+(/[A-Za-z0-9._=~-]+)*/?$`)
+
+func checkServeURLs(base, reads string, isCluster bool) error {
+	switch {
 	// The API's redirects and Location headers start at the root, so a path can't work.
-	if base != "" && !admin.IsSiteURL(base) {
+	case base != "" && !admin.IsSiteURL(base):
 		return usagef("--url takes a scheme and a host with no path, such as https://logs.example.com")
+	case reads != "" && !isCluster:
+		return usagef("--read-url is for a CDN in front of a bucket; for a data folder, put the CDN in front of the server, and name it with --url")
+	case reads != "" && !readURL.MatchString(reads):
+		return usagef("--read-url takes a URL with no query, such as https://cdn.example.com")
+	case reads != "" && strings.EqualFold(strings.TrimSuffix(reads, "/"), strings.TrimSuffix(base, "/")):
+		return usagef("--read-url is the same as --url, so reads would be sent round in a circle; leave it out")
 	}
 	return nil
 }

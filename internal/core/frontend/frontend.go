@@ -36,6 +36,10 @@ type Options struct {
 	// ReadsAt is the base URL to which read paths are redirected. If it is
 	// empty, they are served from the store.
 	ReadsAt string
+	// ServesPrivate means that private logs' files are served from the store all the same.
+	ServesPrivate bool
+	// Halt, unless it is nil, returns why nothing may be written to this storage, if nothing may.
+	Halt func() string
 	// PassKey signs the passes to private logs. Without one they are refused.
 	PassKey access.PassKey
 	// PrivatePage returns the explorer of a private log, given ReadsAt.
@@ -66,9 +70,12 @@ type api struct {
 	routeNames []string
 	stored     logstore.LogStore
 	memory     budget
-	health     healthCache
-	checker    *access.Checker
-	privacy    storedPrivacy
+	// readsAt is ReadsAt, or empty if that isn't for this log.
+	readsAt string
+	reads   *reads
+	health  healthCache
+	checker *access.Checker
+	privacy storedPrivacy
 	// usage is the last daily count that was read, or nil.
 	usage atomic.Pointer[logstore.Usage]
 	// signers are the keys that signed the checkpoint of the last inclusion, or nil.
@@ -85,14 +92,19 @@ func (a *api) metrics() metrics.Recorder { return metrics.Recorder{Sink: a.Metri
 func New(o Options) *Frontend {
 	f := &Frontend{Options: o, logs: map[*config.Log]*api{}}
 	total, checker := &budget{limit: maxHeldBytes}, &access.Checker{Now: o.Now, Logger: o.Logger}
+	reads := newReads()
 	for _, log := range o.Config.Logs {
 		a := &api{
 			Options: &f.Options,
 			log:     log,
 			checker: checker,
+			reads:   reads,
 			routes:  map[string]kind.Route{},
 			stored:  logstore.New(o.Store, log),
 			memory:  budget{limit: maxHeldBytes / 2, parent: total},
+		}
+		if !log.Private() || !o.ServesPrivate {
+			a.readsAt = o.ReadsAt
 		}
 		for _, route := range log.Kind.Routes() {
 			a.routes[route.Path], a.routeNames = route, append(a.routeNames, route.Path)

@@ -70,12 +70,12 @@ func (a *api) admit(ctx context.Context, w http.ResponseWriter, route kind.Route
 		return 0, refuseClosed(w, route, "the log is frozen and takes no more entries; it can still be read")
 	}
 	h := a.recentHealth(ctx)
-	switch {
+	switch halt := cmp.Or(a.hostHalt(), h.halt); {
 	case h.sealed:
 		return 0, refuseClosed(w, route, "the log is sealed and takes no more entries here; it can still be read")
-	case h.halt != "":
+	case halt != "":
 		setRetryAfter(w, time.Minute)
-		return 0, kind.Refuse(http.StatusServiceUnavailable, "the log is halted until its operator acts: %s", h.halt)
+		return 0, kind.Refuse(http.StatusServiceUnavailable, "the log is halted until its operator acts: %s", halt)
 	case h.behind >= maxBehind || deferrable && h.behind >= shedBehind:
 		// If the queue is behind for want of a sequencer, refusing writes won't fix it.
 		a.wake(ctx)
@@ -117,6 +117,13 @@ func (a *api) recentHealth(ctx context.Context) *health {
 		return h
 	}
 	return cmp.Or(last, &health{})
+}
+
+func (a *api) hostHalt() string {
+	if a.Halt == nil {
+		return ""
+	}
+	return a.Halt()
 }
 
 // pendingHalt returns why the log will halt under this config, if that changes a
@@ -197,7 +204,7 @@ func (a *api) probe(ctx context.Context, thorough bool) (*health, error) {
 	if backlogErr != nil {
 		return nil, backlogErr
 	}
-	h.halt, h.behind = cmp.Or(h.halt, pending), backlog.Age
+	h.halt, h.behind = cmp.Or(a.hostHalt(), h.halt, pending), backlog.Age
 	a.health.last.Store(h)
 	return h, nil
 }

@@ -76,7 +76,7 @@ func (a *api) routePrivate(w http.ResponseWriter, r *http.Request, path string) 
 		if _, err = a.writer(w, r); err == nil {
 			err = kind.Refuse(http.StatusNotFound, "a log of kind %s takes no POST at %.100q; it has %s", a.log.KindName, path, strings.Join(a.routeNames, ", "))
 		}
-	case isFile && a.ReadsAt == "" && a.PassKey.Admits(a.log.Name, r.URL.Query().Get("pass"), a.Now()):
+	case isFile && a.readsAt == "" && a.PassKey.Admits(a.log.Name, r.URL.Query().Get("pass"), a.Now()):
 		// With no CDN, this is the read side, where a pass opens the files.
 	case (path == logstore.AboutFile || path == "status") && a.asEraser(r) != nil:
 		// An eraser needs these two to see an erasure through.
@@ -112,7 +112,7 @@ func (a *api) readerOrWriter(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *api) scrape(w http.ResponseWriter, r *http.Request) error {
-	a.reportProblem(r.Context())
+	a.reportHealth(r.Context())
 	a.Scrape(w, r, a.log.Name)
 	return nil
 }
@@ -124,7 +124,7 @@ func (a *api) privatePage(w http.ResponseWriter, r *http.Request) error {
 	}
 
 	w.Header().Set("Cache-Control", "private, max-age=60")
-	write(w, http.StatusOK, kind.Response{ContentType: "text/html; charset=utf-8", Body: a.PrivatePage(a.ReadsAt)})
+	write(w, http.StatusOK, kind.Response{ContentType: "text/html; charset=utf-8", Body: a.PrivatePage(a.readsAt)})
 	return nil
 }
 
@@ -137,10 +137,10 @@ func (a *api) pass(w http.ResponseWriter, _ *http.Request) error {
 
 // privateFiles returns the URL of the log's files on the CDN, if there is one.
 func (a *api) privateFiles() string {
-	if a.ReadsAt == "" {
+	if a.readsAt == "" {
 		return ""
 	}
-	return a.ReadsAt + "/" + store.RestrictedPath(a.log.Name)
+	return a.readsAt + "/" + store.RestrictedPath(a.log.Name)
 }
 
 // storedID returns the ID under which a ticket is stored. In a private log that follows

@@ -138,6 +138,8 @@ func (f *Frontend) explain(ctx context.Context, log string, err error) string {
 		return "the log's disk is full; try again once its operator has made room"
 	case errors.Is(err, store.ErrBusy):
 		return "the log is overloaded; try again shortly"
+	case f.Store.Trouble != nil && errors.Is(f.Store.Trouble(), store.ErrDown), errors.Is(err, store.ErrDown):
+		return "the log has a problem: " + logstore.Problem(store.ErrDown)
 	}
 	id, ok := ctx.Value(requestIDKey{}).(string)
 	if !ok {

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/core/wait"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
 )
@@ -70,19 +72,23 @@ func (a *api) problem(h *health) string {
 	return ""
 }
 
-// ReportProblems brings each log's problem metric up to date.
-func (f *Frontend) ReportProblems(ctx context.Context) {
-	for _, a := range f.logs {
-		a.reportProblem(ctx)
-	}
+// ReportHealth brings each log's gauges of health up to date. A sequencer knows only what it last saw, and
+// another program may have served the log since.
+func (f *Frontend) ReportHealth(ctx context.Context) {
+	_ = wait.Each(ctx, f.Config.Logs, 8, func(ctx context.Context, _ int, log *config.Log) error {
+		f.logs[log].reportHealth(ctx)
+		return nil
+	})
 }
 
-func (a *api) reportProblem(ctx context.Context) {
-	value := 0.0
-	if h, err := a.probe(ctx, false); err != nil || a.problem(h) != "" {
-		value = 1
+func (a *api) reportHealth(ctx context.Context) {
+	one := map[bool]float64{true: 1}
+	h, err := a.probe(ctx, false)
+	a.metrics().Record(logstore.ProblemMetric, one[err != nil || a.problem(h) != ""])
+	if err == nil {
+		a.metrics().Record(logstore.HaltedMetric, one[h.halt != ""])
+		a.metrics().Record(logstore.AgeMetric, h.behind.Seconds())
 	}
-	a.metrics().Record(logstore.ProblemMetric, value)
 }
 
 func (a *api) status(w http.ResponseWriter, r *http.Request) error {
@@ -91,6 +97,9 @@ func (a *api) status(w http.ResponseWriter, r *http.Request) error {
 	published, checkpointErr := a.stored.ReadCheckpoint(ctx)
 	parked, _, parkedErr := a.stored.ReadQueue(ctx, store.QueueKey{Shard: store.Parked}, maxCountParked)
 	if err := cmp.Or(err, checkpointErr, parkedErr); err != nil {
+		if halt := a.hostHalt(); halt != "" {
+			return kind.Refuse(http.StatusServiceUnavailable, "the log is halted until its operator acts: %s", halt)
+		}
 		return err
 	}
 	body := kind.Status{State: "active", Size: published.Tree.N, Parked: int64(len(parked)), Sealed: h.sealed}

@@ -77,9 +77,12 @@ func (l LogStore) WriteProgress(ctx context.Context, slot store.Slot, old string
 	return version, during("writing the progress of "+string(slot), l.Store.State.Swap(ctx, l.Name, slot, old, version, jsonRecord(Format, progress)))
 }
 
-// ProblemMetric is reported by whichever of the frontend and the sequencer meets
-// the problem.
-var ProblemMetric = metrics.Metric{Name: "problem", Help: "1 while something other than a halt keeps the log from taking entries.", Type: metrics.Gauge, Billed: true}
+// These are reported by whichever of the frontend and the sequencer learns of them.
+var (
+	HaltedMetric  = metrics.Metric{Name: "halted", Help: "1 while the log is halted.", Type: metrics.Gauge, Billed: true}
+	ProblemMetric = metrics.Metric{Name: "problem", Help: "1 while something other than a halt keeps the log from taking entries.", Type: metrics.Gauge, Billed: true}
+	AgeMetric     = metrics.Metric{Name: "queue_age_seconds", Help: "How long the oldest queued ticket has waited.", Type: metrics.Gauge, Billed: true}
+)
 
 type explained struct {
 	error
@@ -110,6 +113,8 @@ func Problem(err error) string {
 		return "the disk is full; the log's operator must make room"
 	case errors.Is(err, store.ErrCorrupt):
 		return "a database is damaged; the log's operator must run `kiln recover`"
+	case errors.Is(err, store.ErrDown):
+		return "its database or its bucket doesn't answer; the log goes on by itself once both do"
 	case errors.Is(err, store.ErrBusy):
 		return "storage is overloaded; if that lasts, the log's operator must raise its limits"
 	case errors.Is(err, ErrNewer):

@@ -20,6 +20,7 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/metrics"
+	"github.com/kiln-log/kiln/internal/store"
 )
 
 var (
@@ -30,7 +31,7 @@ var (
 // Metrics lists what the manager reports.
 func Metrics() []metrics.Metric { return []metrics.Metric{mastershipsMetric, restartsMetric} }
 
-// A Manager serves the logs of one config. Apart from Wake, only one of its methods may
+// A Manager serves the logs of one config. Apart from Wake and Holds, only one of its methods may
 // run at a time, and only Start and TakeOver leave goroutines running.
 type Manager struct {
 	config  *config.Config
@@ -96,7 +97,13 @@ func (m *Manager) NextHeartbeat(after time.Time) time.Time {
 // LoadAll loads every log, which creates those that are new and repairs their descriptive
 // files. A log that fails here is tried again when it is next served.
 func (m *Manager) LoadAll(ctx context.Context) error {
-	return m.each(func(ms *master) error { return ms.load(ctx) })
+	return m.each(func(ms *master) error {
+		err := ms.load(ctx)
+		if errors.Is(err, logstore.ErrMoved) || errors.Is(err, store.ErrConflict) {
+			return nil // Another program is serving it.
+		}
+		return err
+	})
 }
 
 // each runs a function for all the logs at once.

@@ -38,10 +38,11 @@ type master struct {
 	metrics   metrics.Recorder
 	logger    *slog.Logger
 	// nudge cuts the log's idle wait short, and stepped does that for each of its followers.
-	// Other goroutines touch only these three fields.
+	// Other goroutines touch only these four fields.
 	nudge    chan struct{}
 	stepped  []chan struct{}
 	workedAt *atomic.Pointer[time.Time]
+	holding  atomic.Bool
 
 	// stop is nil until the master is started in the background, and replaces is the one
 	// that serves the log until then. Only the Manager's methods touch these two.
@@ -49,6 +50,8 @@ type master struct {
 	replaces *master
 
 	op *sequencer.Operation
+	// heldElsewhere means that the last run found another sequencer at work.
+	heldElsewhere bool
 	// usedAt is when op was last used.
 	usedAt time.Time
 	// lastError keeps a lasting failure from filling the program's log.
@@ -56,7 +59,24 @@ type master struct {
 	lastErrorAt time.Time
 }
 
+// checkHost returns the host's halt, if it has one. That isn't stored, as the storage may be another home's.
+func (m *master) checkHost(ctx context.Context) error {
+	if !m.hostHalted() {
+		return nil
+	}
+	err := logstore.Haltf("%s", m.env.Halt())
+	m.op = nil
+	m.metrics.Record(logstore.HaltedMetric, 1)
+	m.report(ctx, err)
+	return err
+}
+
+func (m *master) hostHalted() bool { return m.env.Halt != nil && m.env.Halt() != "" }
+
 func (m *master) load(ctx context.Context) (err error) {
+	if err := m.checkHost(ctx); err != nil {
+		return err
+	}
 	m.usedAt = time.Now()
 	m.op, err = sequencer.LoadAndRepair(ctx, m.log, m.env)
 	return err
@@ -64,7 +84,7 @@ func (m *master) load(ctx context.Context) (err error) {
 
 func (m *master) runIfDue(ctx context.Context) error {
 	// If that can't be told, a mastership tries harder, and reports what lasts.
-	if due, err := sequencer.Due(ctx, m.log, m.env); due || err != nil {
+	if due, err := sequencer.Due(ctx, m.log, m.env); due || err != nil || m.hostHalted() {
 		return m.run(ctx, lock.Acquire)
 	}
 	m.dropIfCold()
@@ -74,9 +94,12 @@ func (m *master) runIfDue(ctx context.Context) error {
 // run is one mastership: it takes the lock, takes steps until the log is idle or
 // time is short, and lets go.
 func (m *master) run(ctx context.Context, acquire func(context.Context, store.State, string, func() time.Time) (*lock.Lease, error)) error {
+	if err := m.checkHost(ctx); err != nil {
+		return err
+	}
 	stop := stopTime(ctx)
 	lease, err := acquire(ctx, m.env.Store.State, m.log.Name, m.env.Now)
-	if errors.Is(err, lock.ErrHeld) {
+	if m.heldElsewhere = errors.Is(err, lock.ErrHeld); m.heldElsewhere {
 		return nil
 	}
 	if err != nil {
@@ -84,7 +107,9 @@ func (m *master) run(ctx context.Context, acquire func(context.Context, store.St
 		return m.giveUp(ctx, err)
 	}
 	m.metrics.Record(mastershipsMetric, 1)
+	m.holding.Store(true)
 	defer func() {
+		m.holding.Store(false)
 		m.usedAt = time.Now()
 		if err := lease.Release(ctx); err != nil {
 			m.logger.WarnContext(ctx, "the lock wasn't released, and will expire", "error", err)
@@ -159,6 +184,9 @@ func (m *master) dropIfCold() {
 
 // step takes one step of the Operation, and waits for the next.
 func (m *master) step(ctx context.Context, lease *lock.Lease, resumed bool) (done bool, err error) {
+	if err := m.checkHost(ctx); err != nil {
+		return false, err
+	}
 	if m.op == nil {
 		m.op, err = sequencer.Load(ctx, m.log, m.env)
 	}
@@ -233,6 +261,9 @@ func (m *master) keepFollowing(ctx context.Context, f Follower, stepped chan str
 
 // follow runs a follower once. It ends in time for the program's deadline.
 func (m *master) follow(ctx context.Context, f Follower) (more bool) {
+	if m.hostHalted() {
+		return true
+	}
 	if stop := stopTime(ctx); !stop.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, stop)

@@ -16,7 +16,7 @@ import (
 const (
 	// schedule is how often a started Manager asks whether an idle log is due.
 	schedule = time.Minute
-	// retry is how soon it returns to a log that failed or halted.
+	// retry is how soon it returns to a log that failed or halted, or that another program was serving.
 	retry = 2 * time.Second
 	// maxTakeOvers is how many logs change their config at once. More would only queue
 	// for the disk, ahead of the other logs' rounds.
@@ -107,6 +107,12 @@ func (m *Manager) Wake(_ context.Context, name string) error {
 	return nil
 }
 
+// Holds reports whether this program has a log's lock.
+func (m *Manager) Holds(name string) bool {
+	log, err := m.config.Log(name)
+	return err == nil && m.masters[log].holding.Load()
+}
+
 func (m *master) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var serving sync.WaitGroup
@@ -125,6 +131,7 @@ func (m *master) start(ctx context.Context) {
 func (m *master) serve(ctx context.Context) {
 	for tick := time.Now(); ctx.Err() == nil; {
 		var err error
+		m.heldElsewhere = false
 		if woken := wait.Unless(ctx, time.Until(tick), m.nudge); woken {
 			err = m.run(ctx, lock.AcquireWoken)
 		} else {
@@ -134,6 +141,9 @@ func (m *master) serve(ctx context.Context) {
 		if err != nil {
 			_ = wait.For(ctx, retry)
 			tick = time.Now()
+		} else if soon := time.Now().Add(retry); m.heldElsewhere && soon.Before(tick) {
+			// That holder may stop or die before it keeps its promise.
+			tick = soon
 		}
 	}
 }

@@ -41,7 +41,7 @@ func Due(ctx context.Context, log *config.Log, env Env) (bool, error) {
 		return false, err
 	}
 	if backlog.Items {
-		op.metrics.Record(ageMetric, backlog.Age.Seconds())
+		op.metrics.Record(logstore.AgeMetric, backlog.Age.Seconds())
 	}
 	if op.head.Sealed {
 		return backlog.Items || !op.sealShown(), nil

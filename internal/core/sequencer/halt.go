@@ -49,7 +49,7 @@ func (op *Operation) confirmHalt(ctx context.Context, err error) error {
 	} else if err != nil {
 		return err
 	}
-	op.metrics.Record(haltedMetric, 1)
+	op.metrics.Record(logstore.HaltedMetric, 1)
 	return errors.Join(halt, op.updateStatus(ctx, func(s *logstore.Status) {
 		if !s.Halted(op.head.Version) {
 			s.Halt = &logstore.Halt{Version: op.head.Version, Since: op.env.Now().UnixMilli()}

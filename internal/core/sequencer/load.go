@@ -52,11 +52,6 @@ func (op *Operation) load(ctx context.Context, repair bool) (err error) {
 	if err := cmp.Or(err, headErr); err != nil {
 		return err
 	}
-	if op.env.Halt != nil {
-		if reason := op.env.Halt(); reason != "" {
-			return logstore.Haltf("%s", reason)
-		}
-	}
 	var unopened error
 	if op.keys, unopened, err = openKeys(ctx, op.log, op.env.Keys); err != nil {
 		return logstore.WithProblem(err, cannotSign)
@@ -93,7 +88,7 @@ func (op *Operation) load(ctx context.Context, repair bool) (err error) {
 	if err := op.adoptConfig(ctx, op.published.ETag != found, repair); err != nil {
 		return err
 	}
-	op.metrics.Record(haltedMetric, 0)
+	op.metrics.Record(logstore.HaltedMetric, 0)
 	if reporter, ok := op.log.Kind.(kind.Reporter); ok {
 		reporter.Report(op.metrics)
 	}
@@ -147,7 +142,7 @@ func (op *Operation) loadSealed(ctx context.Context) (err error) {
 	var parked int
 	op.status, parked, err = op.stored.FinishSeal(ctx, op.head)
 	op.reportLate(ctx, parked)
-	op.metrics.Record(haltedMetric, 0)
+	op.metrics.Record(logstore.HaltedMetric, 0)
 	return err
 }
 

@@ -36,7 +36,8 @@ type KeySource interface {
 type Env struct {
 	Store store.Store
 	Keys  KeySource
-	// Halt, unless it is nil, returns why no log may sign in this storage, if none may.
+	// Halt, unless it is nil, returns why no log may sign in this storage, if none may. A Manager then
+	// writes nothing there.
 	Halt func() string
 	// A log's URLs are these bases, then /logs/ and its name.
 	SubmissionBase, MonitoringBase string
@@ -107,8 +108,6 @@ func newOperation(log *config.Log, env Env) *Operation {
 const parallel = 64
 
 var (
-	haltedMetric  = metrics.Metric{Name: "halted", Help: "1 while the log is halted.", Type: metrics.Gauge, Billed: true}
-	ageMetric     = metrics.Metric{Name: "queue_age_seconds", Help: "How long the oldest queued ticket has waited.", Type: metrics.Gauge, Billed: true}
 	quorumMetric  = metrics.Metric{Name: "quorum_missed", Help: "Checkpoints that too few witnesses cosigned.", Billed: true}
 	aheadMetric   = metrics.Metric{Name: "witness_ahead", Help: "Times that a witness reported a larger tree than the head's.", Billed: true}
 	parkedMetric  = metrics.Metric{Name: "parked_tickets", Help: "Queue items that were parked.", Billed: true}
@@ -119,5 +118,5 @@ var (
 
 // Metrics lists what Operations report.
 func Metrics() []metrics.Metric {
-	return []metrics.Metric{haltedMetric, logstore.ProblemMetric, ageMetric, quorumMetric, aheadMetric, parkedMetric, entriesMetric, roundsMetric, secondsMetric}
+	return []metrics.Metric{logstore.HaltedMetric, logstore.ProblemMetric, logstore.AgeMetric, quorumMetric, aheadMetric, parkedMetric, entriesMetric, roundsMetric, secondsMetric}
 }

@@ -73,6 +73,13 @@ func (op *Operation) writeTiles(ctx context.Context, p plan) error {
 
 // publish signs the head's tree, whose tiles are all stored.
 func (op *Operation) publish(ctx context.Context, p plan) error {
+	// If a failover takes the head back after this read, the next load finds the tiles, and halts.
+	// If one has already, another sequencer may have built on the older head.
+	if op.env.Store.FailsOver {
+		if err := op.checkUnmoved(ctx); err != nil {
+			return err
+		}
+	}
 	c := checkpoint.Checkpoint{Origin: op.head.Origin, Tree: op.head.After.Merkle()}
 	note, kindLines, err := op.sign(ctx, c)
 	if err != nil {

@@ -79,7 +79,7 @@ func (op *Operation) scan(ctx context.Context, room int) (*batch, error) {
 	if len(b.tickets) == 0 {
 		return b, nil
 	}
-	op.metrics.Record(ageMetric, max(now.Sub(b.tickets[0].key.Time()), 0).Seconds())
+	op.metrics.Record(logstore.AgeMetric, max(now.Sub(b.tickets[0].key.Time()), 0).Seconds())
 	if err := op.readBundle(ctx); err != nil || !op.head.Dedup {
 		return b, err
 	}

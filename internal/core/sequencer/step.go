@@ -65,7 +65,7 @@ func (op *Operation) Step(ctx context.Context, turn Turn) (next Next, err error)
 	}
 	if last := turn.Last || (turn.LastIfIdle && !worked); err == nil && last && !op.settled() {
 		// An empty round deletes the last one's items, so the next load has nothing to replay.
-		op.metrics.Record(ageMetric, 0)
+		op.metrics.Record(logstore.AgeMetric, 0)
 		err = op.round(ctx, &batch{}, op.head, false)
 	}
 	// A step that left the settling for later hasn't shown that all is well.

@@ -33,9 +33,19 @@ var folderHooks = local.Hooks{Measure: logstore.MeasureItem, MakeRoom: sequencer
 	return at >= 0 && search.IsSegmentFile(key[at+1:])
 }}
 
-// OpenFolder opens a data folder, which may be a copy. config is empty unless the folder
-// is to run a config's logs, and only then is a seed made.
-func OpenFolder(ctx context.Context, data string, config ServedUnder, logger *slog.Logger) (*local.DB, *Guard, error) {
+// A Use is what a data folder is opened for.
+type Use struct {
+	// Config is empty unless the folder is to run a config's logs.
+	Config ServedUnder
+	// MakeSeed gives an empty folder one.
+	MakeSeed bool
+}
+
+// ForLogs is the use that runs a config file's logs, which may be new.
+var ForLogs = Use{AConfigFile, true}
+
+// OpenFolder opens a data folder, which may be a copy.
+func OpenFolder(ctx context.Context, data string, use Use, logger *slog.Logger) (*local.DB, *Guard, error) {
 	guard, err := ReadGuard(data)
 	// A folder with databases and no marker is from before markers, and its seed is its own.
 	// Opening makes the databases, so any other that holds something is marked first.
@@ -51,8 +61,8 @@ func OpenFolder(ctx context.Context, data string, config ServedUnder, logger *sl
 	if err != nil {
 		return nil, nil, err
 	}
-	if err = guard.Renew(config); err == nil {
-		err = settleSeed(ctx, db.Store().Objects, data, older, config != "", logger)
+	if err = guard.Renew(use.Config); err == nil {
+		err = settleSeed(ctx, db.Store().Objects, data, older, use.MakeSeed, logger)
 	}
 	// A server must start on a full disk, to be read. It writes both again when they matter.
 	if err != nil && (!local.IsFull(err) || !holdsLogs(data)) {
@@ -86,6 +96,18 @@ func settleSeed(ctx context.Context, objects store.Objects, data string, own, cr
 	}
 	logger.Warn("the data folder was empty, so a new seed was made, and all keys derived from it are new; back it up", "seed", path)
 	return nil
+}
+
+// InitFolder makes a new data folder, with its seed.
+func InitFolder(ctx context.Context, data string) error {
+	if IsFolder(data) || local.Has(data, local.SeedPath) {
+		return fmt.Errorf("%s is a data folder already; serve it as it is, or name an empty folder", data)
+	}
+	db, _, err := OpenFolder(ctx, data, ForLogs, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	return db.Close()
 }
 
 // KeepRenewing replaces the marker now and then, and once more when it is stopped.

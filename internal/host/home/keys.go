@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,6 @@ import (
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
-	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
@@ -33,14 +33,18 @@ func (h *Home) Keys(ctx context.Context, log *config.Log) (keys.Source, error) {
 	if h.Stack != nil {
 		return h.Stack.Keys(), nil
 	}
-	return FolderKeys(ctx, &config.Config{Logs: []*config.Log{log}}, h.data)
+	source, err := FileKeys(ctx, &config.Config{Logs: []*config.Log{log}}, h.seed)
+	if h.Cluster != nil {
+		source = source.KeptIn(logstore.LogSeeds(h.Store.Objects), false)
+	}
+	return source, err
 }
 
 // ImportKeys is [Home.Keys] for a log that is to be imported. It opens a data folder that
 // exists, and makes none, as the import may yet be refused. If that has no seed, a random
 // one stands in for the one that it will get: the keys of neither have signed anything.
 func (h *Home) ImportKeys(ctx context.Context, log *config.Log) (keys.Source, error) {
-	if h.Stack != nil || IsFolder(h.data) {
+	if h.data == "" || IsFolder(h.data) {
 		if err := h.Create(ctx); err != nil {
 			return keys.Source{}, err
 		}
@@ -49,7 +53,7 @@ func (h *Home) ImportKeys(ctx context.Context, log *config.Log) (keys.Source, er
 	others := *log
 	others.Keys = slices.DeleteFunc(slices.Clone(log.Keys), func(k config.Key) bool { return k.Derived > 0 })
 	source, err := h.Keys(ctx, &others)
-	if _, missing := os.Stat(filepath.Join(h.data, local.SeedPath)); errors.Is(missing, fs.ErrNotExist) {
+	if _, missing := os.Stat(h.seed); errors.Is(missing, fs.ErrNotExist) {
 		seed := keys.NewSeed()
 		source.Seed = func(context.Context) ([]byte, error) { return seed, nil }
 	}
@@ -63,6 +67,8 @@ func (h *Home) LogNames(c *config.Config) (names []string, err error) {
 			return nil, errors.New("the config has no logs; `kiln keys --witness` prints its witness's keys")
 		}
 		return names, nil
+	} else if h.Cluster != nil {
+		return nil, errors.New("there is no config file here; name the cluster's with --config, or give a log's name")
 	}
 	for _, private := range []bool{false, true} {
 		folders, err := os.ReadDir(filepath.Join(h.data, store.FileKey("", private, "")))
@@ -83,22 +89,27 @@ func (h *Home) LogNames(c *config.Config) (names []string, err error) {
 	return names, nil
 }
 
-// aboutInFolder returns a log's log.json. If that lists no keys, the error is [ErrNotRun].
-func (h *Home) aboutInFolder(ctx context.Context, name string) (kind.About, error) {
+// about returns a log's log.json. If that lists no keys, the error is [ErrNotRun].
+func (h *Home) about(ctx context.Context, name string) (about kind.About, err error) {
 	for _, private := range []bool{false, true} {
-		if folder, err := client.Open(filepath.Join(h.data, store.FileKey(name, private, "")), nil); err == nil {
-			if about, err := folder.About(ctx); err != nil || len(about.Keys) > 0 {
-				return about, err
-			}
+		if h.data == "" {
+			about, _, err = logstore.LogStore{Store: h.Store, Name: name, Private: private}.ReadAbout(ctx)
+		} else if folder, unopened := client.Open(filepath.Join(h.data, store.FileKey(name, private, "")), nil); unopened == nil {
+			about, err = folder.About(ctx)
+		}
+		if err != nil || len(about.Keys) > 0 {
+			return about, err
 		}
 	}
-	return kind.About{}, fmt.Errorf("%s holds no log named %.64q that has published its keys; %w", h.data, name, ErrNotRun)
+	return kind.About{}, fmt.Errorf("%s holds no log named %.64q that has published its keys; %w", h.name(), name, ErrNotRun)
 }
+
+func (h *Home) name() string { return cmp.Or(h.data, "the bucket") }
 
 // published returns the keys that a log's log.json lists.
 func (h *Home) published(ctx context.Context, log *config.Log) ([]string, error) {
 	if h.Stack == nil {
-		about, err := h.aboutInFolder(ctx, log.Name)
+		about, err := h.about(ctx, log.Name)
 		return about.Keys, err
 	}
 	about, _, err := logstore.New(h.Store, log).ReadAbout(ctx)
@@ -113,28 +124,28 @@ func (h *Home) published(ctx context.Context, log *config.Log) ([]string, error)
 // in a data folder gets those of the config, which may otherwise be nil.
 func (h *Home) VerifierKeys(ctx context.Context, c *config.Config, name string) (about kind.About, err error) {
 	if c == nil {
-		return h.aboutInFolder(ctx, name)
+		return h.about(ctx, name)
 	}
 	log, err := c.Log(name)
 	if err != nil {
 		return about, err
 	}
-	if about, err = h.aboutInFolder(ctx, name); !errors.Is(err, ErrNotRun) {
+	if about, err = h.about(ctx, name); !errors.Is(err, ErrNotRun) {
 		return about, err
 	}
-	verifierKeys, err := sequencer.VerifierKeys(ctx, log, SeedKeys(h.data))
+	verifierKeys, err := sequencer.VerifierKeys(ctx, log, SeedKeys(h.seed))
 	if err != nil {
-		return about, fmt.Errorf("log %q hasn't run in %s (%w); %w", name, h.data, err, ErrNotRun)
+		return about, fmt.Errorf("log %q hasn't run in %s (%w); %w", name, h.name(), err, ErrNotRun)
 	}
 	return kind.About{Origin: log.Origin, Keys: verifierKeys}, nil
 }
 
-// Witness returns the name and verifier keys of a data folder's witness.
+// Witness returns the name and verifier keys of the witness of a data folder or a cluster.
 func (h *Home) Witness(ctx context.Context, c *config.Config) (cosigner.About, error) {
 	if c.Witness == nil {
 		return cosigner.About{}, errors.New("the config has no `witness:`; add one as docs/guides/run-a-witness.md shows, or give a deployed witness's URL")
 	}
-	w, err := cosigner.New(ctx, cosigner.Options{Config: c.Witness, Keys: SeedKeys(h.data)})
+	w, err := cosigner.New(ctx, cosigner.Options{Config: c.Witness, Keys: SeedKeys(h.seed)})
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s has no seed; %w", h.data, ErrNotRun)
 	}
@@ -193,18 +204,18 @@ func exportKey(ctx context.Context, log config.Log, spec config.Key, source keys
 	return keys.Export(key, log.Origin)
 }
 
-// SeedKeys returns the source of a data folder's keys, without those in AWS. It
+// SeedKeys returns the source of the keys of the seed in a file, without those in AWS. It
 // makes no seed: one made in a mistyped folder would give keys that no log has.
-func SeedKeys(data string) keys.Source {
-	seed := sync.OnceValues(func() ([]byte, error) { return keys.ReadSeed(filepath.Join(data, local.SeedPath)) })
+func SeedKeys(path string) keys.Source {
+	seed := sync.OnceValues(func() ([]byte, error) { return keys.ReadSeed(path) })
 	return keys.Source{Seed: func(context.Context) ([]byte, error) { return seed() }}
 }
 
-// FolderKeys returns the source of the keys that a config names, for the logs of a data
-// folder. It reads the seed only if a key is derived, and AWS's configuration
+// FileKeys returns the source of the keys that a config names, given the seed's
+// file. It reads the seed only if a key is derived, and AWS's configuration
 // only if a key is kept there.
-func FolderKeys(ctx context.Context, c *config.Config, data string) (source keys.Source, err error) {
-	source = SeedKeys(data)
+func FileKeys(ctx context.Context, c *config.Config, seed string) (source keys.Source, err error) {
+	source = SeedKeys(seed)
 	uses := func(f func(config.Key) bool) bool {
 		return slices.ContainsFunc(c.Logs, func(log *config.Log) bool { return slices.ContainsFunc(log.Keys, f) })
 	}
@@ -220,7 +231,7 @@ func FolderKeys(ctx context.Context, c *config.Config, data string) (source keys
 		_, err = source.Seed(ctx)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%s is missing, and the keys of this folder's logs are derived from it; restore it from a backup, or start new logs in another folder with --data", filepath.Join(data, local.SeedPath))
+		err = fmt.Errorf("%s is missing, and the keys of this folder's logs are derived from it; restore it from a backup, or start new logs in another folder with --data", seed)
 	}
 	return source, err
 }

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -186,7 +187,7 @@ func (g *Guard) WitnessHalt() string {
 }
 
 // Adopt makes a copy the only home of its logs, and with moved, of its witness.
-func (g *Guard) Adopt(moved bool) error {
+func (g *Guard) Adopt(_ context.Context, moved bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	// A copy is no newer than its original, whose witness may have been stale itself.

@@ -29,9 +29,9 @@ func TestAWitnessWhoseStorageIsFullOrFailingHasAProblem(t *testing.T) {
 	storage, c := spy.On(memory.New()), must.Get(config.Load(filepath.Join(dir, "logs.yaml"), kinds.All()))
 	storage.Trouble = func() error { return trouble }
 	must.OK(t, keys.WriteSeed(filepath.Join(data, local.SeedPath), keys.NewSeed()))
-	s := newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet()}, Site{}, storage)
-	r := s.build(t.Context(), c, home.SeedKeys(data))
-	must.OK(t, s.addWitness(t.Context(), r, home.SeedKeys(data)))
+	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet()}, Site{}, inFolder(data, storage))
+	r := s.build(t.Context(), c, home.SeedKeys(filepath.Join(data, local.SeedPath)))
+	must.OK(t, s.addWitness(t.Context(), r, home.SeedKeys(filepath.Join(data, local.SeedPath))))
 	s.start(t.Context(), r)
 	defer r.manager.Stop()
 	site := logtest.Client{T: t, Handler: s, Below: "/witness/"}

@@ -19,7 +19,7 @@ import (
 // and the gate keeps it from queueing a ticket that no sequencer would take.
 type gate struct {
 	store.Queue
-	storage store.Store
+	storage storage
 
 	// puts holds a *sync.RWMutex for each log, which is read-locked throughout each Put.
 	puts sync.Map
@@ -39,6 +39,10 @@ func (g *gate) Put(ctx context.Context, log string, item store.Item) error {
 	if _, err := g.config.Load().Log(log); err != nil {
 		return kind.Refuse(http.StatusNotFound, "the log %q has just been removed; GET /logs lists the others", log)
 	}
+	// The queue may work, but no round could.
+	if g.storage.cluster != nil && g.storage.cluster.BucketIsDown() {
+		return store.ErrDown
+	}
 	return g.Queue.Put(ctx, log, item)
 }
 
@@ -54,7 +58,7 @@ func (g *gate) admitOnly(ctx context.Context, c *config.Config) error {
 		puts.Lock()
 		defer puts.Unlock()
 
-		err := admin.ScanQueue(ctx, logstore.New(g.storage, log), func(_ store.Item, logged bool) error {
+		err := admin.ScanQueue(ctx, logstore.New(g.storage.Store, log), func(_ store.Item, logged bool) error {
 			if !logged {
 				return errors.New("it has queued tickets; keep it with `frozen: true` until they are logged")
 			}

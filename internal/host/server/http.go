@@ -18,8 +18,9 @@ const (
 	writeTimeout = 3 * time.Minute
 	idleTimeout  = time.Minute
 	// net/http allows 4 KiB more than this.
-	maxHeaderBytes = 12 << 10
-	connectionCap  = 10_000
+	maxHeaderBytes     = 12 << 10
+	connectionCap      = 10_000
+	metricsConnections = 64
 )
 
 // serveHTTP answers at most limit connections at once, until ctx ends. It then

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/backends"
@@ -23,7 +22,7 @@ func servePrivate(t *testing.T, site *privatetest.Site, data string, storage sto
 	c := must.Get(config.Load(filepath.Join(must.Dir(t, privatetest.Files(readers)), "logs.yaml"), kinds.All()))
 	web := httptest.NewUnstartedServer(nil)
 	url := "http://" + web.Listener.Addr().String()
-	s := newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet()}, Site{URL: url}, storage)
+	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet()}, Site{URL: url}, inFolder(data, storage))
 	r := s.build(t.Context(), c, logtest.Keys())
 	t.Log(r.manager.LoadAll(t.Context()))
 	s.start(t.Context(), r)

@@ -42,7 +42,7 @@ func (s *server) reload(ctx context.Context) (*running, error) {
 	c, err := s.Load()
 	// A folder is the demo's no longer once a config file has been read for it.
 	if err == nil && s.Demo {
-		err = s.home.Renew(home.AConfigFile)
+		err = s.folder.Renew(home.AConfigFile)
 	}
 	if err != nil {
 		return nil, err
@@ -71,8 +71,7 @@ func (s *server) reload(ctx context.Context) (*running, error) {
 
 	// The removed logs stop first, or they would bring their metrics back.
 	old.manager.StopAllBut(c)
-	s.sink.SetLogs(c.Names())
-	s.current.Store(next)
+	s.use(next)
 	next.manager.TakeOver(ctx)
 	return next, nil
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
@@ -37,8 +39,8 @@ func startReloadable(t *testing.T, text string) *reloadable {
 	must.Get(logstore.LogSeeds(storage.Objects).Owns(t.Context(), must.Get(keys.ReadSeed(filepath.Join(data, local.SeedPath))), true))
 	load := func() (*config.Config, error) { return config.Parse("logs.yaml", []byte(r.text), kinds.All()) }
 	c := must.Get(load())
-	r.server = newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, r.spy.On(storage))
-	r.server.start(t.Context(), r.server.build(t.Context(), c, home.SeedKeys(data)))
+	r.server = newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, inFolder(data, r.spy.On(storage)))
+	r.server.start(t.Context(), r.server.build(t.Context(), c, home.SeedKeys(filepath.Join(data, local.SeedPath))))
 	t.Cleanup(func() { r.server.current.Load().manager.Stop() })
 	r.Client = logtest.Client{T: t, Handler: r.server, Below: "/logs/"}
 	time.Sleep(10 * time.Second)
@@ -117,4 +119,9 @@ func TestWhenEveryLogChangesEachPausesOnlyForItsOwnTurn(t *testing.T) {
 			}
 		})
 	}
+}
+
+// inFolder stands for a data folder that has only its seed.
+func inFolder(data string, s store.Store) storage {
+	return storage{Store: s, Keeper: new(home.Guard), seed: filepath.Join(data, local.SeedPath), passKey: []byte(rand.Text())}
 }

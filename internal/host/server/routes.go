@@ -2,10 +2,7 @@ package server
 
 import (
 	"errors"
-	"io/fs"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,18 +11,16 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/explorer"
 	"github.com/kiln-log/kiln/internal/kind"
-	"github.com/kiln-log/kiln/internal/metrics/prom"
 	"github.com/kiln-log/kiln/internal/store"
 )
 
 // routes adds the server's own two paths to the API. It is no ServeMux, which
 // would answer an odd path with a redirect that a POST doesn't survive.
 //
-// Anyone may read those two, so they show only the logs that are known to be
-// public. They still answer when storage fails, as that is when metrics matter.
-func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessProblem func()) http.Handler {
-	counted := sink.Counting(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if log := withoutPage(api, data, r); log != nil {
+// Anyone may read those two, so they show only the logs that are known to be public.
+func (s *server) routes(api *frontend.Frontend) http.Handler {
+	counted := s.sink.Counting(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if log := withoutPage(api, r); log != nil {
 			w.Header().Set("Cache-Control", "no-store")
 			writePage(w, explorer.Page(kind.About{Origin: log.Origin, Kind: log.KindName}))
 		} else {
@@ -35,7 +30,7 @@ func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessP
 	private := map[string]http.Handler{}
 	for _, log := range api.Config.Logs {
 		if log.Private() {
-			private[log.Name] = sink.CountingPrivate(log.Name, api)
+			private[log.Name] = s.sink.CountingPrivate(log.Name, api)
 		}
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -44,12 +39,8 @@ func routes(api *frontend.Frontend, sink *prom.Sink, data string, reportWitnessP
 		case isRead(r) && r.URL.Path == "/":
 			public, _ := api.PublicLogs(r.Context())
 			writePage(w, explorer.Home(public))
-		case isRead(r) && r.URL.Path == "/metrics":
-			// A problem such as a full disk shows while no sequencer runs, and no writer comes.
-			api.ReportProblems(r.Context())
-			reportWitnessProblem()
-			public, _ := api.PublicLogs(r.Context())
-			sink.Scrape(w, r, append(public, "")...)
+		case isRead(r) && r.URL.Path == "/metrics" && s.MetricsListen == "":
+			s.scrape(w, r, false)
 		case private[log] != nil:
 			private[log].ServeHTTP(w, r)
 		default:
@@ -64,7 +55,7 @@ func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Metho
 // as one that halted at its first load has not. A stand-in page knows no key, but it shows
 // the log's status, where the API would send a visitor an error in JSON.
 // It holds the origin, so it is only for a log that is known to be public.
-func withoutPage(api *frontend.Frontend, data string, r *http.Request) *config.Log {
+func withoutPage(api *frontend.Frontend, r *http.Request) *config.Log {
 	rest, ok := strings.CutPrefix(r.URL.Path, "/logs/")
 	name, path, slash := strings.Cut(rest, "/")
 	if !isRead(r) || !ok || !slash || path != "" && path != logstore.ExplorerFile {
@@ -74,7 +65,7 @@ func withoutPage(api *frontend.Frontend, data string, r *http.Request) *config.L
 	if err != nil {
 		return nil
 	}
-	if _, err := os.Stat(filepath.Join(data, store.PublicKey(log.Name, logstore.ExplorerFile))); !errors.Is(err, fs.ErrNotExist) {
+	if _, _, err := api.Store.Objects.Get(r.Context(), store.PublicKey(log.Name, logstore.ExplorerFile)); !errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	if public, _ := api.PublicLogs(r.Context()); !slices.Contains(public, name) {

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kiln-log/kiln/internal/config"
-	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/frontend"
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/manager"
@@ -25,6 +24,7 @@ import (
 // A server is what outlasts a reload.
 type server struct {
 	Options
+	storage
 	site Site
 	// env lacks only the keys, which depend on the config.
 	env  sequencer.Env
@@ -32,8 +32,8 @@ type server struct {
 	gate *gate
 	// cutting holds the bundles that are in memory to maxCuts.
 	cutting *semaphore.Weighted
-	// passKey lasts as long as the process, so a restart ends every pass.
-	passKey access.PassKey
+	// stopping is set once the server has been told to stop.
+	stopping atomic.Bool
 	// witnessHealth is that of whichever witness the config has.
 	witnessHealth cosigner.Health
 	// current takes new requests, and the wakes of all that are under way.
@@ -46,6 +46,7 @@ type running struct {
 	env     sequencer.Env
 	manager *manager.Manager
 	indexer *indexer.Indexer
+	api     *frontend.Frontend
 	handler http.Handler
 	// witness is nil if the config has none.
 	witness *cosigner.Cosigner
@@ -62,35 +63,45 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 			r.faults[log.Name] = err.Error()
 		}
 	}
+	pace, sendFile := keeper.Resident(), s.sendBundle
+	if s.cluster != nil {
+		pace, sendFile = keeper.Replicated(), nil
+	}
 	if old := s.current.Load(); old == nil {
 		r.indexer = indexer.New(r.env, indexer.Resident())
-		r.manager = manager.New(c, r.env, r.indexer, keeper.New(r.env, keeper.Resident()))
+		r.manager = manager.New(c, r.env, r.indexer, keeper.New(r.env, pace))
 	} else {
 		// A log that has or had a fault starts afresh: its cure may be outside the config, as a seed is.
 		unchanged := func(was, is *config.Log) bool {
 			return was.Digest == is.Digest && old.faults[is.Name] == "" && r.faults[is.Name] == ""
 		}
 		r.indexer = old.indexer.Successor(r.env)
-		r.manager = old.manager.Successor(c, r.env, unchanged, r.indexer, keeper.New(r.env, keeper.Resident()))
+		r.manager = old.manager.Successor(c, r.env, unchanged, r.indexer, keeper.New(r.env, pace))
 	}
 	gated := s.env.Store
 	gated.Queue = s.gate
-	api := frontend.New(frontend.Options{
+	r.api = frontend.New(frontend.Options{
 		Config: c, Store: gated, Waker: s, PassKey: s.passKey, Metrics: s.sink, Logger: s.Logger, Now: time.Now, Rand: rand.Reader,
 		PrivatePage: explorer.PrivatePage,
-		SendFile:    s.sendBundle,
-		Scrape:      func(w http.ResponseWriter, r *http.Request, log string) { s.sink.Scrape(w, r, log) },
+		Halt:        s.LogsHalt, ReadsAt: s.ReadURL, ServesPrivate: true,
+		SendFile: sendFile,
+		Scrape:   func(w http.ResponseWriter, r *http.Request, log string) { s.sink.Scrape(w, r, log) },
 	})
-	r.handler = routes(api, s.sink, s.Data, s.reportWitnessProblem)
+	r.handler = s.routes(r.api)
 	return r
 }
 
 // start hands requests and sequencing to the first config. The manager outlives ctx, as
 // the writers who are waiting need one more round.
 func (s *server) start(ctx context.Context, r *running) {
-	s.sink.SetLogs(r.config.Names())
-	s.current.Store(r)
+	s.use(r)
 	r.manager.Start(ctx)
+}
+
+func (s *server) use(r *running) {
+	s.sink.SetLogs(r.config.Names())
+	s.sink.SetConfig(s.digestOf(r.config))
+	s.current.Store(r)
 }
 
 // reportWitnessProblem brings the witness's series of the problem metric up to date. A
@@ -118,10 +129,27 @@ func (s *server) describe(ctx context.Context, r *running) Site {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.current.Load().handler.ServeHTTP(w, r)
+	if s.stopping.Load() {
+		// A connection that is closed while idle can fail a request that is just being sent on it.
+		w.Header().Set("Connection", "close")
+	}
+	if !s.serveProbe(w, r) {
+		s.current.Load().handler.ServeHTTP(w, r)
+	}
 }
 
 // Wake implements [frontend.Waker], for the frontends of earlier configs too.
 func (s *server) Wake(ctx context.Context, log string) error {
-	return s.current.Load().manager.Wake(ctx, log)
+	m := s.current.Load().manager
+	if s.cluster != nil && !m.Holds(log) {
+		s.cluster.DB.Wake(log)
+	}
+	return m.Wake(ctx, log)
+}
+
+// hear takes another replica's wake. That one takes the lock itself if it is free.
+func (s *server) hear(log string) {
+	if m := s.current.Load().manager; m.Holds(log) {
+		_ = m.Wake(context.Background(), log) // It fails only for a log that it lacks.
+	}
 }

@@ -20,7 +20,7 @@ func (s *server) addWitness(ctx context.Context, r *running, keys cosigner.KeySo
 		return fmt.Errorf("the witness is named %q, and under another name it would have other keys; put the name back, or restart if it has cosigned nothing yet", old.config.Witness.Name)
 	}
 	r.witness, err = cosigner.New(ctx, cosigner.Options{
-		Config: r.config.Witness, Keys: keys, Store: s.env.Store, Halt: s.home.WitnessHalt,
+		Config: r.config.Witness, Keys: keys, Store: s.env.Store, Halt: s.WitnessHalt, ReadsAt: s.ReadURL,
 		Health: &s.witnessHealth, Metrics: s.sink, Logger: s.Logger, Now: time.Now,
 	})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/kiln-log/kiln/internal/config"
 	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind/kinds"
+	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -24,12 +25,12 @@ func TestAReloadChangesTheWitnessesListAndNeverItsName(t *testing.T) {
 		must.Write(t, filepath.Join(dir, "logs.list"), list)
 	}
 	save("logs: {demo: {origin: example.com/demo, writers: anyone}}", "")
-	db, _, err := home.OpenFolder(t.Context(), data, home.AConfigFile, logtest.Quiet())
+	db, _, err := home.OpenFolder(t.Context(), data, home.ForLogs, logtest.Quiet())
 	must.OK(t, err)
 	c := must.Get(load())
 	defer db.Close()
-	s := newServer(Options{Config: c, Data: data, home: new(home.Guard), Logger: logtest.Quiet(), Load: load}, Site{}, db.Store())
-	s.start(t.Context(), s.build(t.Context(), c, home.SeedKeys(data)))
+	s := newServer(Options{Config: c, Data: data, Logger: logtest.Quiet(), Load: load}, Site{}, inFolder(data, db.Store()))
+	s.start(t.Context(), s.build(t.Context(), c, home.SeedKeys(filepath.Join(data, local.SeedPath))))
 	defer func() { s.current.Load().manager.Stop() }()
 	reload := func(text, list string) error {
 		save(text, list)

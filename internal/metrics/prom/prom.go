@@ -32,6 +32,7 @@ type Sink struct {
 	// private counts the answers of private logs, which responses leaves out.
 	private  *prometheus.CounterVec
 	refused  prometheus.Gauge
+	config   *prometheus.GaugeVec
 	declared []metrics.Metric
 	scrapes  chan struct{}
 
@@ -50,11 +51,12 @@ func New(logs []string, declared []metrics.Metric) *Sink {
 		private: prometheus.NewCounterVec(
 			prometheus.CounterOpts{Name: prefix + "private_http_responses_total", Help: "Answers of a private log's routes, by status."}, []string{"log", "code"}),
 		refused:  prometheus.NewGauge(prometheus.GaugeOpts{Name: prefix + "config_refused", Help: "1 if the last reload was refused."}),
+		config:   prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "config_info", Help: "1, with a digest of the config that is in use."}, []string{"digest"}),
 		declared: declared,
 		scrapes:  make(chan struct{}, maxScrapes),
 		vectors:  map[metrics.Metric]*prometheus.MetricVec{},
 	}
-	s.registry.MustRegister(s.responses, s.private, s.refused, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.registry.MustRegister(s.responses, s.private, s.refused, s.config, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.SetLogs(logs)
 	return s
 }
@@ -81,6 +83,12 @@ func (s *Sink) SetLogs(logs []string) {
 			v.DeletePartialMatch(prometheus.Labels{"log": log})
 		}
 	}
+}
+
+// SetConfig says which config is in use.
+func (s *Sink) SetConfig(digest string) {
+	s.config.Reset()
+	s.config.WithLabelValues(digest).Set(1)
 }
 
 // SetConfigRefused says whether the last reload kept the old config.

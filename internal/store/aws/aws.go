@@ -56,20 +56,8 @@ func New(cfg aws.Config, names Names) store.Store {
 		o.HTTPClient = pooled(cfg.HTTPClient, tableAttempt)
 		o.Retryer = retryer()
 	})
-	bucket := s3.NewFromConfig(cfg, func(o *s3.Options) {
-		o.HTTPClient = pooled(cfg.HTTPClient, bucketAttempt)
-		// S3 answers 409 to a conditional write that raced another. Nothing is
-		// decided by it, and the next attempt gets a 200 or a 412.
-		o.Retryer = retryer(retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusConflict: {}}})
-		// Put sends its checksum in a header, which needs no aws-chunked encoding.
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		// A function's hand-built config would otherwise check no download.
-		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenSupported
-		o.DisableLogOutputChecksumValidationSkipped = true
-		o.ContinueHeaderThresholdBytes = -1
-	})
 	return store.Store{
-		Objects: objects{bucket, names.Bucket},
+		Objects: objects{client: s3Client(cfg), bucket: names.Bucket, tags: true},
 		Queue:   queue{table{db, names.QueueTable}},
 		State:   state{table{db, names.StateTable}},
 		Records: &records{table: table{db, names.RecordsTable}, firstPoll: map[string]time.Duration{}},
@@ -81,6 +69,21 @@ func New(cfg aws.Config, names Names) store.Store {
 		// throttles a bucket with millions for one key. This allows 346,000.
 		MinInterval: 500 * time.Millisecond,
 	}
+}
+
+func s3Client(cfg aws.Config, options ...func(*s3.Options)) *s3.Client {
+	return s3.NewFromConfig(cfg, append(options, func(o *s3.Options) {
+		o.HTTPClient = pooled(cfg.HTTPClient, bucketAttempt)
+		// S3 answers 409 to a conditional write that raced another. Nothing is
+		// decided by it, and the next attempt gets a 200 or a 412.
+		o.Retryer = retryer(retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusConflict: {}}})
+		// Put sends its checksum in a header, which needs no aws-chunked encoding.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		// A function's hand-built config would otherwise check no download.
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenSupported
+		o.DisableLogOutputChecksumValidationSkipped = true
+		o.ContinueHeaderThresholdBytes = -1
+	})...)
 }
 
 func pooled(client aws.HTTPClient, attempt time.Duration) aws.HTTPClient {

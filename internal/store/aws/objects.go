@@ -11,6 +11,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -29,10 +30,13 @@ const (
 
 type objects struct {
 	client *s3.Client
-	bucket string
+	// prefix is empty or ends in a slash. It comes before every key in the bucket.
+	bucket, prefix string
+	tags           bool
 }
 
 func (o objects) Get(ctx context.Context, key string) ([]byte, string, error) {
+	key = o.prefix + key
 	// The timeout covers the body too, so this can't go through call.
 	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
 	defer cancel()
@@ -84,6 +88,7 @@ func compress(data []byte) []byte {
 }
 
 func (o objects) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
+	key = o.prefix + key
 	in := &s3.PutObjectInput{
 		Bucket: &o.bucket, Key: &key,
 		ContentType: optional(object.ContentType), CacheControl: optional(object.CacheControl),
@@ -93,7 +98,7 @@ func (o objects) Put(ctx context.Context, key string, object store.Object, etag 
 		in.IfNoneMatch = new("*")
 	}
 	// A lifecycle rule can't match the end of a key, so the template's goes by this tag.
-	if path.Base(key) == "checkpoint" {
+	if o.tags && path.Base(key) == "checkpoint" {
 		in.Tagging = new("kiln=checkpoint")
 	}
 	data := object.Data
@@ -117,6 +122,9 @@ func (o objects) Put(ctx context.Context, key string, object store.Object, etag 
 
 func (o objects) List(ctx context.Context, prefix, after string, limit int) ([]store.Listed, error) {
 	var listed []store.Listed
+	if prefix = o.prefix + prefix; after != "" {
+		after = o.prefix + after
+	}
 	in := &s3.ListObjectsV2Input{Bucket: &o.bucket, Prefix: &prefix, StartAfter: optional(after)}
 	for len(listed) < limit {
 		in.MaxKeys = new(int32(min(limit-len(listed), maxKeys)))
@@ -125,7 +133,7 @@ func (o objects) List(ctx context.Context, prefix, after string, limit int) ([]s
 			return nil, fmt.Errorf("listing s3://%s/%s: %w", o.bucket, prefix, err)
 		}
 		for _, object := range out.Contents {
-			listed = append(listed, store.Listed{Key: aws.ToString(object.Key), Modified: aws.ToTime(object.LastModified), Size: aws.ToInt64(object.Size)})
+			listed = append(listed, store.Listed{Key: strings.TrimPrefix(aws.ToString(object.Key), o.prefix), Modified: aws.ToTime(object.LastModified), Size: aws.ToInt64(object.Size)})
 		}
 		// A page can be short, or empty, where old versions were skipped.
 		if !aws.ToBool(out.IsTruncated) {
@@ -140,7 +148,7 @@ func (o objects) Delete(ctx context.Context, keys []string) error {
 	for batch := range slices.Chunk(keys, maxKeys) {
 		ids := make([]types.ObjectIdentifier, len(batch))
 		for i := range batch {
-			ids[i].Key = &batch[i]
+			ids[i].Key = new(o.prefix + batch[i])
 		}
 		out, err := call(ctx, bucketTimeout, o.client.DeleteObjects, &s3.DeleteObjectsInput{
 			Bucket: &o.bucket, Delete: &types.Delete{Objects: ids, Quiet: new(true)},

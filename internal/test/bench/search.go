@@ -209,7 +209,7 @@ func (l *log) anHourLater(ctx context.Context, f func(*config.Config, sequencer.
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	keys, err := home.FolderKeys(ctx, c, data)
+	keys, err := home.FileKeys(ctx, c, filepath.Join(data, local.SeedPath))
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ var ranks = []string{
 	"cmd/kiln cmd/deploy functions/add-entry functions/sequencer functions/witness",
 	"host/server",
 	"host/home",
-	"host/lambda host/stack host/timer",
+	"host/lambda host/stack host/timer host/cluster",
 	"host/bill",
 	"kind/kinds kind/kinds/clients",
 	"kind/trail/keeper",

@@ -22,6 +22,8 @@
 //
 // Parked tickets and orphaned spills may outlast an erasure, so they aren't searched.
 //
+// TestFailovers has histories of its own, of replicas whose database goes back in time.
+//
 // To run only the trails among some histories:
 //
 //	go test ./internal/test/sim -run 'TestHistories|TestMoves' -histories 10000 -trails

@@ -50,6 +50,9 @@ func OnSchedule() Pace { return Pace{time.Hour, 40 * time.Second, 6 * time.Minut
 // Resident is the pace of a long-lived program with a disk of its own.
 func Resident() Pace { return Pace{time.Minute, 2 * time.Second, 30 * time.Second, true, 8} }
 
+// Replicated is the pace of a long-lived program that has others beside it.
+func Replicated() Pace { return Pace{time.Minute, 2 * time.Second, 6 * time.Minute, false, 8} }
+
 var (
 	unfinishedMetric = metrics.Metric{Name: "erasure_age_seconds", Help: "Age of the oldest erasure or expiry that isn't carried out yet.", Type: metrics.Gauge, Billed: true}
 	failuresMetric   = metrics.Metric{Name: "body_failures", Help: "Times that keeping a trail's bodies failed."}

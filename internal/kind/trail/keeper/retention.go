@@ -176,7 +176,7 @@ func (r *run) loggedBy(ctx context.Context, cutoff int64) (count, last int64, er
 // stored a hold, or taken up another retention, since this run read it.
 func (r *run) submit(ctx context.Context, now int64) error {
 	status, err := r.stored.ReadStatus(ctx)
-	if err != nil || status.Halted(r.head.Version) || r.env.Halt != nil && r.env.Halt() != "" {
+	if err != nil || status.Halted(r.head.Version) {
 		return err
 	}
 	below, last, err := r.loggedBy(ctx, now-r.Retention.Milliseconds())

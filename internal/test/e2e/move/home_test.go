@@ -146,7 +146,7 @@ func (h *home) serve() (s *logtest.Stack, stop func()) {
 	} else {
 		db := must.Get(hosthome.Find(h.t.Context(), hosthome.Location{Data: h.data()}, logtest.Quiet()))
 		must.OK(h.t, db.Create(h.t.Context()))
-		o.Store, o.Keys, closeStore = db.Store, hosthome.SeedKeys(h.data()), db.Close
+		o.Store, o.Keys, closeStore = db.Store, hosthome.SeedKeys(filepath.Join(h.data(), local.SeedPath)), db.Close
 	}
 	s = logtest.Start(h.t, o)
 	stop = func() {

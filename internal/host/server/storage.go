@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+
+	"github.com/kiln-log/kiln/internal/core/access"
+	"github.com/kiln-log/kiln/internal/host/cluster"
+	"github.com/kiln-log/kiln/internal/host/home"
+	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/store/local"
+)
+
+// storage is where a server keeps its logs. It has a folder or a cluster, and not both.
+type storage struct {
+	store.Store
+	home.Keeper
+	folder  *home.Guard
+	cluster *cluster.Cluster
+	// seed is the path of that file.
+	seed    string
+	passKey access.PassKey
+	close   func() error
+}
+
+func openStorage(ctx context.Context, o Options) (storage, error) {
+	if o.Cluster != (cluster.Location{}) {
+		return openCluster(ctx, o)
+	}
+	if o.NoNewSeed && !local.Has(o.Data, local.SeedPath) && !home.IsFolder(o.Data) {
+		return storage{}, fmt.Errorf("%s is not a data folder; mount its volume there, or for new logs, run `kiln init --data %[1]s` once", o.Data)
+	}
+	type result struct {
+		storage
+		err error
+	}
+	opened := make(chan result, 1)
+	go func() {
+		s, err := openFolder(context.WithoutCancel(ctx), o)
+		opened <- result{s, err}
+	}()
+	// Opening waits for room on a full disk, and to end it there is no worse than a crash.
+	select {
+	case r := <-opened:
+		return r.storage, r.err
+	case <-ctx.Done():
+		go func() {
+			if r := <-opened; r.err == nil {
+				_ = r.close() // Nobody is left to tell.
+			}
+		}()
+		return storage{}, ctx.Err()
+	}
+}
+
+func openFolder(ctx context.Context, o Options) (storage, error) {
+	use := home.Use{Config: home.AConfigFile, MakeSeed: !o.NoNewSeed}
+	if o.Demo {
+		use.Config = home.OnlyTheDemo
+	}
+	db, guard, err := home.OpenFolder(ctx, o.Data, use, o.Logger)
+	if err != nil {
+		return storage{}, err
+	}
+	stop := guard.KeepRenewing(o.Logger)
+	return storage{
+		Store: db.Store(), Keeper: guard, folder: guard, seed: filepath.Join(o.Data, local.SeedPath),
+		// This lasts as long as the process, so a restart ends every pass.
+		passKey: access.PassKey(rand.Text()),
+		close:   func() error { stop(); return db.Close() },
+	}, nil
+}
+
+func openCluster(ctx context.Context, o Options) (storage, error) {
+	c, err := cluster.Open(ctx, o.Cluster, o.Logger)
+	if err != nil {
+		return storage{}, err
+	}
+	// A pass must work at every replica.
+	passKey, _ := hkdf.Key(sha256.New, c.Seed, nil, "kiln pass key v1", sha256.Size) // It fails only for a longer key.
+	return storage{Store: c.Store, Keeper: c, cluster: c, seed: o.Cluster.Seed, passKey: passKey, close: func() error { c.Close(); return nil }}, nil
+}
