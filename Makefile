@@ -65,7 +65,7 @@ e2e:
 	go test -tags e2e -vet=off -count=1 -timeout 15m ./internal/test/e2e/...
 
 e2e-long:
-	go test -tags e2e,long -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestLong' ./internal/test/e2e/...
+	go test -tags e2e,long -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestLong' ./internal/test/e2e/lambda ./internal/test/e2e/replicas ./internal/test/e2e/ship
 
 # This one needs to reach Go's vulnerability database.
 vuln:

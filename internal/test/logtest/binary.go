@@ -29,10 +29,27 @@ func Build(t testing.TB) string {
 		return binary
 	}
 	binary := filepath.Join(t.TempDir(), "kiln")
-	build := exec.Command("go", "build", "-trimpath", "-o", binary, "github.com/kiln-log/kiln/internal/cmd/kiln")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	Output(t, build)
+	Output(t, build(binary))
 	return binary
+}
+
+func build(binary string) *exec.Cmd {
+	cmd := exec.Command("go", "build", "-trimpath", "-o", binary, "github.com/kiln-log/kiln/internal/cmd/kiln")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	return cmd
+}
+
+// WithBinary is [Build] for all of a package's tests, which it then runs.
+func WithBinary(m *testing.M, binary *string) {
+	if *binary = os.Getenv("KILN_TEST_BINARY"); *binary == "" {
+		dir := must.Get(os.MkdirTemp("", "kiln-binary-"))
+		defer os.RemoveAll(dir)
+		*binary = filepath.Join(dir, "kiln")
+		if out, err := build(*binary).CombinedOutput(); err != nil {
+			panic(fmt.Sprintf("%v: %s", err, out))
+		}
+	}
+	m.Run()
 }
 
 // Output runs a command that must succeed, and returns its stdout.
@@ -68,8 +85,15 @@ type Process struct {
 // it listens. The folder's logs.yaml and .kiln are its config and its data,
 // unless flags say otherwise.
 func Serve(binary, dir string, flags ...string) (*Process, error) {
-	p := &Process{URLs: map[string]string{}, Keys: map[string]string{}, cmd: exec.Command(binary, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)}
-	p.cmd.Dir, p.cmd.Stderr = dir, &p.stderr
+	cmd := exec.Command(binary, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
+	cmd.Dir = dir
+	return ServeWith(cmd)
+}
+
+// ServeWith is [Serve] for any command that runs kiln serve.
+func ServeWith(cmd *exec.Cmd) (*Process, error) {
+	p := &Process{URLs: map[string]string{}, Keys: map[string]string{}, cmd: cmd}
+	p.cmd.Stderr = &p.stderr
 	stdout, err := p.cmd.StdoutPipe()
 	if err == nil {
 		err = p.cmd.Start()
@@ -118,6 +142,9 @@ func (p *Process) Kill() (stderr string) {
 	_ = p.wait()
 	return p.stderr.String()
 }
+
+// Signal sends one.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
 
 // Stop sends a signal, and fails unless the process then exits with status 0.
 func (p *Process) Stop(signal os.Signal) error {

@@ -21,8 +21,8 @@ type Ledger struct {
 	// Reader needs the log's key, and Dedup is the log's setting.
 	Reader outside.Reader
 	Dedup  bool
-	// Indexed and Queued count the 200s and the 202s.
-	Indexed, Queued int
+	// Indexed and Queued count the 200s and the 202s, and Failed the other writes that ended in time.
+	Indexed, Queued, Failed int
 
 	mu       sync.Mutex
 	sent     int
@@ -91,6 +91,9 @@ func (l *Ledger) send(ctx context.Context, r request) error {
 	defer l.mu.Unlock()
 	switch {
 	case err != nil:
+		if ctx.Err() == nil {
+			l.Failed++
+		}
 		if l.Dedup || r.retryKey != "" {
 			l.open = append(l.open, r)
 		}

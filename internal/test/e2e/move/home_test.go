@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package move moves logs with the real binary, between data folders and stand-ins
+// Package move moves logs with the real binary, between data folders, clusters and stand-ins
 // for a stack, and in from Tessera.
 package move
 
@@ -17,11 +17,13 @@ import (
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/explorer"
+	"github.com/kiln-log/kiln/internal/host/cluster"
 	hosthome "github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/keys/awskeys"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/local"
 	"github.com/kiln-log/kiln/internal/test/awstest"
+	"github.com/kiln-log/kiln/internal/test/clustertest"
 	"github.com/kiln-log/kiln/internal/test/kmstest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
@@ -30,22 +32,7 @@ import (
 // binary is the kiln that the tests run.
 var binary string
 
-func TestMain(m *testing.M) {
-	if binary = os.Getenv("KILN_TEST_BINARY"); binary != "" {
-		m.Run()
-		return
-	}
-	dir, err := os.MkdirTemp("", "kiln-move-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "kiln")
-	if out, err := exec.Command("go", "build", "-o", binary, "github.com/kiln-log/kiln/internal/cmd/kiln").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v: %s", err, out))
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { logtest.WithBinary(m, &binary) }
 
 // A result is what one command line did.
 type result struct {
@@ -90,11 +77,13 @@ func (r result) says(status int, texts ...string) {
 	r.expect(status, hasAll(r.stderr, texts), texts)
 }
 
-// A home is a data folder or a stack, and a config file for its log "a".
+// A home is a data folder, a cluster or a stack, and a config file for its log "a".
 type home struct {
 	t           *testing.T
 	dir, config string
-	// backend is nil for a data folder.
+	// s3 and cluster are set for a cluster, and backend for a stack.
+	s3      *clustertest.S3
+	cluster cluster.Location
 	backend *awstest.Backend
 	seed    string
 	secrets kmstest.Server
@@ -107,9 +96,39 @@ func newHome(t *testing.T, backend string) *home {
 		h.seed = template.Output("SeedSecretArn")
 		h.secrets.PutSecret(h.seed, []byte(rand.Text()+rand.Text()))
 		h.backend = awstest.StartWith(t, template, map[string]http.Handler{"secretsmanager": &h.secrets, "cloudformation": awstest.DescribeStack(template, "")})
-		awstest.UseEndpoint(t, h.backend.URL)
+	}
+	if backend == "cluster" {
+		postgres := clustertest.StartPostgres(t)
+		h.s3 = clustertest.StartS3(t, false)
+		h.cluster = cluster.Location{Database: clustertest.URL(postgres.NewDatabase(), postgres.Address()), Bucket: "s3://" + h.s3.NewBucket(), Seed: h.dir + "/seed"}
+		kiln(t, append([]string{"init"}, h.place()...)...).prints()
 	}
 	return h
+}
+
+// place points the AWS SDK at the home, and returns the flags that name it.
+func (h *home) place() []string {
+	switch {
+	case h.backend != nil:
+		h.t.Setenv("AWS_ENDPOINT_URL_S3", "")
+		awstest.UseEndpoint(h.t, h.backend.URL)
+		return []string{"--stack", "kiln"}
+	case h.s3 != nil:
+		for _, variable := range h.s3.Env() {
+			name, value, _ := strings.Cut(variable, "=")
+			h.t.Setenv(name, value)
+		}
+		return []string{"--database=" + h.cluster.Database, "--bucket=" + h.cluster.Bucket, "--seed=" + h.cluster.Seed}
+	}
+	return []string{"--data", h.data()}
+}
+
+// open opens a cluster until the end of the test.
+func (h *home) open() *cluster.Cluster {
+	h.place()
+	c := must.Get(cluster.Open(h.t.Context(), h.cluster, logtest.Quiet()))
+	h.t.Cleanup(c.Close)
+	return c
 }
 
 func (h *home) data() string { return filepath.Join(h.dir, "data") }
@@ -131,11 +150,7 @@ func (h *home) keySource(file string) string {
 }
 
 func (h *home) kiln(command string, args ...string) result {
-	place := []string{"--data", h.data()}
-	if h.backend != nil {
-		place = []string{"--stack", "kiln"}
-	}
-	return kiln(h.t, append(append([]string{command, "a", "--config", filepath.Join(h.dir, "logs.yaml")}, place...), args...)...)
+	return kiln(h.t, append(append([]string{command, "a", "--config", filepath.Join(h.dir, "logs.yaml")}, h.place()...), args...)...)
 }
 
 // serve runs the log until stop is called.
@@ -143,6 +158,8 @@ func (h *home) serve() (s *logtest.Stack, stop func()) {
 	o, closeStore := logtest.Options{Config: h.config, Dir: h.dir, Page: explorer.Page}, func() error { return nil }
 	if h.backend != nil {
 		o.Store, o.Keys = h.backend.Store, awskeys.Source(h.backend.Config(awstest.Operator), h.seed)
+	} else if h.s3 != nil {
+		o.Store, o.Keys = h.open().Store, hosthome.SeedKeys(h.cluster.Seed)
 	} else {
 		db := must.Get(hosthome.Find(h.t.Context(), hosthome.Location{Data: h.data()}, logtest.Quiet()))
 		must.OK(h.t, db.Create(h.t.Context()))
@@ -162,6 +179,8 @@ func (h *home) contents() map[string]string {
 	var st store.Store
 	if h.backend != nil {
 		st = h.backend.Store
+	} else if h.s3 != nil {
+		st = h.open().Store
 	} else if _, err := os.Stat(h.data()); err != nil {
 		return nil
 	} else {
@@ -172,7 +191,10 @@ func (h *home) contents() map[string]string {
 	rig := logtest.Rig{T: h.t, Store: st, LogName: "a"}
 	found := map[string]string{"head": must.Get(rig.Stored().HeadVersion(h.t.Context()))}
 	for _, key := range rig.Keys("") {
-		found[key] = string(rig.Object(key))
+		// A cluster has these from its start.
+		if h.s3 == nil || key != "private/cluster.json" && !strings.HasPrefix(key, store.SeedsPrefix) {
+			found[key] = string(rig.Object(key))
+		}
 	}
 	return found
 }
@@ -187,8 +209,8 @@ func (h *home) refusesImport(want string, args ...string) {
 	}
 }
 
-func onBothBackends(t *testing.T, test func(*testing.T, *home)) {
-	for _, backend := range []string{"folder", "stack"} {
+func onEachBackend(t *testing.T, test func(*testing.T, *home)) {
+	for _, backend := range []string{"folder", "cluster", "stack"} {
 		t.Run(backend, func(t *testing.T) { test(t, newHome(t, backend)) })
 	}
 }

@@ -9,18 +9,13 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/transparency-dev/merkle/rfc6962"
 	"github.com/transparency-dev/tessera"
-	"github.com/transparency-dev/tessera/api"
-	tesseraclient "github.com/transparency-dev/tessera/client"
-	"github.com/transparency-dev/tessera/fsck"
 	"github.com/transparency-dev/tessera/storage/posix"
 	"golang.org/x/mod/sumdb/note"
 
@@ -30,6 +25,7 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/outside"
 	"github.com/kiln-log/kiln/internal/test/privatetest"
 )
 
@@ -50,20 +46,6 @@ func tesseraLog(t *testing.T, privateKey string, entries []string) string {
 	return dir
 }
 
-func tesseraFsck(t *testing.T, logURL, key string) {
-	t.Helper()
-	hashes := func(data []byte) (hashes [][]byte, _ error) {
-		var bundle api.EntryBundle
-		err := bundle.UnmarshalText(data)
-		for _, entry := range bundle.Entries {
-			hashes = append(hashes, rfc6962.DefaultHasher.HashLeaf(entry))
-		}
-		return hashes, err
-	}
-	fetcher, verifier := must.Get(tesseraclient.NewHTTPFetcher(must.Get(url.Parse(logURL+"/")), nil)), must.Get(note.NewVerifier(key))
-	must.OK(t, fsck.New(verifier.Name(), verifier, fetcher, hashes, fsck.Opts{N: 2}).Check(t.Context()))
-}
-
 func TestTesserasLogIsImportedAndGrows(t *testing.T) {
 	private, key, err := note.GenerateKey(rand.Reader, "example.com/a")
 	must.OK(t, err)
@@ -75,7 +57,7 @@ func TestTesserasLogIsImportedAndGrows(t *testing.T) {
 	must.OK(t, os.CopyFS(changed, os.DirFS(old)))
 	must.Write(t, changed+"/tile/entries/000", bytes.Replace(must.Read(t, old, "tile/entries/000"), []byte("entry 99"), []byte("entry 98"), 1))
 
-	onBothBackends(t, func(t *testing.T, h *home) {
+	onEachBackend(t, func(t *testing.T, h *home) {
 		state := filepath.Join(t.TempDir(), "state")
 		kiln(t, "audit", old, "--key", key, "--state", state).prints("300 entries")
 		h.configure("imported: true, keys: [{" + h.keySource(must.Write(t, t.TempDir()+"/other.key", other)) + "}]")
@@ -93,17 +75,17 @@ func TestTesserasLogIsImportedAndGrows(t *testing.T) {
 		s, _ := h.serve()
 		kilnWith(t, "entry 7\nnew\nentry 298\n", "add", s.LogURL("a"), "--lines").printsExactly("7\n300\n298\n")
 		kiln(t, "audit", s.LogURL("a"), "--key", key, "--state", state).prints("1 new entry", "consistent with its checkpoint of size 300")
-		tesseraFsck(t, s.LogURL("a"), key)
+		outside.Fsck(t, s.LogURL("a"), key)
 	})
 }
 
-func TestALogMovesFromAFolderToAStackAndBack(t *testing.T) {
-	first, second, third := newHome(t, "folder"), newHome(t, "stack"), newHome(t, "folder")
+func TestALogMovesFromAFolderToAClusterToAStackAndBack(t *testing.T) {
+	first, second, third, fourth := newHome(t, "folder"), newHome(t, "cluster"), newHome(t, "stack"), newHome(t, "folder")
 	files := t.TempDir()
 	settings := "post_quantum: true"
 	s, stop := first.configure(settings).serve()
 	keys, state := s.Keys("a"), filepath.Join(files, "state")
-	for i, move := range [][2]*home{{first, second}, {second, third}} {
+	for i, move := range [][2]*home{{first, second}, {second, third}, {third, fourth}} {
 		from, to, size := move[0], move[1], fmt.Sprint(i+1)
 		kilnWith(t, "entry "+size, "add", s.LogURL("a")).printsExactly(fmt.Sprintln(i))
 		keyFile, copied := filepath.Join(files, size+".key"), filepath.Join(files, size)
@@ -173,7 +155,7 @@ func TestACTLogMovesAndARepeatGetsItsFirstSCT(t *testing.T) {
 	must.OK(t, w.Close())
 	must.Write(t, copied+"/tile/data/000.p/2", zipped.Bytes())
 
-	onBothBackends(t, func(t *testing.T, h *home) {
+	onEachBackend(t, func(t *testing.T, h *home) {
 		h.configure(settings + ", imported: true, keys: [{" + h.keySource(keyFile) + "}]")
 		h.kiln("import", "--from", copied, "--size", "2", "--yes").prints("Imported")
 		s, _ := h.serve()

@@ -12,6 +12,7 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/outside"
 	"github.com/kiln-log/kiln/internal/test/privatetest"
 )
 
@@ -22,7 +23,7 @@ func TestATrailMovesWithItsGapsAndNoBodyComesBack(t *testing.T) {
 	s, stop := old.serve()
 	key, files := s.Keys("a")[0], filepath.Join(old.data(), store.FileKey("a", false, ""))
 	kilnWith(t, strings.Join(logtest.Numbered(0, 300), "\n"), "add", s.LogURL("a"), "--lines").prints("299")
-	tesseraFsck(t, s.LogURL("a"), key)
+	outside.Fsck(t, s.LogURL("a"), key)
 	file := must.Get(filepath.Glob(files + "/body/001.*"))[0]
 	unerased := must.Read(t, file)
 	stop()
@@ -36,13 +37,13 @@ func TestATrailMovesWithItsGapsAndNoBodyComesBack(t *testing.T) {
 	old.kiln("seal", "--yes").says(1, "may not be carried out yet")
 	s, stop = old.serve()
 	must.Eventually(t, "it is carried out", func() bool { return logtest.Decode[kind.Status](s.Get("a/status")).Bodies.FinishedBelow > 300 })
-	tesseraFsck(t, s.LogURL("a"), key)
+	outside.Fsck(t, s.LogURL("a"), key)
 	stop()
 	old.kiln("seal", "--yes").prints("Sealed at size 301")
 	old.kiln("keys", "--export", old.dir+"/a.key").prints()
 	must.Write(t, file, unerased)
 
-	onBothBackends(t, func(t *testing.T, h *home) {
+	onEachBackend(t, func(t *testing.T, h *home) {
 		h.configure(settings + ", retention: 1s, imported: true, keys: [{" + h.keySource(old.dir+"/a.key") + "}]")
 		h.kiln("import", "--from", files, "--size", "301", "--yes").prints("Imported")
 		for name, data := range h.contents() {
