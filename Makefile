@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 GO_FLAGS = -trimpath -ldflags "-X main.version=$(VERSION)"
 HISTORIES ?= 100000
 
-.PHONY: build run install dist docs test lint e2e e2e-long vuln soak fuzz bench clean
+.PHONY: build run install dist image docs test lint e2e e2e-long vuln soak fuzz bench clean
 
 build:
 	CGO_ENABLED=0 go build $(GO_FLAGS) -o bin/kiln ./internal/cmd/kiln
@@ -35,6 +35,17 @@ dist:
 	mkdir dist
 	cd bin/release && cp SHA256SUMS $$(awk '{ print $$2 }' SHA256SUMS) ../../dist
 
+# Writes the container image to bin/image, as an OCI layout. PUSH names a registry's tag to push it to.
+ARCHES = amd64 arm64
+image:
+	rm -rf bin/image bin/linux
+	for arch in $(ARCHES); do \
+	  CGO_ENABLED=0 GOOS=linux GOARCH=$$arch go build -trimpath -buildvcs=false -o bin/linux/$$arch \
+	    -ldflags "-s -w -buildid= -X main.version=$(VERSION) -X main.inImage=yes" ./internal/cmd/kiln || exit; \
+	done
+	CGO_ENABLED=0 GOOS= GOARCH= go run -C internal/cmd/kiln/package/image -trimpath . -out "$(CURDIR)/bin/image" -version "$(VERSION)" -push "$(PUSH)" \
+	  $(foreach arch,$(ARCHES),"$(arch)=$(CURDIR)/bin/linux/$(arch)")
+
 # Writes docs/reference/commands.md from the commands' own help.
 docs:
 	go test -count=1 -vet=off -run '^TestTheCommandReference' ./internal/cmd/kiln -rewrite-reference
@@ -57,6 +68,7 @@ lint:
 	golangci-lint run ./...
 	go vet -tags e2e,long ./...
 	go vet -C internal/test/e2e/rekor/reference .
+	cd internal/cmd/kiln/package/image && golangci-lint run --tests=false
 	internal/explorer/node_modules/.bin/tsc -p internal/explorer
 	cfn-lint template.yaml
 	actionlint

@@ -10,7 +10,8 @@ info:
     are not problem documents.
 
     Every answer allows any CORS origin. Every route answers OPTIONS with 204,
-    HEAD like GET, and any other method with 405. Any other path gets 404.
+    HEAD like GET, and any other method with 405. Any other path gets 404,
+    apart from `kiln serve`'s own `/`, `/metrics`, `/healthz` and `/readyz`.
     `/logs/` is the same as `/logs`. `/logs/{log}` redirects to `/logs/{log}/`,
     which is also at `/logs/{log}/index.html`. `/logs/{log}/lookup` and every path
     below it are the lookup route, so a missing hash, or one with a slash, gets 400.

@@ -6,6 +6,7 @@ on:
 
 permissions:
   contents: write
+  packages: write
 
 jobs:
   release:
@@ -21,6 +22,10 @@ jobs:
           version: v2.11.2
           install-only: true
       - run: make dist VERSION="$GITHUB_REF_NAME"
+      - run: echo "$GH_TOKEN" | docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - run: make image VERSION="$GITHUB_REF_NAME" PUSH="ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME"
       - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --notes "CHANGELOG.md has the changes, and the steps to upgrade."
         env:
           GH_TOKEN: ${{ github.token }}

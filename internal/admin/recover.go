@@ -133,7 +133,9 @@ func (p *Plan) planRecords(ctx context.Context, old *logstore.Head, status logst
 			return err
 		}
 	}
-	if err := p.planQueue(ctx, status.Shards, !p.head.Dedup && !recorded); err != nil {
+	// A replica that stalled can write its round's mark into a database that has lost earlier receipts.
+	lostReceipts := !recorded || !keep && l.Store.FailsOver
+	if err := p.planQueue(ctx, status.Shards, !p.head.Dedup && lostReceipts); err != nil {
 		return err
 	}
 	// Where there is nothing to wait out, a clock that dated the halt far ahead

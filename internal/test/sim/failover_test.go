@@ -34,7 +34,8 @@ import (
 )
 
 // A cluster is a history of replicas whose database goes back in time while they run, and while one of them
-// stalls. Tickets are lost then, and a lost round may leave tiles, so only invariants 1 and 4 are checked.
+// stalls. Tickets are lost then, and a lost round may leave tiles, so it checks only
+// invariants 1 and 4, and that nothing is logged twice.
 type cluster struct {
 	t         *testing.T
 	config    *config.Config
@@ -202,8 +203,9 @@ func (c *cluster) backUp() (restore func()) {
 
 // failOver stalls a replica within a round, and takes the database back to then, or to before.
 func (c *cluster) failOver(writers *sync.WaitGroup) {
+	c.pass(writers, pickFor(c, 0, 30*time.Millisecond))
 	restore := c.backUp()
-	c.pass(writers, pickFor(c, 0, 0, 300*time.Millisecond))
+	c.pass(writers, pickFor(c, 0, 300*time.Millisecond))
 	files := "Objects.Put public/logs/" + logName
 	trap := pickFor(c, "State.Swap sim head", "State.Swap sim head", files+"/tile/", files+"/tile/entries", "Sign", files+"/checkpoint", "Records.Put", "Queue.Delete")
 	c.mu.Lock()
@@ -299,6 +301,14 @@ func (c *cluster) check() {
 		if signed.N > last.N || signed.N > 0 && tree.At(signed.N) != signed {
 			c.t.Fatalf("1: a tree of size %d was signed, and is no part of the last, of size %d", signed.N, last.N)
 		}
+	}
+	logged := map[string]bool{}
+	for index, entry := range entries {
+		body := string(entry[len(entry)-len(cryptorand.Text()):])
+		if logged[body] {
+			c.t.Fatalf("5: the entry at %d was logged before", index)
+		}
+		logged[body] = true
 	}
 	for entry, index := range c.answers {
 		if index >= last.N || !bytes.HasSuffix(entries[index], []byte(entry)) {
