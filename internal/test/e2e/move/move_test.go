@@ -125,7 +125,7 @@ func TestALogMovesFromAFolderToAClusterToAStackAndBack(t *testing.T) {
 		s, stop = to.serve()
 		kiln(t, "audit", s.LogURL("a"), "--key", keys[1], "--state", state).prints("1 ")
 	}
-	kilnWith(t, "entry 1\nentry 3\n", "add", s.LogURL("a"), "--lines").printsExactly("0\n2\n")
+	kilnWith(t, "entry 1\nentry 4\n", "add", s.LogURL("a"), "--lines").printsExactly("0\n3\n")
 	kiln(t, "audit", s.LogURL("a"), "--key", keys[1], "--state", state).prints("1 new entry")
 }
 
