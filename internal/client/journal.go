@@ -45,6 +45,9 @@ const (
 //
 // A nil Journal keeps nothing.
 type Journal struct {
+	// afterSkipping is the position after a pending batch that skips the lines after NULs.
+	afterSkipping position
+
 	// InDoubt is the user's answer to [ErrInDoubt], or empty.
 	InDoubt string
 
@@ -228,7 +231,8 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 		}
 	}
 	if at != end {
-		// The batch must go as it went.
+		// The batch must go as it went, and the state stays of that sort until it has.
+		j.state.Done, j.afterSkipping = done, at
 		for i, e := range b.entries {
 			b.entries[i] = e.skippedAfterHole()
 		}
@@ -263,7 +267,9 @@ func (j *Journal) advance(added []Added) error {
 		last := lastOf(added)
 		j.state.Last, j.size = &loggedLeaf{last.Index, kind.LeafHash(j.format, last.Header, last.Data)}, max(j.size, last.Index+1)
 	}
-	j.state.Done = j.state.Pending.End
+	if j.state.Done = j.state.Pending.End; j.state.Done.Entries == j.afterSkipping.Entries {
+		j.state.Done = j.afterSkipping
+	}
 	return j.setPending(nil)
 }
 

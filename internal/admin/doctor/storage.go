@@ -149,7 +149,9 @@ func (c cell) race(version string) error {
 	}
 	// No winner is no fault: a retried write can lose to itself.
 	err := wait.All(slices.Repeat([]func() error{race}, racers)...)
-	if winners.Load() > 1 {
+	if winners.Load() > 1 && version == "" {
+		return fmt.Errorf("%w: it let a write create what already exists", errIgnored)
+	} else if winners.Load() > 1 {
 		return fmt.Errorf("%w: %d writes replaced the same version", errIgnored, winners.Load())
 	}
 	return err

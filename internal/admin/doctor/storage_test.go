@@ -51,7 +51,7 @@ func racy() lapse {
 	seen := map[string]bool{}
 	return func(old, _ string) bool {
 		defer func() { seen[old] = true }()
-		return seen[old]
+		return seen[old] && old != ""
 	}
 }
 

@@ -97,6 +97,17 @@ func (l LogStore) UpdateStatus(ctx context.Context, change func(*Status)) (statu
 	return status, err
 }
 
+// AwaitStandby writes the status as it is. Once that is acknowledged, so is every write before it.
+func (l LogStore) AwaitStandby(ctx context.Context) error {
+	return retryConflicts(func() error {
+		status, version, err := readSlot[Status](ctx, l, store.Status, "status")
+		if err != nil {
+			return err
+		}
+		return during("writing the status", l.Store.State.Swap(ctx, l.Name, store.Status, version, rand.Text(), status.Encode()))
+	})
+}
+
 // A Lock is the stored form of a log's lock. Times are milliseconds since 1970.
 type Lock struct {
 	// Owner is empty if the lock is free.

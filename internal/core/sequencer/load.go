@@ -110,6 +110,12 @@ func (op *Operation) checkAndReplay(ctx context.Context) error {
 		op.witnesses = witness.New(op.log.Witnesses, op.env.HTTP, op.published.Tree.N, pace)
 	}
 	op.unsigned = (op.status.HeartbeatFailed && len(op.status.MissingWitnesses) == 0) || !op.wellSigned()
+	if op.env.Store.FailsOver && op.published.Tree.N != op.head.After.Size {
+		// A commit that was given up on can be read before a standby has it.
+		if err := op.stored.AwaitStandby(ctx); err != nil {
+			return err
+		}
+	}
 	return op.replay(ctx)
 }
 

@@ -4,6 +4,8 @@ package cluster
 
 import (
 	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -92,3 +94,11 @@ func Open(ctx context.Context, at Location, logger *slog.Logger) (*Cluster, erro
 
 // Close ends the cluster's connections.
 func (c *Cluster) Close() { c.DB.Close() }
+
+// PassKey returns a key that every replica has. A clone has the seed too, and may have other
+// readers, so the key also depends on where the bucket is.
+func (c *Cluster) PassKey() []byte {
+	info := fmt.Sprintf("kiln pass key v1 %q %q %q", c.here.Endpoint, c.here.Bucket, c.here.Prefix)
+	key, _ := hkdf.Key(sha256.New, c.Seed, nil, info, sha256.Size) // It fails only for a longer key.
+	return key
+}

@@ -2,9 +2,7 @@ package server
 
 import (
 	"context"
-	"crypto/hkdf"
 	"crypto/rand"
-	"crypto/sha256"
 	"fmt"
 	"path/filepath"
 
@@ -80,7 +78,5 @@ func openCluster(ctx context.Context, o Options) (storage, error) {
 	if err != nil {
 		return storage{}, err
 	}
-	// A pass must work at every replica.
-	passKey, _ := hkdf.Key(sha256.New, c.Seed, nil, "kiln pass key v1", sha256.Size) // It fails only for a longer key.
-	return storage{Store: c.Store, Keeper: c, cluster: c, seed: o.Cluster.Seed, passKey: passKey, close: func() error { c.Close(); return nil }}, nil
+	return storage{Store: c.Store, Keeper: c, cluster: c, seed: o.Cluster.Seed, passKey: c.PassKey(), close: func() error { c.Close(); return nil }}, nil
 }

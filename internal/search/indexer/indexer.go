@@ -69,6 +69,8 @@ type Indexer struct {
 	working *atomic.Int32
 	// settled holds, by log, when this program last left nothing to do.
 	settled sync.Map
+	// lagging holds the logs for which this program last recorded a lag.
+	lagging sync.Map
 }
 
 // New returns an Indexer that has read nothing yet.
@@ -102,6 +104,10 @@ func (r *run) follow(ctx context.Context) (more bool, err error) {
 		return false, nil
 	}
 	if due, err := r.due(ctx, known); err != nil || !due {
+		if _, lagged := r.lagging.Load(r.log); lagged && err == nil && r.progress.Done != "" {
+			// Another program has caught up.
+			r.recordLag(0)
+		}
 		return r.backingOff(), err
 	}
 	// The lock is the index's own, under a name that no log can have.
@@ -121,6 +127,13 @@ func (r *run) follow(ctx context.Context) (more bool, err error) {
 		more, err = r.keep(ctx, !known)
 	}
 	return r.conclude(ctx, more, err)
+}
+
+func (r *run) recordLag(entries int64) {
+	r.metrics.Record(lagMetric, float64(entries))
+	if r.lagging.Delete(r.log); entries > 0 {
+		r.lagging.Store(r.log, true)
+	}
 }
 
 // conclude records how a run ended, unless that was by no fault of its own.

@@ -94,7 +94,7 @@ func (r *run) keep(ctx context.Context, check bool) (more bool, err error) {
 	}
 	check = check || r.elapsed(r.progress.Checked, r.pace.check)
 	more, err = r.build(ctx, check)
-	r.metrics.Record(lagMetric, float64(r.tree.N-r.statement.Tree.N))
+	r.recordLag(r.tree.N - r.statement.Tree.N)
 	if errors.Is(err, errOvertaken) || errors.Is(err, errStopped) {
 		return more, err
 	}

@@ -21,7 +21,8 @@ import (
 type Bucket struct{ objects }
 
 // NewBucket returns one, and makes no call. prefix is empty or ends in a slash. If cfg has an endpoint
-// of its own, the bucket is addressed by path, needs no region, and gets no tags.
+// of its own, the bucket is addressed by path, and needs no region. Its objects get no tags, which would
+// need a permission more.
 func NewBucket(cfg aws.Config, name, prefix string) (*Bucket, error) {
 	client := s3Client(cfg, func(o *s3.Options) {
 		if o.BaseEndpoint != nil {
@@ -34,7 +35,7 @@ func NewBucket(cfg aws.Config, name, prefix string) (*Bucket, error) {
 	case o.BaseEndpoint != nil && !isEndpoint(*o.BaseEndpoint):
 		return nil, errors.New("the bucket's endpoint must be a URL with no user or password, such as https://s3.example.com; set AWS_ENDPOINT_URL_S3 to one")
 	default:
-		return &Bucket{objects{client, name, prefix, o.BaseEndpoint == nil}}, nil
+		return &Bucket{objects{client: client, bucket: name, prefix: prefix}}, nil
 	}
 }
 

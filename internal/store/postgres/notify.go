@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -95,6 +96,10 @@ func (db *DB) keepListening(ctx context.Context) {
 		if err != nil {
 			continue
 		}
+		if isPooled(ctx, conn) {
+			_ = conn.Close(ctx)
+			return
+		}
 		// To listen again is harmless, and shows that the server is still there.
 		for err == nil {
 			limited, cancel := context.WithTimeout(ctx, pingEvery)
@@ -110,4 +115,13 @@ func (db *DB) keepListening(ctx context.Context) {
 		}
 		_ = conn.Close(ctx)
 	}
+}
+
+// isPooled reports whether a connection ends at a pooler, which makes up a process ID. That would pass
+// no notification on, and log a warning for each.
+func isPooled(ctx context.Context, conn *pgconn.PgConn) bool {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	results, err := conn.Exec(ctx, "SELECT pg_backend_pid()").ReadAll()
+	return err == nil && string(results[0].Rows[0][0]) != strconv.Itoa(int(conn.PID()))
 }

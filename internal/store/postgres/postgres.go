@@ -27,7 +27,9 @@ import (
 const (
 	connectTimeout = 5 * time.Second
 	// callTimeout ends a call to a server that has gone without a word.
-	callTimeout        = 20 * time.Second
+	callTimeout = 20 * time.Second
+	// pingTimeout gives up an idle connection to such a server, so that the next host is tried.
+	pingTimeout        = time.Second
 	defaultConnections = 12
 )
 
@@ -55,14 +57,16 @@ type DB struct {
 // parse never quotes its input, which may hold a password anywhere if it is malformed.
 func parse(location string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(location)
-	// With a bare /, ? or # in it, a password is read as a port and a name, which errors do quote.
+	// With a bare /, ?, # or @ in it, part of a password is read as a host, a port or a name, which errors do quote.
 	u, _ := url.Parse(location)
-	if isURL := strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://"); err != nil || !isURL || u == nil || strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
+	isURL := u != nil && (strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://"))
+	if err != nil || !isURL || strings.Count(location, "@") > 1 || strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
 		return nil, errors.New("the database's URL can't be used; write it as postgres://USER:PASSWORD@HOST:5432/NAME, percent-encode any / ? # @ or % in those, and check its parameters and the files that they name")
 	}
 	if !u.Query().Has("pool_max_conns") {
 		config.MaxConns = defaultConnections
 	}
+	config.PingTimeout = pingTimeout
 	conn := config.ConnConfig
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
@@ -91,7 +95,6 @@ func Open(ctx context.Context, location string, logger *slog.Logger) (*DB, error
 	}
 	db := &DB{logger: logger, self: rand.Text()}
 	db.queue, db.records = newQueue(db), newRecords(db)
-	// A pooler may deliver a notification on any connection.
 	config.ConnConfig.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { db.heard(n.Payload) }
 	if db.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
 		return nil, err

@@ -23,8 +23,9 @@ var (
 	shownVersion = fmt.Sprintf("CASE WHEN stamp = %s THEN version ELSE version || '@' || %[1]s END", stampOf("xmin"))
 	newStamp     = stampOf("pg_current_xact_id()::xid")
 
-	readSlot   = "SELECT pg_is_in_recovery(), value, coalesce(shown, '') FROM (SELECT) one LEFT JOIN (SELECT value, " + shownVersion + " AS shown FROM kiln_state WHERE log = $1 AND slot = $2) slot ON true"
-	createSlot = "INSERT INTO kiln_state SELECT $1, $2, $3, " + newStamp + ", $4 WHERE " + synchronous + " ON CONFLICT DO NOTHING"
+	readSlot = "SELECT pg_is_in_recovery(), value, coalesce(shown, '') FROM (SELECT) one LEFT JOIN (SELECT value, " + shownVersion + " AS shown FROM kiln_state WHERE log = $1 AND slot = $2) slot ON true"
+	// With the columns named, this fails while a restore has yet to add the key, and doesn't add a second row.
+	createSlot = "INSERT INTO kiln_state SELECT $1, $2, $3, " + newStamp + ", $4 WHERE " + synchronous + " ON CONFLICT (log, slot) DO NOTHING"
 	swapSlot   = "UPDATE kiln_state SET version = $3, stamp = " + newStamp + ", value = $4 WHERE log = $1 AND slot = $2 AND " + shownVersion + " = $5 AND " + synchronous
 )
 

@@ -10,12 +10,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/format/checkpoint"
 	"github.com/kiln-log/kiln/internal/test/clustertest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -52,6 +54,31 @@ func TestLongARestartAndASynchronousFailoverLoseNothing(t *testing.T) {
 		s.failOver(standby)
 		l.verify()
 	})
+}
+
+func TestLongNothingIsPublishedWhileASynchronousStandbyIsCutOff(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, false)
+	standby := s.init(plainConfig).addStandby()
+	s.postgres.Set("synchronous_standby_names", "*")
+	r := s.serve()
+	r.Post("demo/add", "a").Gives("0")
+	// The next head waits for this lock, so that its item reaches the standby and it doesn't.
+	var locking sync.WaitGroup
+	locking.Go(func() {
+		s.postgres.Query(s.database, "BEGIN; SELECT 1 FROM kiln_state WHERE log = 'demo' AND slot = 'head' FOR UPDATE; SELECT pg_sleep(3); ROLLBACK")
+	})
+	time.Sleep(time.Second)
+	r.Post("demo/add", "b", logtest.Async).Is(http.StatusAccepted)
+	standby.Set("primary_conninfo", "")
+	locking.Wait()
+	time.Sleep(50 * time.Second)
+	if head := must.Get(logstore.LogStore{Store: s.open(), Name: "demo"}.ReadHead(t.Context())); head.After.Size != 2 {
+		t.Fatal("the commit that was given up on can't be read, so this shows nothing")
+	}
+	r.Get("demo/checkpoint").Is(http.StatusOK, "\n1\n")
+	s.failOver(standby)
+	r.awaitGet("demo/checkpoint", http.StatusOK, "\n2\n")
 }
 
 // A witnessed site shows every checkpoint that is signed to a witness.

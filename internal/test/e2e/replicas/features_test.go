@@ -3,8 +3,6 @@
 package replicas
 
 import (
-	"crypto/hkdf"
-	"crypto/sha256"
 	"maps"
 	"net/http"
 	"os"
@@ -13,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kiln-log/kiln/internal/keys"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -23,7 +20,6 @@ import (
 )
 
 func TestPrivateLogsStayPrivateWhicheverReplicaAnswers(t *testing.T) {
-	t.Parallel()
 	s := newSite(t, false)
 	files := privatetest.Files(privatetest.Members("reader"))
 	for name, data := range maps.All(files) {
@@ -33,10 +29,12 @@ func TestPrivateLogsStayPrivateWhicheverReplicaAnswers(t *testing.T) {
 	// The balancer sends each request to the next replica, so passes and tickets must work at all.
 	cdn := must.Serve(t, http.FileServer(http.Dir(s.file("public"))).ServeHTTP)
 	b := s.balance(2, "--read-url", cdn)
-	passKey := must.Get(hkdf.Key(sha256.New, must.Get(keys.ReadSeed(s.seed)), nil, "kiln pass key v1", 32))
+	passKey := s.passKey()
 	(&privatetest.Site{Client: logtest.At(t, b.url), Objects: s.open().Objects, PassKey: passKey}).Check(t)
 
 	r := b.replicas()[0]
+	r.Get("audit/checkpoint?pass=" + passKey.Sign("audit", time.Now())).Is(http.StatusOK)
+	r.Get("audit/checkpoint?pass=" + s.clone().passKey().Sign("audit", time.Now())).Is(http.StatusUnauthorized)
 	r.Get("/metrics").Is(http.StatusNotFound)
 	r.metrics.Get("metrics").Is(http.StatusOK, `kiln_halted{log="audit"} 0`)
 	r.Get("open/log.json").Is(http.StatusOK, `"monitoring_url": "`+cdn+`/logs/open"`)

@@ -71,6 +71,7 @@ func TestNoMistakeShowsThePassword(t *testing.T) {
 	for location, want := range map[string]string{
 		strings.Replace(good, password, password+"x", 1):       "password authentication failed",
 		strings.Replace(good, password, "1/"+password, 1):      "percent-encode",
+		strings.Replace(good, password, "P@"+password, 1):      "percent-encode",
 		strings.Replace(good, password, password+"%zz", 1):     "percent-encode",
 		strings.Replace(good, "postgres:", "mysql:", 1):        "postgres://",
 		"host=127.0.0.1 password=" + password:                  "postgres://",

@@ -14,7 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/core/access"
 	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/host/cluster"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/store/aws"
 	"github.com/kiln-log/kiln/internal/store/postgres"
@@ -117,6 +119,16 @@ func (s *site) open() store.Store {
 	db := must.Get(postgres.Open(s.Context(), clustertest.URL(s.database, s.addresses...), logtest.Quiet()))
 	s.Cleanup(db.Close)
 	return db.Store(must.Get(aws.NewBucket(s.s3.Config(), s.bucket, prefix)))
+}
+
+func (s *site) passKey() access.PassKey {
+	for _, setting := range s.s3.Env() {
+		name, value, _ := strings.Cut(setting, "=")
+		s.Setenv(name, value)
+	}
+	c := must.Get(cluster.Open(s.Context(), cluster.Location{Database: clustertest.URL(s.database, s.addresses...), Bucket: "s3://" + s.bucket + "/" + prefix, Seed: s.seed}, logtest.Quiet()))
+	defer c.Close()
+	return c.PassKey()
 }
 
 // file returns the path at which the S3 server keeps an object.

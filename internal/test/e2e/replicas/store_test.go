@@ -103,6 +103,17 @@ func TestNoVersionOutlivesARestartAFailoverOrARestore(t *testing.T) {
 	}
 }
 
+// A restore adds the keys last.
+func TestNoSlotIsMadeWhileItsTableHasNoKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, false)
+	state := s.openDB(t, nil).Store(nil).State
+	s.postgres.Query(s.database, "ALTER TABLE kiln_state DROP CONSTRAINT kiln_state_pkey")
+	if state.Swap(t.Context(), "demo", store.Head, "", "1", nil) == nil {
+		t.Error("a head was made, as a second one could be")
+	}
+}
+
 func TestAStandbyIsRefused(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, true).init(logtest.Demo)
