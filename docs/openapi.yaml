@@ -572,7 +572,7 @@ paths:
           schema: {type: string, pattern: '^(x[0-9]{3}/)*[0-9]{3}(\.[0-9]+-[0-9]+)?$', example: x001/234.315904-1800005400123}
       responses:
         "200":
-          description: A record for each entry, as docs/reference/trail.md has them. An erasure or an expiry replaces a record with a marker, so the file can change.
+          description: A record for each entry, as docs/reference/trail-format.md has them. An erasure or an expiry replaces a record with a marker, so the file can change.
           headers:
             Cache-Control: {$ref: "#/components/headers/OneMinute"}
           content:

@@ -1,4 +1,4 @@
-// Fetching the files that hold a trail's bodies (docs/reference/trail.md). Nothing here is verified yet.
+// Fetching the files that hold a trail's bodies (docs/reference/trail-format.md). Nothing here is verified yet.
 import { CheckFailed, latin1, orElse, readItems } from "./bytes.js";
 import { tileWidth } from "./merkle.js";
 import { NotATile, fetchFile, isMissing, isPageOfText, tilePath } from "./tiles.js";

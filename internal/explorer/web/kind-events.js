@@ -1,4 +1,4 @@
-// Logs that put a header before each body, to say who sent it and when (docs/reference/events.md).
+// Logs that put a header before each body, to say who sent it and when (docs/reference/events-format.md).
 import { asText, byteString, latin1, utf8 } from "./bytes.js";
 import { bodyQuery } from "./kind-bytes-find.js";
 import { addBody, bytesKind } from "./kind-bytes.js";

@@ -1,4 +1,4 @@
-// The signature line in which a log's key says which kind of log it is (docs/reference/events.md).
+// The signature line in which a log's key says which kind of log it is (docs/reference/events-format.md).
 import { base64, concat, equal, hex, sha256, utf8 } from "./bytes.js";
 import { signedKinds } from "./kind.js";
 import { checkSignature } from "./signature.js";

@@ -1,4 +1,4 @@
-// A trail's leaves (docs/reference/trail.md). Once bodies.js has checked an entry's record, it puts
+// A trail's leaves (docs/reference/trail-format.md). Once bodies.js has checked an entry's record, it puts
 // that after the leaf. The two are then a header and a body, as an event is.
 import { Reader, asText, fromBase64, latin1, orElse } from "./bytes.js";
 import { isSoundHeader } from "./kind-events.js";

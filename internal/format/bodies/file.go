@@ -6,7 +6,7 @@
 // An erasure or an expiry is an entry too, and a record that it removes becomes a marker with
 // that entry's index. A [Reader] takes a body as gone only once that entry is proved.
 //
-// docs/reference/trail.md has the bytes.
+// docs/reference/trail-format.md has the bytes.
 package bodies
 
 import (

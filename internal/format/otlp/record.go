@@ -18,7 +18,7 @@ import (
 // timeLayout has a fixed width, so that times sort as text.
 const timeLayout = "2006-01-02T15:04:05.000000000Z"
 
-// A writer makes the JSON that docs/reference/api.md describes. It leaves out what isn't set.
+// A writer makes the JSON that docs/reference/events-format.md describes. It leaves out what isn't set.
 // Each member and element ends in a comma, which the next closing bracket replaces.
 type writer struct {
 	text  []byte
