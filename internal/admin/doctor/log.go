@@ -21,7 +21,7 @@ const cacheLag = 4 * time.Second
 
 const (
 	noCheckpoint = "there is no valid checkpoint to go by"
-	fixHalt      = "remove that cause, as docs/guides/operations.md describes; the queue is kept meanwhile"
+	fixHalt      = "remove that cause, as docs/troubleshooting.md#halts describes; the queue is kept meanwhile"
 	fixReadToken = "give the URL of the write side, and put a reader's token in KILN_READ_TOKEN or give --read-token-file"
 	fixSequencer = "read the sequencer's log lines; on AWS, check that its schedule is enabled and that it isn't throttled"
 )
@@ -162,11 +162,11 @@ func (e *exam) checkState(ctx context.Context) Finding {
 		return failed("check that they are up, and that they know the key that `kiln keys` prints",
 			"the log publishes nothing until it has a quorum of witnesses, and lacks %s", strings.Join(status.MissingWitnesses, ", "))
 	case status.Problem != "":
-		return failed("the entry for ProblemAlarm in docs/guides/operations.md says what to do", "the log is %s, with a problem: %s", status.State, status.Problem)
+		return failed("docs/troubleshooting.md#problems says what to do", "the log is %s, with a problem: %s", status.State, status.Problem)
 	case status.Bodies.Overdue() != nil:
 		return failed("the entry for ErasureAlarm in docs/guides/operations.md says what to do", "%v", status.Bodies.Overdue())
 	case status.Parked > 0:
-		return warning("docs/guides/operations.md says how to look at them, and what to tell their writers", "the log is %s, with parked tickets that were never logged: %d", status.State, status.Parked)
+		return warning("docs/troubleshooting.md#parked-tickets says how to look at them, and what to tell their writers", "the log is %s, with parked tickets that were never logged: %d", status.State, status.Parked)
 	}
 	return ok("the log is %s", status.State)
 }

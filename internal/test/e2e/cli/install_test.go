@@ -3,10 +3,14 @@
 package cli
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/must"
 )
 
 // useInAnEmptyFolder takes a program from no files at all to an audited log.
@@ -47,7 +51,21 @@ func TestAReleaseIsReproducibleAndRunsInAnEmptyFolder(t *testing.T) {
 		wantIn(t, sh(t, t.TempDir(), `dpkg-deb --field "$1.deb" Version; dpkg-deb --raw-extract "$1.deb" root; test -s "$1.rpm"
 			cmp root/usr/lib/systemd/system/kiln.service "$2"; sh -n root/DEBIAN/postinst; root/usr/bin/kiln version`, name, first+"/"+unitPath), "1.2.3\nkiln v1.2.3 ")
 	}
-	unpacked := t.TempDir()
-	wantIn(t, sh(t, unpacked, `tar xzf "$1"; ./kiln version`, first+"/dist/"+archive), "kiln v1.2.3 ")
-	useInAnEmptyFolder(t, unpacked+"/kiln")
+	useInAnEmptyFolder(t, installFromArchive(t, first+"/dist"))
+}
+
+// installFromArchive follows the Install page, with a folder in place of the published
+// release v1.2.3, and a home of its own. It returns the path of the program.
+func installFromArchive(t *testing.T, release string) string {
+	server := httptest.NewServer(http.StripPrefix("/v1.2.3", http.FileServer(http.Dir(release))))
+	defer server.Close()
+	const releases = "https://github.com/kiln-log/kiln/releases/download"
+	script := part(t, string(must.Read(t, must.Root(t), "docs/install.md")), "^## From an archive\n.*?^```sh\n(.*?)^```$")
+	script = strings.NewReplacer(releases, server.URL, "linux_amd64", runtime.GOOS+"_"+runtime.GOARCH).Replace(script)
+	if strings.Contains(script, "https://") {
+		t.Fatalf("the page must download only from %s, so that this test can move it:\n%s", releases, script)
+	}
+	home := t.TempDir()
+	wantIn(t, sh(t, t.TempDir(), `export HOME="$1"`+"\n"+script, home), ".tar.gz: OK\n", "kiln v1.2.3 ")
+	return home + "/.local/bin/kiln"
 }
