@@ -16,7 +16,7 @@ import (
 
 // block returns the page's first code block in a language.
 func block(language string) string {
-	_, rest, _ := strings.Cut(string(must.Get(os.ReadFile("../../../docs/guides/kinds.md"))), "```"+language+"\n")
+	_, rest, _ := strings.Cut(string(must.Get(os.ReadFile("../../../CONTRIBUTING.md"))), "```"+language+"\n")
 	code, _, _ := strings.Cut(rest, "```\n")
 	return code
 }
