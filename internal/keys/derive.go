@@ -18,7 +18,8 @@ import (
 const MinSeedBytes = 32
 
 // derive returns a log's key of that algorithm and number. What it returns can
-// never change: every log's identity rests on it.
+// never change: every log's identity rests on it. The 32 bytes of HKDF-SHA256 are
+// the seed of an Ed25519 or ML-DSA-44 key, or the input of det-keygen for P-256.
 func derive(seed []byte, origin string, algorithm checkpoint.Algorithm, number int) (checkpoint.Key, error) {
 	return deriveWith("kiln log key v1", seed, origin, algorithm, number)
 }

@@ -5,6 +5,13 @@
 // minutes, and Lambda runs the sequencer as each appears. That run sends none, so no
 // chain forms for Lambda's recursion limit to cut, and none can break. Nothing is
 // stored: a new instance sends some again, and a run with nothing due only reads.
+//
+// Up to three scheduled runs in a row can therefore be lost with no effect. If the schedule
+// stops for longer, heartbeats end a [Horizon] after its last run, and resume with its next.
+// A checkpoint can pass 60 s of age if a message is late, lost or throttled, or if a heartbeat
+// takes over 3 s, as with slow witnesses, or in a log that gets only repeats and waits out a
+// long interval. The next message or scheduled run then signs. If no message is delivered at
+// all, a checkpoint can get three minutes old. None of this affects an SCT.
 package timer
 
 import (

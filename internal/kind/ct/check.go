@@ -19,7 +19,14 @@ import (
 // log accepts is its own policy, and isn't checked.
 //
 // A log can never take a leaf back, so what can't be read or checked draws only a
-// remark. What contradicts the tree, or a signature, is an error.
+// remark. What contradicts the tree, or a signature, is an error. These get a remark:
+//   - a certificate or an issuer that isn't X.509, unless it is a precertificate or that
+//     one's CA, and the tree's TBSCertificate can be read;
+//   - a signature that can't be checked, though the names must still match;
+//   - unsigned bytes in a precertificate, outside its TBSCertificate;
+//   - an SCT over a TBSCertificate that its log encoded again to other bytes.
+//
+// With no root to end at, it can't tell if issuers were dropped from the end of a chain.
 func (f Format) Check(leaf kind.Leaf, index int64, fetch func(string) ([]byte, error)) (remarks []string, err error) {
 	raw := cryptobyte.String(leaf.Raw)
 	l, ok := readLeaf(&raw)

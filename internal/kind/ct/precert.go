@@ -82,7 +82,9 @@ func (p precertificate) joined(extensions []extension) []byte {
 	return der.Wrap(tags.SEQUENCE, p.beforeIssuer, p.issuer, p.afterIssuer, field, p.afterExtensions)
 }
 
-// signed returns what an SCT must sign: all but the poison.
+// signed returns what an SCT must sign: all but the poison. If that was the only extension,
+// the empty list stays. OpenSSL encodes extensions again before it checks an SCT, so it
+// rejects this one for a certificate that spells out critical FALSE.
 func (p precertificate) signed() signedEntry {
 	kept := slices.DeleteFunc(slices.Clone(p.extensions), func(e extension) bool { return e.id == oidPoison })
 	return signedPrecertificate(p.caKeyInfo, p.joined(kept))

@@ -55,6 +55,7 @@ func readRoots(text []byte) (rootSet, error) {
 }
 
 // readPEM returns the blocks of a clean text, but for those that are commented out.
+// All else is passed over, so a CSV with a column of PEM, such as CCADB's, will do.
 func readPEM(text []byte) ([]textfile.Block, error) {
 	kept := make([]byte, 0, len(text))
 	for line := range bytes.Lines(text) {

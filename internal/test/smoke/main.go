@@ -2,7 +2,21 @@
 
 // Smoke deploys a throwaway stack to a real account, runs the end-to-end suite and
 // kiln doctor against it, and removes it. `make smoke` builds the three programs,
-// and runs this one at the top of the source tree.
+// and runs this one at the top of the source tree. It costs money.
+//
+//  1. It asks first. Then it deploys a stack with a random name, kiln-smoke-…, and a config
+//     of its own, and ignores samconfig.toml. Anyone who learns the URL can write to it.
+//  2. The TestAWS tests check what the stand-ins only assume: CloudFront's caching, passes
+//     and CORS, API Gateway's handling of binary bodies, HEAD and encoded paths, and the
+//     bucket's policy.
+//  3. The API tests add about 45,000 entries. Their load test needs a Lambda concurrency of
+//     over 64, which it takes from the region's other functions.
+//  4. It removes the stack with its storage, secrets and log groups, after a failure or
+//     Ctrl-C too, and names whatever is left. AWS keeps the metrics, and a free backup of
+//     each table for 35 days.
+//
+// `make smoke` takes REGION, CONFIRM=no, RUN=PATTERN for only some tests and the doctor,
+// and REMOVE=kiln-smoke-… to finish a removal in the same region.
 package main
 
 import (
