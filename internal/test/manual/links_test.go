@@ -1,4 +1,5 @@
-// Package manual checks that the docs' links, and the pages that the code names, exist.
+// Package manual checks that the docs' links, and the pages that the code names, exist,
+// and that the manual stays short.
 package manual
 
 import (
