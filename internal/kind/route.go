@@ -38,6 +38,8 @@ type Route struct {
 	// Batch is how many entries a request may hold, if that can be more than one. Such a
 	// request may be compressed.
 	Batch int
+	// Shareable means that each submission is one entry, and that those of one sender may be in one ticket.
+	Shareable bool
 	// ForShippers means that its clients drop a batch on most 4xx answers, and send it again on a
 	// 5xx. A submission may then be empty or need several tickets, keeps its place among its
 	// writer's others, and is answered as soon as it is durable.

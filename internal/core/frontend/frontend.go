@@ -38,6 +38,8 @@ type Options struct {
 	ReadsAt string
 	// ServesPrivate means that private logs' files are served from the store all the same.
 	ServesPrivate bool
+	// ShareTickets lets concurrent single adds share a ticket. It is for a program that serves many requests at once.
+	ShareTickets bool
 	// Halt, unless it is nil, returns why nothing may be written to this storage, if nothing may.
 	Halt func() string
 	// PassKey signs the passes to private logs. Without one they are refused.
@@ -80,6 +82,7 @@ type api struct {
 	usage atomic.Pointer[logstore.Usage]
 	// signers are the keys that signed the checkpoint of the last inclusion, or nil.
 	signers atomic.Pointer[[]string]
+	batcher batcher
 	// shipped dates the keys of shippers' tickets.
 	shipped risingClock
 	// failing is nil unless storage failed the last write.
@@ -99,6 +102,7 @@ func New(o Options) *Frontend {
 			log:     log,
 			checker: checker,
 			reads:   reads,
+			batcher: batcher{lanes: map[kind.Sender]*lane{}},
 			routes:  map[string]kind.Route{},
 			stored:  logstore.New(o.Store, log),
 			memory:  budget{limit: maxHeldBytes / 2, parent: total},

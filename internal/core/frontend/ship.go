@@ -88,7 +88,7 @@ func splitIntoParts(s kind.Submission, maxEntries int, retryLabels []string) (pa
 // loggedParts returns the tickets of a batch that is being sent again, if all of them have receipts.
 func (a *api) loggedParts(ctx context.Context, parts []part, writer kind.Sender) (tickets []string, err error) {
 	for _, p := range parts {
-		if receipt, err := a.earlierReceipt(ctx, ticket{id: a.storedID(p.id, writer)}); receipt == nil {
+		if receipt, err := a.earlierReceipt(ctx, a.asStored(ticket{id: p.id}, writer)); receipt == nil {
 			return nil, err
 		}
 		tickets = append(tickets, ticket{id: p.id}.String())
@@ -112,7 +112,7 @@ func (a *api) storeParts(ctx context.Context, parts []part, prefix []byte, write
 			return nil, err
 		}
 		t.id, t.key = cmp.Or(p.id, t.id), logstore.Ordered(t.key)
-		if _, err := a.enqueue(ctx, ticket{a.storedID(t.id, writer), t.key}, entries); err != nil {
+		if _, err := a.enqueue(ctx, a.asStored(t, writer), entries); err != nil {
 			return nil, err
 		}
 		if err := a.syncTicket(ctx, t); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -66,45 +65,21 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 	if route.ForShippers {
 		return a.ship(w, r, route, writer, submission, &memory)
 	}
-	t, err := a.newTicket(&submission, a.retryLabels(r, route, writer))
+	async := prefersAsync(r.Header)
+	var sent progress
+	if retryKey == "" && a.mayShare(route, submission) {
+		sent, err = a.sendShared(ctx, w, route, writer, &submission, async)
+	} else {
+		sent, err = a.sendAlone(w, r, route, writer, &submission, &memory)
+	}
 	if err != nil {
 		return err
-	}
-	id, deadline := a.storedID(t.id, writer), time.Now().Add(maxWait)
-	var receipt []byte
-	var unanswered bool
-	if retryKey != "" {
-		if receipt, err = a.earlierReceipt(ctx, ticket{id, t.key}); err != nil {
-			return err
-		}
-	}
-	if receipt != nil {
-		t.key = store.QueueKey{} // This attempt stores no item.
-	} else {
-		shards, err := a.admit(ctx, w, route, submission.Deferrable)
-		if err != nil {
-			return err
-		}
-		if err := a.checkDailyCap(ctx, w, route, len(submission.Entries)); err != nil {
-			return err
-		}
-		t.key.Shard %= uint8(shards)
-		if unanswered, err = a.enqueue(ctx, ticket{id, t.key}, submission.Entries); err != nil {
-			return err
-		}
-	}
-	submission.Entries = nil
-	memory.resize(min(memory.held, smallBody))
-
-	async := prefersAsync(r.Header)
-	if !async && receipt == nil && !unanswered {
-		receipt, unanswered = a.await(ctx, ticket{id, t.key}, deadline)
-	}
-	if !async && receipt != nil {
-		return a.answerLogged(ctx, w, t, submission, receipt)
+	} else if sent.logged && !async {
+		return a.answerLogged(ctx, w, submission, sent)
 	}
 
 	// Each of the other answers holds the ticket's URL.
+	t := sent.ticket
 	if err := a.syncTicket(ctx, t); err != nil {
 		return err
 	}
@@ -113,11 +88,67 @@ func (a *api) submit(w http.ResponseWriter, r *http.Request, route kind.Route) e
 		return a.accepted(w, t)
 	}
 	why := fmt.Sprint("wasn't published within ", maxWait)
-	if unanswered {
+	if sent.unanswered {
 		why = "no sequencer has started yet"
 	}
 	w.Header().Set("Location", a.location(t))
 	return kind.Refuse(http.StatusGatewayTimeout, "the ticket is queued, and %s; don't send it again, but ask for its indexes at %s", why, a.location(t))
+}
+
+// progress is how far a ticket that is queued has come.
+type progress struct {
+	ticket ticket
+	// unanswered means that no sequencer starts for it.
+	unanswered bool
+	// logged means that it has a receipt, which gave results, or is damaged.
+	logged  bool
+	results []kind.Result
+	damage  error
+}
+
+// read takes in the ticket's receipt, unless that is nil.
+func (p *progress) read(receipt []byte) {
+	if p.logged = receipt != nil; p.logged {
+		p.results, p.damage = logstore.DecodeReceipt(receipt)
+	}
+}
+
+// sendAlone queues a submission as a ticket of its own, and waits for that unless the writer prefers not to.
+func (a *api) sendAlone(w http.ResponseWriter, r *http.Request, route kind.Route, writer kind.Sender, s *kind.Submission, memory *share) (sent progress, err error) {
+	ctx, labels, deadline := r.Context(), a.retryLabels(r, route, writer), time.Now().Add(maxWait)
+	if sent.ticket, err = a.newTicket(s, labels); err != nil {
+		return sent, err
+	}
+	if labels != nil {
+		receipt, err := a.earlierReceipt(ctx, a.asStored(sent.ticket, writer))
+		if sent.read(receipt); sent.logged || err != nil {
+			sent.ticket.key = store.QueueKey{} // This attempt stores no item.
+			return sent, err
+		}
+	}
+	shards, err := a.admitEntries(ctx, w, route, s)
+	if err != nil {
+		return sent, err
+	}
+	sent.ticket.key.Shard %= uint8(shards)
+	stored := a.asStored(sent.ticket, writer)
+	if sent.unanswered, err = a.enqueue(ctx, stored, s.Entries); err != nil {
+		return sent, err
+	}
+	s.Entries = nil
+	memory.resize(min(memory.held, smallBody))
+	if !prefersAsync(r.Header) {
+		a.await(ctx, stored, deadline, &sent)
+	}
+	return sent, nil
+}
+
+// admitEntries is the last check of a submission. It returns how many shards its ticket may go to.
+func (a *api) admitEntries(ctx context.Context, w http.ResponseWriter, route kind.Route, s *kind.Submission) (shards int, err error) {
+	if shards, err = a.admit(ctx, w, route, s.Deferrable); err != nil {
+		return 0, err
+	}
+	return shards, a.checkDailyCap(ctx, w, route, len(s.Entries))
 }
 
 // earlierReceipt returns the receipt of a ticket that is being sent again, or nil.
@@ -131,12 +162,12 @@ func (a *api) earlierReceipt(ctx context.Context, t ticket) ([]byte, error) {
 	return receipt, err
 }
 
-func (a *api) answerLogged(ctx context.Context, w http.ResponseWriter, t ticket, submission kind.Submission, receipt []byte) error {
+func (a *api) answerLogged(ctx context.Context, w http.ResponseWriter, submission kind.Submission, sent progress) error {
 	var response kind.Response
-	results, err := logstore.DecodeReceipt(receipt)
+	t, err := sent.ticket, sent.damage
 	if err == nil {
 		response, err = submission.Answer(kind.Outcome{
-			Results: results,
+			Results: t.own(sent.results),
 			Prove:   func(index int64, extra []byte) (kind.Response, error) { return a.prove(ctx, index, extra) },
 			Include: func(index int64) (kind.Inclusion, error) { return a.include(ctx, index) },
 		})
@@ -213,12 +244,6 @@ func (a *api) newTicket(s *kind.Submission, retryLabels []string) (ticket, error
 		t.id = idempotentID(s.Entries, retryLabels...)
 	}
 	return t, cmp.Or(err, a.salt(s.Entries))
-}
-
-func (a *api) randomTicket(at time.Time) (ticket, error) {
-	var random [32 + 8 + 1]byte
-	_, err := io.ReadFull(a.Rand, random[:])
-	return ticket{logstore.TicketID(random[:32]), store.NewQueueKey(random[40], at, [8]byte(random[32:]))}, err
 }
 
 func queuedSize(prefix []byte, entries [][]byte) int {
@@ -317,28 +342,24 @@ func (a *api) wake(ctx context.Context) (unanswered bool) {
 	return errors.Is(err, lock.ErrUnanswered)
 }
 
-// await returns a ticket's receipt, or nil if none came in time, or before wakes
-// went unanswered.
-func (a *api) await(ctx context.Context, t ticket, deadline time.Time) (receipt []byte, unanswered bool) {
-	for turn := 0; ctx.Err() == nil && time.Until(deadline) > 0; turn++ {
+// await waits for a stored ticket's receipt, until the deadline or until wakes go unanswered.
+func (a *api) await(ctx context.Context, t ticket, deadline time.Time, p *progress) {
+	for turn := 0; !p.unanswered && ctx.Err() == nil && time.Until(deadline) > 0; turn++ {
 		turnCtx, cancel := context.WithTimeout(ctx, min(wakeInterval, time.Until(deadline)))
-		if turn > 0 && a.wake(turnCtx) {
-			cancel()
-			return nil, true
-		}
-		for turnCtx.Err() == nil {
+		p.unanswered = turn > 0 && a.wake(turnCtx)
+		for !p.unanswered && turnCtx.Err() == nil {
 			receipt, err := a.Store.Records.Await(turnCtx, a.log.Name, logstore.ReceiptKey(t.id))
 			if err == nil {
 				cancel()
 				a.recordWrite(t, nil)
-				return receipt, false
+				p.read(receipt)
+				return
 			}
 			// The ticket is safe in the queue, so a failed read only means waiting on.
 			_ = wait.For(turnCtx, 250*time.Millisecond)
 		}
 		cancel()
 	}
-	return nil, false
 }
 
 func prefersAsync(header http.Header) bool {
@@ -348,36 +369,4 @@ func prefersAsync(header http.Header) bool {
 		}
 	}
 	return false
-}
-
-// A ticket is what a writer holds: the ticket's ID, and the key of the queue
-// item that this attempt made.
-type ticket struct {
-	id  logstore.TicketID
-	key store.QueueKey
-}
-
-// ticketFormat is the first byte of the text that writers are given.
-const ticketFormat = 1
-
-func (t ticket) String() string {
-	return base64.RawURLEncoding.EncodeToString(t.key.Append(append([]byte{ticketFormat}, t.id[:]...)))
-}
-
-func parseTicket(text string) (t ticket, ok bool) {
-	b, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || len(b) != 1+len(t.id)+store.QueueKeySize {
-		return ticket{}, false
-	}
-	t = ticket{logstore.TicketID(b[1:]), store.QueueKeyFrom([store.QueueKeySize]byte(b[1+len(t.id):]))}
-	// The comparison checks the format, and refuses the other spellings of base64.
-	return t, t.key.Shard < store.MaxShards && t.String() == text
-}
-
-func (a *api) location(t ticket) string { return "/logs/" + a.log.Name + "/tickets/" + t.String() }
-
-func (a *api) accepted(w http.ResponseWriter, t ticket) error {
-	w.Header().Set("Location", a.location(t))
-	w.Header().Set("Retry-After", "1")
-	return writeJSON(w, http.StatusAccepted, map[string]string{"ticket": t.String()})
 }

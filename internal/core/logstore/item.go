@@ -7,7 +7,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// A TicketID names one accepted request.
+// A TicketID names one accepted request, or several that share a ticket.
 type TicketID [32]byte
 
 // maxBody allows for the framing of each entry.

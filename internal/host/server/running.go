@@ -83,7 +83,7 @@ func (s *server) build(ctx context.Context, c *config.Config, keys sequencer.Key
 	r.api = frontend.New(frontend.Options{
 		Config: c, Store: gated, Waker: s, PassKey: s.passKey, Metrics: s.sink, Logger: s.Logger, Now: time.Now, Rand: rand.Reader,
 		PrivatePage: explorer.PrivatePage,
-		Halt:        s.LogsHalt, ReadsAt: s.ReadURL, ServesPrivate: true,
+		Halt:        s.LogsHalt, ReadsAt: s.ReadURL, ServesPrivate: true, ShareTickets: true,
 		SendFile: sendFile,
 		Scrape:   func(w http.ResponseWriter, r *http.Request, log string) { s.sink.Scrape(w, r, log) },
 	})

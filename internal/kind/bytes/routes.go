@@ -22,7 +22,7 @@ import (
 
 func (l log) Routes() []kind.Route {
 	return []kind.Route{
-		{Path: "add", Submit: l.add, MaxBody: l.maxEntry},
+		{Path: "add", Submit: l.add, MaxBody: l.maxEntry, Shareable: true},
 		{Path: "add-batch", Submit: l.addBatch, MaxBody: kind.MaxTicketBytes, Batch: l.maxBatch},
 	}
 }

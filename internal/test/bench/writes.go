@@ -19,7 +19,7 @@ func (s *suite) singles(ctx context.Context) (rows []row, err error) {
 	for _, target := range []struct {
 		clients int
 		times   float64
-	}{{256, 1.5}, {4096, 1.3}} {
+	}{{256, 1.15}, {1024, 1.4}, {4096, 1.5}} {
 		name, plan := fmt.Sprintf("Single adds, %d clients", target.clients), singleAdds(target.clients)
 		contestants := []turn{s.kilnTurn(ctx, s.kiln, "", plan)}
 		for _, command := range s.peers {

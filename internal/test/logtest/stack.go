@@ -46,7 +46,7 @@ func New(t testing.TB, o Options) *Stack {
 	o.Store = env.Store
 	s := &Stack{Store: env.Store, Config: c, Env: env, Manager: manager.New(c, env, indexer.New(env, indexer.Resident()), keeper.New(env, keeper.Resident())), Options: o, pause: func() {}}
 	s.frontend = frontend.Options{
-		PassKey: access.PassKey("the tests' key"), PrivatePage: explorer.PrivatePage,
+		PassKey: access.PassKey("the tests' key"), PrivatePage: explorer.PrivatePage, ShareTickets: true,
 		Config: c, Store: env.Store, Waker: s.Manager, Metrics: env.Metrics, Logger: env.Logger, Now: env.Now, Rand: rand.Reader,
 	}
 	s.Client = Client{T: t, Below: "/logs/", Handler: frontend.New(s.frontend)}

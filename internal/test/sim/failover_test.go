@@ -139,7 +139,7 @@ func (c *cluster) start() {
 		env := sequencer.Env{Store: spy.On(c.raw), Keys: p, HTTP: &http.Client{Transport: c}, Logger: logtest.Quiet(), Now: time.Now}
 		p.manager = manager.New(c.config, env)
 		p.Client = logtest.Client{T: c.t, Below: "/logs/" + logName + "/", Handler: frontend.New(frontend.Options{
-			Config: c.config, Store: env.Store, Waker: p.manager, Logger: env.Logger, Now: time.Now, Rand: cryptorand.Reader,
+			Config: c.config, Store: env.Store, Waker: p.manager, Logger: env.Logger, Now: time.Now, Rand: cryptorand.Reader, ShareTickets: true,
 		})}
 		p.resume()
 		p.manager.Start(context.Background())

@@ -41,7 +41,7 @@ var expected = []string{
 	"case: problem shown", "case: heartbeats on a timer", "path: creation refused",
 	"case: sequencer with no lock", "case: creation race", "case: spill", "case: full tile", "case: heartbeat",
 	"case: shards added", "case: key added", "case: key retired", "case: frozen", "case: SCT checked",
-	"case: cosigned checkpoint", "case: repeat entry", "case: 504", "case: shipper's batch", "case: overload refused", "case: repeats across a tick",
+	"case: cosigned checkpoint", "case: repeat entry", "case: 504", "case: shared ticket", "case: shipper's batch", "case: overload refused", "case: repeats across a tick",
 	"path: round finished by another", "path: tile found already written", "path: commit lost",
 	"path: checkpoint write lost", "path: lock taken over", "path: halt averted by a second look",
 	"path: ticket stored twice", "path: item parked", "path: partial tile removed", "path: orphaned spill removed",

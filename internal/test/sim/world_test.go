@@ -264,6 +264,7 @@ func (w *world) burst(n int) {
 		})
 	}
 	w.stirTrail(n, &writers)
+	w.crowd(n, &writers)
 	writers.Wait()
 }
 

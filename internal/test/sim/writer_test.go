@@ -10,7 +10,9 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -29,7 +31,7 @@ type submission struct {
 	locations []string
 }
 
-// A writer has an instance of add-entry to itself, as a request does on Lambda.
+// A writer has an instance of add-entry to itself, as a request does on Lambda, unless it uses that of its host.
 type writer struct {
 	w       *world
 	name    string
@@ -37,9 +39,12 @@ type writer struct {
 	p       *process
 	ctx     context.Context
 	handler http.Handler
+	host    *writer
 }
 
 func (wr *writer) Read(b []byte) (int, error) {
+	wr.w.mu.Lock()
+	defer wr.w.mu.Unlock()
 	for i := range b {
 		b[i] = byte(wr.r.Uint32())
 	}
@@ -47,6 +52,9 @@ func (wr *writer) Read(b []byte) (int, error) {
 }
 
 func (wr *writer) request(method, path string, body []byte, header http.Header) *httptest.ResponseRecorder {
+	if wr.host != nil {
+		return wr.host.request(method, path, body, header)
+	}
 	w := wr.w
 	w.mu.Lock()
 	if wr.p == nil || wr.p.dead {
@@ -58,18 +66,42 @@ func (wr *writer) request(method, path string, body []byte, header http.Header) 
 		}
 		p, st := wr.p, wr.p.store(false)
 		wr.handler = frontend.New(frontend.Options{
-			Config: p.config(), PassKey: []byte("a key for passes"), Store: st, Logger: slog.New(p), Now: p.now, Rand: wr,
+			Config: p.config(), PassKey: []byte("a key for passes"), Store: st, Logger: slog.New(p), Now: p.now, Rand: wr, ShareTickets: wr.name == "crowd",
 			Waker: lock.NewWaker(st.State, func(ctx context.Context, _ string) error { return w.invoke(ctx, p) }, p.now),
 		})
 	}
+	ctx, handler := wr.ctx, wr.handler
 	w.mu.Unlock()
-	r, err := http.NewRequestWithContext(wr.ctx, method, path, bytes.NewReader(body))
+	r, err := http.NewRequestWithContext(ctx, method, path, bytes.NewReader(body))
 	w.must(err)
 	r.Header = header
 	r.Header.Set("Authorization", "Bearer "+token)
 	answer := httptest.NewRecorder()
-	wr.handler.ServeHTTP(answer, r)
+	handler.ServeHTTP(answer, r)
 	return answer
+}
+
+// crowd sends single adds to one server within a few milliseconds, so that some share a ticket.
+func (w *world) crowd(burst int, writers *sync.WaitGroup) {
+	if w.plan.ct || w.plan.rekor || w.r.IntN(3) > 0 {
+		return
+	}
+	host := &writer{w: w, name: "crowd", r: w.fork()}
+	for i := range 3 + w.r.IntN(6) {
+		wr := &writer{w: w, name: fmt.Sprintf("crowd%d.%d", burst, i), r: w.fork(), host: host}
+		writers.Go(func() {
+			entry := pick(wr.r, wr.name, wr.name, wr.name, "common 0")
+			if w.plan.trail {
+				entry = secret + entry
+			}
+			entry = w.plan.asJSON(entry)
+			s := &submission{route: "add", body: []byte(entry), entries: []string{entry}, async: wr.r.IntN(3) == 0}
+			time.Sleep(between(wr.r, 0, 10*time.Millisecond))
+			wr.submit(s)
+			time.Sleep(between(wr.r, time.Millisecond, time.Second))
+			wr.follow(s, false)
+		})
+	}
 }
 
 func (wr *writer) compose(n int) *submission {
@@ -176,6 +208,8 @@ func (wr *writer) judge(s *submission, answer *httptest.ResponseRecorder) {
 		if s.locations = append(s.locations, answer.Header().Get("Location")); len(s.locations) == 1 {
 			w.accepted = append(w.accepted, s)
 		}
+		// A ticket of format 2 starts so.
+		w.counts["case: shared ticket"] += count(regexp.MustCompile("/tickets/A[g-v]").MatchString(answer.Header().Get("Location")))
 		if answer.Code == http.StatusGatewayTimeout {
 			w.counts["case: 504"]++
 		}
