@@ -1,6 +1,6 @@
 // Bench measures kiln serve against its targets, and prints a Markdown table.
 //
-//	go run ./internal/test/bench [-peer COMMAND]... [-peer-fsck PATH] [-earlier PATH] [-rows LIST]
+//	go run ./internal/test/bench [-peer COMMAND]... [-shared-peer COMMAND] [-peer-fsck PATH] [-earlier PATH] [-rows LIST]
 //
 // Kiln runs as a process of its own, with default settings, in a folder that is
 // removed afterwards. A peer is another tlog-tiles log, which is started in the same
@@ -30,6 +30,7 @@ import (
 type suite struct {
 	kiln, dir     string
 	peers         []string
+	sharedPeer    string
 	earlier, fsck string
 	// These are the sizes of the largest logs of two sections.
 	searchEntries, trailEntries int64
@@ -43,7 +44,7 @@ type section struct {
 
 func (s *suite) sections() []section {
 	return []section{
-		{"singles", s.singles}, {"latency", s.latency}, {"batches", s.batches}, {"events", s.events}, {"shippers", s.shippers},
+		{"singles", s.singles}, {"latency", s.latency}, {"replicas", s.replicas}, {"batches", s.batches}, {"events", s.events}, {"shippers", s.shippers},
 		{"audit", s.auditMillion}, {"copy", s.copy}, {"scale", s.scale}, {"search", s.search}, {"export", s.export}, {"trail", s.trail},
 	}
 }
@@ -55,11 +56,12 @@ func main() {
 		names = append(names, section.name)
 	}
 	flag.Func("peer", "the `COMMAND` that runs the peer in one of its settings, with {dir} and {address} to fill in; may repeat", func(command string) error {
-		if !strings.Contains(command, "{address}") {
-			return errors.New("the command needs {address} where it names the host and port to listen on")
-		}
 		s.peers = append(s.peers, command)
-		return nil
+		return checkPeer(command)
+	})
+	flag.Func("shared-peer", "the `COMMAND` that runs the peer and a new database for it, until SIGTERM; it also has {bucket} and {dedup}, and the AWS SDK's variables", func(command string) error {
+		s.sharedPeer = command
+		return checkPeer(command)
 	})
 	flag.StringVar(&s.fsck, "peer-fsck", "", "the `PATH` of Tessera's fsck")
 	flag.StringVar(&s.kiln, "kiln", "bin/kiln", "the `PATH` of kiln")
@@ -160,7 +162,9 @@ func (l *log) measure(ctx context.Context, plan load.Load) (*load.Result, error)
 }
 
 func (l *log) send(ctx context.Context, plan load.Load) (*load.Result, error) {
-	plan.URL, plan.Connect = strings.TrimSuffix(l.url, "/"), connect
+	if plan.URL = strings.TrimSuffix(l.url, "/"); plan.Connect == nil {
+		plan.Connect = connect
+	}
 	r, err := load.Run(ctx, plan)
 	if err == nil {
 		fmt.Fprintf(os.Stderr, "%s, %d clients: %.0f entries/s, p50 %s, p99 %s, errors %v\n",

@@ -2,18 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"os"
-	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kiln-log/kiln/internal/client/load"
-	"github.com/kiln-log/kiln/internal/core/wait"
 )
 
 const turns = 5
@@ -87,49 +80,4 @@ func (s *suite) kilnTurn(ctx context.Context, kiln, config string, plan load.Loa
 		})
 		return f, err
 	}
-}
-
-func (s *suite) peerTurn(ctx context.Context, command string, plan load.Load) turn {
-	return func() (_ figures, err error) {
-		dir, err := os.MkdirTemp(s.dir, "kiln-bench-peer-")
-		if err != nil {
-			return figures{}, err
-		}
-		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-		free, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return figures{}, err
-		}
-		address := free.Addr().String()
-		free.Close()
-
-		words := strings.Fields(command)
-		for i, word := range words {
-			words[i] = strings.NewReplacer("{dir}", dir, "{address}", address).Replace(word)
-		}
-		peer := exec.CommandContext(ctx, words[0], words[1:]...)
-		if err := peer.Start(); err != nil {
-			return figures{}, err
-		}
-		defer func() { _, _ = peer.Process.Kill(), peer.Wait() }()
-		l := &log{url: "http://" + address}
-		if err := l.awaitCheckpoint(ctx); err != nil {
-			return figures{}, fmt.Errorf("%q served no checkpoint; run it by hand to see why: %w", command, err)
-		}
-		return figuresOf(l.measure(ctx, plan))
-	}
-}
-
-func (l *log) awaitCheckpoint(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.url+"/checkpoint", nil)
-	for ; err == nil; err = wait.For(ctx, 50*time.Millisecond) {
-		if answer, err := http.DefaultClient.Do(request); err == nil {
-			if answer.Body.Close(); answer.StatusCode == http.StatusOK {
-				return nil
-			}
-		}
-	}
-	return err
 }
