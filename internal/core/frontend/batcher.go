@@ -10,9 +10,14 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// linger is the longest that a batch waits for its writer's earlier one to be answered. It keeps a
-// slow round from holding back the next one's entries.
-const linger = 5 * time.Millisecond
+const (
+	// linger is the longest that a batch waits for its writer's earlier one to be answered. It keeps a
+	// slow round from holding back the next one's entries.
+	linger = 15 * time.Millisecond
+	// When a crowd is answered, the next batch waits up to regroup for it to come back. A pool of
+	// connections would otherwise split into two groups, each of which waits for the other's round.
+	crowd, regroup = 32, 8 * time.Millisecond
+)
 
 // A batcher lets one writer's concurrent single adds share a ticket, and so the cost of its item,
 // its receipt and its wait. A receipt has one header, so writers are never mixed.
@@ -33,7 +38,9 @@ type lane struct {
 type batch struct {
 	entries      [][]byte
 	size, shards int
-	timer        *time.Timer
+	// expected is how many more requests it waits for, until timer fires.
+	expected int
+	timer    *time.Timer
 	// waiting counts the requests that want the receipt. The last to hang up calls giveUp.
 	waiting atomic.Int32
 	giveUp  context.CancelFunc
@@ -95,23 +102,27 @@ func (a *api) join(writer kind.Sender, entry []byte, shards int, async bool) (b 
 		l = &lane{writer: writer}
 		a.batcher.lanes[writer] = l
 	}
-	// An entry's length takes three bytes at most. A batch is never so large that it spills.
+	// An entry's length takes three bytes at most. Only a batch of one is ever so large that it spills.
 	size := len(entry) + 3
-	if l.open != nil && (l.open.size+size > a.Store.SpillOver || len(l.open.entries) == kind.MaxTicketEntries) {
+	if b = a.open(l); b.size > 0 && b.size+size > a.Store.SpillOver || len(b.entries) == kind.MaxTicketEntries {
 		a.dispatch(l)
+		b = a.open(l)
 	}
-	if l.open == nil {
-		l.open = &batch{queued: make(chan struct{}), answered: make(chan struct{})}
-	}
-	b = l.open
 	b.entries, b.size, b.shards = append(b.entries, entry), b.size+size, shards
 	if !async {
 		b.waiting.Add(1)
 	}
-	if l.underWay == 0 {
+	if b.expected = max(b.expected-1, 0); b.expected == 0 && l.underWay == 0 {
 		a.dispatch(l)
-	} else if b.timer == nil {
-		b.timer = time.AfterFunc(linger, func() {
+	}
+	return b, len(b.entries)
+}
+
+// open returns a lane's open batch, which may be new. The caller holds the lock.
+func (a *api) open(l *lane) *batch {
+	if l.open == nil {
+		b := &batch{queued: make(chan struct{}), answered: make(chan struct{})}
+		l.open, b.timer = b, time.AfterFunc(linger, func() {
 			a.batcher.mu.Lock()
 			defer a.batcher.mu.Unlock()
 			if l.open == b {
@@ -119,17 +130,21 @@ func (a *api) join(writer kind.Sender, entry []byte, shards int, async bool) (b 
 			}
 		})
 	}
-	return b, len(b.entries)
+	return l.open
 }
 
-// dispatch closes a lane's open batch, and starts it on its way. The caller holds the lock.
+// dispatch starts a lane's open batch on its way, or forgets a lane that has nothing left to do. The caller holds the lock.
 func (a *api) dispatch(l *lane) {
-	b := l.open
-	l.open, l.underWay = nil, l.underWay+1
-	if b.timer != nil {
+	if b := l.open; b != nil {
 		b.timer.Stop()
+		if l.open = nil; len(b.entries) > 0 {
+			l.underWay++
+			go a.carry(l, b)
+		}
 	}
-	go a.carry(l, b)
+	if l.underWay == 0 {
+		delete(a.batcher.lanes, l.writer)
+	}
 }
 
 // carry takes a batch from the queue to its receipt, on no request's context.
@@ -156,9 +171,12 @@ func (a *api) carry(l *lane, b *batch) {
 	defer close(b.answered)
 	a.batcher.mu.Lock()
 	defer a.batcher.mu.Unlock()
-	if l.underWay--; l.open != nil {
+	l.underWay--
+	if answered := int(b.waiting.Load()); b.sent.logged && answered >= crowd {
+		next := a.open(l)
+		next.expected += answered * 9 / 10
+		next.timer.Reset(regroup)
+	} else if l.open == nil || l.open.expected == 0 {
 		a.dispatch(l)
-	} else if l.underWay == 0 {
-		delete(a.batcher.lanes, l.writer)
 	}
 }

@@ -99,6 +99,20 @@ func TestALoneWriterWaitsForNobody(t *testing.T) {
 	})
 }
 
+func TestACrowdThatComesBackSharesOneTicket(t *testing.T) {
+	inCrowd(t, func(t *testing.T, c *crowd) {
+		c.atOnce(101, 2, func(i int) logtest.Answer { return c.Post("demo/add", fmt.Sprint("first ", i)).Is(200) })
+		c.atOnce(90, 1, func(i int) logtest.Answer { return c.Post("demo/add", fmt.Sprint("second ", i)).Is(200) })
+		// One who comes back alone waits only so long, and only once.
+		for _, want := range []time.Duration{9 * time.Millisecond, time.Millisecond} {
+			began := time.Now()
+			if c.Post("demo/add", "alone", async).Is(202); time.Since(began) != want {
+				t.Errorf("the add took %v, want %v", time.Since(began), want)
+			}
+		}
+	})
+}
+
 func TestASharedTicketsURLGivesOnlyItsOwnResult(t *testing.T) {
 	inCrowd(t, func(_ *testing.T, c *crowd) {
 		c.site.Pause()

@@ -168,10 +168,11 @@ func (a *api) route(w http.ResponseWriter, r *http.Request, path string) error {
 	get := func(h func(http.ResponseWriter, *http.Request, string) error, arg string) error {
 		return allow(w, r, http.MethodGet, func(w http.ResponseWriter, r *http.Request) error { return h(w, r, arg) })
 	}
+	if route := a.routes[path]; route.Submit != nil {
+		return allow(w, r, http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return a.submit(w, r, route) })
+	}
 	_, isFile := a.stored.Headers(path)
 	switch dir, arg, _ := strings.Cut(path, "/"); {
-	case a.routes[path].Submit != nil:
-		return allow(w, r, http.MethodPost, func(w http.ResponseWriter, r *http.Request) error { return a.submit(w, r, a.routes[path]) })
 	case a.routes[path].Get != nil:
 		return allow(w, r, http.MethodGet, func(w http.ResponseWriter, _ *http.Request) error {
 			response, err := a.routes[path].Get()
