@@ -182,7 +182,8 @@ func TestAHangUpTouchesNoOtherRequest(t *testing.T) {
 			c.Handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/logs/demo/add", strings.NewReader(entry)))
 		}
 		c.site.Pause()
-		time.AfterFunc(2*time.Second, c.site.Resume)
+		var resuming sync.WaitGroup
+		resuming.Go(func() { time.Sleep(2 * time.Second); c.site.Resume() })
 		c.atOnce(4, 2, func(i int) (answer logtest.Answer) {
 			if i == 3 {
 				return c.Post("demo/add", "patient").Is(200)
@@ -190,6 +191,7 @@ func TestAHangUpTouchesNoOtherRequest(t *testing.T) {
 			hangUp(fmt.Sprint(i), []time.Duration{time.Second, time.Millisecond, time.Second}[i])
 			return answer
 		})
+		resuming.Wait()
 		c.site.wantSize("demo", 4)
 
 		c.site.Pause()
