@@ -230,7 +230,7 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 			j.state.Done = at
 		}
 	}
-	if at != end {
+	if at != end && j.state.Pending != nil {
 		// The batch must go as it went, and the state stays of that sort until it has.
 		j.state.Done, j.afterSkipping = done, at
 		for i, e := range b.entries {

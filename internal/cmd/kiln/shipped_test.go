@@ -40,6 +40,15 @@ func TestAStateThatSkippedTheLineAfterAHoleStillResumes(t *testing.T) {
 		kiln(t, add...).printsExactly(fmt.Sprintln(i + 1))
 	}
 	wantLines(t, log, key, "b\nc\nd\ne\n")
+
+	// The first lines to be added may follow a hole too.
+	file = scratchFile(t, "in", "f\x00\ng\n")
+	add = []string{"add", log, "--lines", "--skip-bad", "--state", file + ".state", file}
+	kiln(t, add...).printsExactly("4\n")
+	for i, more := range []string{"\x00h\n", "\x00h\ni\n"} {
+		must.Write(t, file, "\x00f\ng\n"+more)
+		kiln(t, add...).printsExactly(fmt.Sprintln(i + 5))
+	}
 }
 
 func TestAddSaysThatItsLinesAreOneDocumentBeforeItLogsThem(t *testing.T) {

@@ -68,6 +68,7 @@ func (a *api) sendShared(ctx context.Context, w http.ResponseWriter, route kind.
 		return progress{}, err
 	}
 	b, place := a.join(writer, s.Entries[0], shards, async)
+	s.Entries = nil
 	sent := b.wait(ctx, async)
 	if len(b.entries) > 1 {
 		sent.ticket.place = uint16(place)

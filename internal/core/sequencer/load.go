@@ -115,6 +115,10 @@ func (op *Operation) checkAndReplay(ctx context.Context) error {
 		if err := op.stored.AwaitStandby(ctx); err != nil {
 			return err
 		}
+		// That write may have gone to a new primary.
+		if err := op.checkUnmoved(ctx); err != nil {
+			return err
+		}
 	}
 	return op.replay(ctx)
 }

@@ -57,12 +57,13 @@ func TestRootsLoadAsPeopleSaveThem(t *testing.T) {
 	first, second := string(a.RootPEM()), string(b.RootPEM())
 	dropped := "# " + strings.ReplaceAll(string(testca.New("c", epoch).RootPEM()), "\n", "\n# ")
 	for name, text := range map[string]string{
-		"comments and repeats": "# Roots\n\nLabel: \"A\"\n-------------\n" + first + "B\n=====\n" + second + first,
-		"BOM and CRLF":         "\ufeff" + strings.ReplaceAll(first+second, "\n", "\r\n"),
-		"joined by cat":        strings.TrimSpace(first) + strings.TrimSpace(second),
-		"indented":             strings.ReplaceAll(first+second, "\n", " \n\t  "),
-		"on one line":          strings.ReplaceAll(first+second, "\n", " "),
-		"one commented out":    first + dropped + "\n" + second,
+		"comments and repeats":       "# Roots\n\nLabel: \"A\"\n-------------\n" + first + "B\n=====\n" + second + first,
+		"BOM and CRLF":               "\ufeff" + strings.ReplaceAll(first+second, "\n", "\r\n"),
+		"joined by cat":              strings.TrimSpace(first) + strings.TrimSpace(second),
+		"indented":                   strings.ReplaceAll(first+second, "\n", " \n\t  "),
+		"on one line":                strings.ReplaceAll(first+second, "\n", " "),
+		"a CSV with a column of PEM": "\"Owner\",\"PEM Info\"\r\n\"A, Inc.\",\"'" + strings.TrimSpace(first) + "'\"\r\n\"B\",\"" + second + "\"\r\n",
+		"one commented out":          first + dropped + "\n" + second,
 	} {
 		s := newShard(t, []byte(text), "")
 		if got := rootsIn(t, must.Get(s.route("ct/v1/get-roots").Get()).Body); !slices.EqualFunc(got, slices.Concat(a.Path(), b.Path()), bytes.Equal) {
