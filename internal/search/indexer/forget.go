@@ -1,7 +1,6 @@
 package indexer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -84,7 +83,11 @@ func (r *run) forget(ctx context.Context) error {
 	if err == nil && (r.unsigned || !slices.Equal(next.Cover, r.statement.Cover)) {
 		err = r.publish(ctx, next)
 	}
-	if err = cmp.Or(err, r.deleteSuperseded(ctx, 0)); err != nil || !r.purgeDue {
+	if err != nil {
+		// The published statement may be another run's, and name segments that are noted as superseded.
+		return err
+	}
+	if err := r.deleteSuperseded(ctx, 0); err != nil || !r.purgeDue {
 		return err
 	}
 	r.progress.SweptTo = ""
