@@ -15,7 +15,7 @@ type Searchable interface {
 	SearchFields() (own []SearchField, listable bool)
 	// Terms returns a leaf's terms by one version of the rules, for the kind's own fields and
 	// those listed, in any order and perhaps with repeats. Each version gives all the terms
-	// of the one before. It reads only bytes that the tree vouches for, is pure, and gives
+	// of the one before. It reads only bytes that the tree authenticates, is pure, and gives
 	// the same in every release: a log signs what follows from it.
 	Terms(leaf Leaf, listed []string, version int) ([]Term, []Unread)
 }

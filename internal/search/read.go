@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	// ErrDamaged means that a file isn't the one that a statement vouches for.
+	// ErrDamaged means that a file isn't the one that a statement commits to.
 	ErrDamaged = errors.New("it isn't the file that the index's statement vouches for")
 	// ErrMalformed means that it is, and breaks the format: the log signed a false index.
 	ErrMalformed = errors.New("the log signed for it, and it breaks the index's format")
@@ -18,7 +18,7 @@ var (
 // A Fetch returns a file, by its path below the log's URL. Its errors are passed on.
 type Fetch func(path string) ([]byte, error)
 
-// A File is a page or a node, as its parent vouches for it.
+// A File is a page or a node, as its parent describes it.
 type File struct {
 	segment      Segment
 	level, index int

@@ -129,8 +129,8 @@ type risingClock struct {
 	last time.Time
 }
 
-// maxStepBack is the largest step that it hides. A key also says how old its ticket is, so
-// a clock that was far ahead mustn't date all later ones.
+// maxStepBack is the largest step back that a risingClock hides. A key also says how old its
+// ticket is, so a clock that was far ahead mustn't date all later ones.
 const maxStepBack = time.Minute
 
 func (c *risingClock) next(now time.Time) time.Time {

@@ -14,14 +14,15 @@ const orderedMark = "or"
 // clockSkew is how far a frontend's clock is taken to be from the reader's, at most.
 const clockSkew = time.Second
 
-// Ordered returns a key for such an item. All of them are in one shard, as only that is logged in the order of
-// its keys. A shard that followed from the writer would change with the number of shards, and every log has the first.
+// Ordered returns the key for an item that must be logged in its writer's order. All such items
+// share a shard, as keys give an order only within one. It is the first shard, which every log
+// has: one chosen by writer would change with the number of shards.
 func Ordered(key store.QueueKey) store.QueueKey {
 	copy(key.ID[8:], orderedMark)
 	return key.In(OrderedShard)
 }
 
-// OrderedShard is that of [Ordered].
+// OrderedShard holds every item whose key is from [Ordered].
 const OrderedShard = 0
 
 // A Front is what a round may take of a shard.

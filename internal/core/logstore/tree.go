@@ -45,7 +45,7 @@ func (r *TreeReader) Bundle(ctx context.Context, index int64) ([]kind.Leaf, erro
 	for _, leaf := range leaves {
 		hashes = append(hashes, leaf.Hash[:]...)
 	}
-	// One leaf's proof takes in every hash of its tile, so it vouches for the whole bundle.
+	// One leaf's proof takes in every hash of its tile, so it authenticates the whole bundle.
 	_, _, err = tiles.ProveInclusion(r.Tree, index, func(wanted tiles.Tile) ([]byte, error) {
 		if wanted.Level == 0 && wanted.Index == t.Index {
 			return hashes, nil

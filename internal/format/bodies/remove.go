@@ -56,6 +56,7 @@ func (r *Reader) Remove(ctx context.Context, folder Folder, n int64, gone *kind.
 			err = errors.Join(err, folder.Update(ctx, path, func(file []byte) ([]byte, error) { return r.mark(ctx, path, file, span, gone) }))
 		}
 	}
+	// Expired files go even if a lost one could not be marked.
 	return cmp.Or(err, folder.Remove(ctx, expired))
 }
 

@@ -190,6 +190,6 @@ func (*jsonText) Response(rejected int, warning string) []byte {
 	if warning == "" {
 		return []byte("{}")
 	}
-	quoted, _ := jsontext.AppendQuote(nil, warning) // It mends what isn't UTF-8.
+	quoted, _ := jsontext.AppendQuote(nil, warning) // It replaces invalid UTF-8.
 	return fmt.Appendf(nil, `{"partialSuccess":{"rejectedLogRecords":"%d","errorMessage":%s}}`, rejected, quoted)
 }

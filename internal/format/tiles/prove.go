@@ -73,7 +73,7 @@ func ProveConsistency(tree tlog.Tree, size int64, fetch Fetch) (tlog.Hash, tlog.
 	return root, proof, nil
 }
 
-// hashReader reads each tile once. It vouches for nothing: callers check the
+// hashReader reads each tile once. It verifies nothing: callers check the
 // proof that they build.
 func hashReader(size int64, fetch Fetch) tlog.HashReader {
 	seen := map[Tile][]byte{}

@@ -17,7 +17,7 @@ import (
 )
 
 // hashes reads the hash tiles of a published tree, and those of its earlier sizes,
-// which it cuts from them. It vouches for none.
+// which it cuts from them. It verifies none of them.
 type hashes struct {
 	tree  tlog.Tree
 	fetch tiles.Fetch

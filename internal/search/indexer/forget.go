@@ -27,7 +27,7 @@ func (r *run) readKeeper(ctx context.Context) (kept bodies.Progress, err error) 
 	if r.hasBodies() {
 		kept, _, err = logstore.ReadProgress[bodies.Progress](ctx, r.stored, bodies.Slot)
 	}
-	r.told = slices.ContainsFunc(kept.Pending, func(p bodies.Pending) bool { return p.Index >= r.progress.Forgotten })
+	r.removalListed = slices.ContainsFunc(kept.Pending, func(p bodies.Pending) bool { return p.Index >= r.progress.Forgotten })
 	return kept, err
 }
 
@@ -37,7 +37,7 @@ func (r *run) readGaps(ctx context.Context) error {
 		return nil
 	}
 	kept, err := r.readKeeper(ctx)
-	if err == nil && r.told && kept.Scanned > r.tree.N {
+	if err == nil && r.removalListed && kept.Scanned > r.tree.N {
 		err = r.loadCheckpoint(ctx)
 	}
 	if err != nil {

@@ -95,7 +95,7 @@ func (ix *Indexer) Follow(ctx context.Context, log *config.Log, busy func() bool
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		r.report(ctx, err)
 	}
-	return more || r.awaited || err != nil
+	return more || r.removalExpected || err != nil
 }
 
 func (r *run) follow(ctx context.Context) (more bool, err error) {
@@ -167,7 +167,7 @@ func (r *run) due(ctx context.Context, known bool) (bool, error) {
 		return false, err
 	}
 	kept, err := r.readKeeper(ctx)
-	if err != nil || r.backingOff() && !r.told {
+	if err != nil || r.backingOff() && !r.removalListed {
 		return false, err
 	}
 	p := &r.progress
@@ -184,8 +184,8 @@ func (r *run) due(ctx context.Context, known bool) (bool, error) {
 	} else if head.Sealed {
 		return r.cleanUpDue(), nil
 	}
-	r.awaited = r.told || r.hasBodies() && kept.Scanned < head.After.Size
-	outOfDate := r.told || p.Done != r.fingerprint(head, head.After.Size)
+	r.removalExpected = r.removalListed || r.hasBodies() && kept.Scanned < head.After.Size
+	outOfDate := r.removalListed || p.Done != r.fingerprint(head, head.After.Size)
 	checkDue := !known || r.elapsed(p.Checked, r.pace.check)
 	return outOfDate || checkDue || r.cleanUpDue(), nil
 }

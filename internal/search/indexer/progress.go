@@ -62,7 +62,7 @@ func (r *run) fingerprint(head logstore.Head, size int64) string {
 
 func (r *run) readProgress(ctx context.Context) (err error) {
 	r.progress, r.version, err = logstore.ReadProgress[progress](ctx, r.stored, slot)
-	// No key vouches for the record, so what no run could have written is dropped. A panic
+	// The record isn't signed, so what no run could have written is dropped. A panic
 	// or a vast list would take the program's rounds down too.
 	r.progress.ScrubPage = max(r.progress.ScrubPage, 0)
 	r.progress.Superseded = slices.DeleteFunc(r.progress.Superseded, func(s superseded) bool {

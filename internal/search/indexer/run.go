@@ -70,13 +70,16 @@ type run struct {
 	etag      string
 	unsigned  bool
 
-	// These are for a log whose bodies can be removed. told means that their keeper has listed a
-	// removal that the index hasn't finished with, and awaited that it may yet. Once the gaps are
-	// out of every file, so is each removal below forgetsTo.
-	bodies                  *bodies.Reader
-	gaps                    search.Gaps
-	forgetsTo               int64
-	told, awaited, purgeDue bool
+	// These are for a log whose bodies can be removed. Once the gaps are out of every file, so
+	// is each removal below forgetsTo.
+	bodies    *bodies.Reader
+	gaps      search.Gaps
+	forgetsTo int64
+	// removalListed means that the keeper has listed a removal that the index hasn't finished
+	// with. removalExpected is also set while the keeper has entries left to scan.
+	removalListed, removalExpected bool
+	// purgeDue means that such a removal is below forgetsTo, so old files must go at once.
+	purgeDue bool
 
 	// urgent work takes no pause.
 	urgent bool

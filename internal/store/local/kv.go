@@ -94,6 +94,20 @@ func (k *kv) read(lower, upper []byte, f func(*pebble.Iterator) error) error {
 	return k.disk.classify(k.name, err)
 }
 
+// use runs f while the database stays open.
+func (k *kv) use(f func() error) error {
+	k.viewMu.RLock()
+	open := k.view != nil
+	if open {
+		k.readers.Add(1)
+		defer k.readers.Done()
+	}
+	if k.viewMu.RUnlock(); !open {
+		return errClosed
+	}
+	return f()
+}
+
 // get fills in the values at some indexes, given a function that appends the key for
 // an index. An absent one stays nil.
 func (k *kv) get(values [][]byte, wanted []int, key func(b []byte, i int) []byte) error {

@@ -15,6 +15,9 @@ import (
 // spillWait is far longer than a writer may take from a spilled body to its item.
 const spillWait = 20 * time.Second
 
+// keptJournalsSlack is how many flushes a purge adds, to outlast the old journals that Pebble keeps.
+const keptJournalsSlack = 4
+
 // purge implements [store.Store.Purge].
 func (db *DB) purge(ctx context.Context, log string) error {
 	// Whatever had waited too long by now has its item in the commit below, or will never have one.
@@ -43,8 +46,8 @@ func (db *DB) purge(ctx context.Context, log string) error {
 	})
 }
 
-const keptJournalsSlack = 4
-
+// dropOrphans deletes a log's spilled bodies that have no item, unless their writers may still
+// be at work at the given time.
 func (db *DB) dropOrphans(ctx context.Context, log string, at time.Time) error {
 	prefix := store.SpillPrefix(log)
 	listed, err := db.objects.List(ctx, prefix, "", math.MaxInt)
@@ -67,18 +70,4 @@ func (q *queue) has(log string, key store.QueueKey) bool {
 	defer q.mu.Unlock()
 	_, found := search(q.of(log).shards[key.Shard], key.ID)
 	return found
-}
-
-// use runs f while the database stays open.
-func (k *kv) use(f func() error) error {
-	k.viewMu.RLock()
-	open := k.view != nil
-	if open {
-		k.readers.Add(1)
-		defer k.readers.Done()
-	}
-	if k.viewMu.RUnlock(); !open {
-		return errClosed
-	}
-	return f()
 }

@@ -168,8 +168,8 @@ func (r *run) follow(ctx context.Context) error {
 	return cmp.Or(err, r.save(saving))
 }
 
-// readState reads two small records, which is all that an idle trail costs. It leaves no head
-// if the config doesn't fit that.
+// readState reads two small records, which is all that an idle trail costs. It leaves r.head
+// empty if the config doesn't match the stored head.
 func (r *run) readState(ctx context.Context) (err error) {
 	if r.progress, r.version, err = logstore.ReadProgress[bodies.Progress](ctx, r.stored, bodies.Slot); err != nil {
 		return err
@@ -213,7 +213,7 @@ func (r *run) keep(ctx context.Context) error {
 	if errors.Is(err, errOvertaken) {
 		return err
 	}
-	return errors.Join(err, r.tidy(ctx), r.planExpiry(ctx))
+	return errors.Join(err, r.cleanUp(ctx), r.planExpiry(ctx))
 }
 
 // open takes up the published checkpoint, if one of the log's keys signed it. The file that names
@@ -239,8 +239,8 @@ func (r *run) open(ctx context.Context) (opened bool, err error) {
 	return true, nil
 }
 
-// reader returns one that knows the run's expiry, and reads only the tree. Each task takes its
-// own, so that none waits for another's read.
+// reader returns a reader of bodies that knows the run's expiry, and reads only the tree. Each
+// task takes its own, so that none waits for another's read.
 func (r *run) reader() *bodies.Reader {
 	noFile := func(context.Context, string) ([]byte, error) { return nil, nil }
 	return &bodies.Reader{Bundle: r.tree.Bundle, Fetch: noFile, Known: []*kind.Gone{r.expiry}}

@@ -113,8 +113,8 @@ func (r *run) applyPending(ctx context.Context) (failures error) {
 // purge goes after the copies of a body that no leaf leads to: the files of a round that was lost,
 // at the tree's edge, and whatever the store has left of queue items.
 func (r *run) purge(ctx context.Context) (err error) {
-	for n := r.tree.Tree.N / tiles.Width; err == nil && n < r.lastBundle(); {
-		n, err = r.sweep(ctx, n, r.lastBundle())
+	for n := r.tree.Tree.N / tiles.Width; err == nil && n < r.bundlesEnd(); {
+		n, err = r.sweep(ctx, n, r.bundlesEnd())
 	}
 	if purge := r.env.Store.Purge; err == nil && purge != nil {
 		err = purge(ctx, r.log.Name)
@@ -122,7 +122,7 @@ func (r *run) purge(ctx context.Context) (err error) {
 	return err
 }
 
-// apply removes the bodies that a proved entry names. An expiry's whole bundles are left to tidy.
+// apply removes the bodies that a proved entry names. An expiry's whole bundles are left to cleanUp.
 func (r *run) apply(ctx context.Context, gone *kind.Gone) error {
 	ranges := gone.Removes.Within(kind.Range{Start: bodies.KeptFrom(r.expiry), End: gone.Index})
 	if end := gone.Removes.End(); gone.Removes.IsExpiry() {
@@ -177,7 +177,7 @@ func (r *run) walk(ctx context.Context, bundles int64) error {
 	if err == nil && p.Redo && len(found) > 0 {
 		err = r.purge(ctx)
 	}
-	// Damage in one place must not keep a rotation from the rest.
+	// Damage in one place must not keep the periodic walk from the other bundles.
 	if err == nil || !p.Redo {
 		p.Walked, p.Redo = start, p.Redo && start > p.KeptFrom
 	}

@@ -16,13 +16,13 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// doubt is how long expiry waits after anything that may have been a slip, and how far the
-	// clock may jump without being one.
-	doubt = 7 * day
-	// A log that is younger than youth has no record because no run has come yet.
-	youth = 5 * time.Minute
-	// askAgain is when an expiry that was queued and never logged is taken for lost.
-	askAgain = time.Hour
+	// safetyDelay is how long expiry waits after a change that may have been a mistake. A jump
+	// of the clock by this much counts as such a change.
+	safetyDelay = 7 * day
+	// A log that is younger than newLogAge has no record because no run has come yet.
+	newLogAge = 5 * time.Minute
+	// expiryRetry is how long a queued expiry may stay unlogged before another is queued.
+	expiryRetry = time.Hour
 )
 
 // policyChanged reports whether the record must take something up from the config or the head.
@@ -53,7 +53,7 @@ func (r *run) takeUpHold() (changed bool) {
 }
 
 func (r *run) wait(reason string) {
-	r.progress.WaitUntil, r.progress.WaitReason = r.now()+doubt.Milliseconds(), reason
+	r.progress.WaitUntil, r.progress.WaitReason = r.now()+safetyDelay.Milliseconds(), reason
 }
 
 // takeUpRetention records the config's retention, and makes expiry wait on any doubt. Where the
@@ -69,7 +69,7 @@ func (r *run) takeUpRetention(ctx context.Context) error {
 		}
 	case p.Epoch != r.head.Epoch:
 		r.wait("the log was recovered")
-	case r.elapsed(p.Seen, doubt):
+	case r.elapsed(p.Seen, safetyDelay):
 		r.wait("the clock jumped, or the log didn't run, for over 7 days")
 	case retention != 0 && p.Retention == 0:
 		r.wait("a retention was set")
@@ -92,7 +92,7 @@ func (r *run) isYoung(ctx context.Context) (bool, error) {
 		return r.head.Epoch == "" && r.head.Before.Size == 0, nil
 	}
 	leaves, err := r.tree.Bundle(ctx, 0)
-	return err == nil && !r.elapsed(leaves[0].Timestamp, youth), err
+	return err == nil && !r.elapsed(leaves[0].Timestamp, newLogAge), err
 }
 
 // expiryDue reports whether the planned expiry falls due within some time.
@@ -118,7 +118,7 @@ func (r *run) planExpiry(ctx context.Context) error {
 	}
 	at := max(oldest.Timestamp+retention, p.WaitUntil, last+min(r.Retention/10, day).Milliseconds())
 	if p.Asked.Below > p.KeptFrom {
-		at = max(at, p.Asked.At+askAgain.Milliseconds())
+		at = max(at, p.Asked.At+expiryRetry.Milliseconds())
 	}
 	// What is old enough at a time can't change, once an entry that is too young follows it.
 	if p.Next = planned; planned.At != at || planned.Below >= p.Sized || at <= now {

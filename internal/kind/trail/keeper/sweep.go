@@ -24,15 +24,15 @@ const lostRoundBundles = 130
 // perFolder is how many bundles have their files in one folder.
 const perFolder = 1000
 
-// lastBundle returns one past the last that may have a file.
-func (r *run) lastBundle() int64 { return r.tree.Tree.N/tiles.Width + lostRoundBundles }
+// bundlesEnd returns one past the last bundle that may have a file.
+func (r *run) bundlesEnd() int64 { return r.tree.Tree.N/tiles.Width + lostRoundBundles }
 
 // settled returns how many bundles are full, and have no round that could be replayed.
 func (r *run) settled() int64 { return min(r.tree.Tree.N, r.head.Before.Size) / tiles.Width }
 
-// tidy deletes what has expired and merges new bundles, for as long as it has time. Now and then
+// cleanUp deletes what has expired and merges new bundles, for as long as it has time. Now and then
 // it also sweeps some old files, and applies some old removals again.
-func (r *run) tidy(ctx context.Context) (failures error) {
+func (r *run) cleanUp(ctx context.Context) (failures error) {
 	p := &r.progress
 	advance := func(cursor *int64, end int64) (err error) {
 		for first := true; err == nil && *cursor < end && (first || r.hasTime()); first = false {
@@ -50,10 +50,10 @@ func (r *run) tidy(ctx context.Context) (failures error) {
 	if p.Redo || !r.elapsed(p.Checked, r.pace.check) {
 		return failures
 	}
-	if p.Checked = r.now(); p.Swept >= r.lastBundle() {
+	if p.Checked = r.now(); p.Swept >= r.bundlesEnd() {
 		p.Swept = 0
 	}
-	p.Swept, err = r.sweep(ctx, p.Swept, r.lastBundle())
+	p.Swept, err = r.sweep(ctx, p.Swept, r.bundlesEnd())
 	return errors.Join(failures, err, r.walk(ctx, walkBundles))
 }
 
@@ -61,13 +61,13 @@ func (r *run) tidy(ctx context.Context) (failures error) {
 type listed struct {
 	n      int64
 	merged bool
-	// small has the path of each small file, its run's start and time, and their total size.
+	// small has each small file's run, by its path, and size is those files' total size.
 	small map[string]bodies.Run
 	size  int64
 }
 
 // sweep lists one page of files, from those of a bundle up to those of another, and puts each
-// bundle's in order. It returns the bundle to go on from.
+// bundle's in order. It returns the bundle to resume from.
 func (r *run) sweep(ctx context.Context, from, to int64) (next int64, err error) {
 	from = max(from, 0)
 	next = min(to, (from/perFolder+1)*perFolder)
@@ -109,6 +109,7 @@ func (r *run) sweep(ctx context.Context, from, to int64) (next int64, err error)
 		inOneFile := bodies.Span(l.n).End <= r.tree.Tree.N && (len(l.small) == 0 || len(l.small) == 1 && !l.merged)
 		return isExpired || inOneFile || l.n >= next
 	})
+	// A failed delete doesn't hold up the merges, which are of other bundles.
 	err = cmp.Or(r.stored.RemoveFiles(ctx, expired), wait.Each(ctx, found, mergesAtOnce, func(ctx context.Context, _ int, l *listed) error {
 		err := r.putInOrder(ctx, l)
 		if errors.As(err, new(*bodies.Fault)) {
