@@ -1,7 +1,6 @@
 package indexer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,7 +27,7 @@ func (r *run) readKeeper(ctx context.Context) (kept bodies.Progress, err error) 
 	if r.hasBodies() {
 		kept, _, err = logstore.ReadProgress[bodies.Progress](ctx, r.stored, bodies.Slot)
 	}
-	r.told = slices.ContainsFunc(kept.Pending, func(p bodies.Pending) bool { return p.Index >= r.progress.Forgotten })
+	r.removalListed = slices.ContainsFunc(kept.Pending, func(p bodies.Pending) bool { return p.Index >= r.progress.Forgotten })
 	return kept, err
 }
 
@@ -38,7 +37,7 @@ func (r *run) readGaps(ctx context.Context) error {
 		return nil
 	}
 	kept, err := r.readKeeper(ctx)
-	if err == nil && r.told && kept.Scanned > r.tree.N {
+	if err == nil && r.removalListed && kept.Scanned > r.tree.N {
 		err = r.loadCheckpoint(ctx)
 	}
 	if err != nil {
@@ -84,7 +83,11 @@ func (r *run) forget(ctx context.Context) error {
 	if err == nil && (r.unsigned || !slices.Equal(next.Cover, r.statement.Cover)) {
 		err = r.publish(ctx, next)
 	}
-	if err = cmp.Or(err, r.deleteSuperseded(ctx, 0)); err != nil || !r.purgeDue {
+	if err != nil {
+		// The published statement may be another run's, and name segments that are noted as superseded.
+		return err
+	}
+	if err := r.deleteSuperseded(ctx, 0); err != nil || !r.purgeDue {
 		return err
 	}
 	r.progress.SweptTo = ""
