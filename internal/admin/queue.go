@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -70,7 +69,9 @@ func (l StoredLog) ListParked(ctx context.Context) (all []Parked, err error) {
 func (l StoredLog) ChooseParked(ctx context.Context, keys []store.QueueKey, all, requeue bool) ([]Parked, error) {
 	parked, err := l.ListParked(ctx)
 	if err == nil && requeue {
-		err = cmp.Or(l.CheckUnsealed(ctx), l.findInTree(ctx, parked))
+		if err = l.CheckUnsealed(ctx); err == nil {
+			err = l.findInTree(ctx, parked)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -115,9 +115,12 @@ func (r *run) applyRemovals(ctx context.Context) error {
 	}
 	if noIndex == nil && slices.ContainsFunc(removals, func(gone *kind.Gone) bool { return !index.Reflects(gone) }) {
 		r.Warn("the search index is left out, as it still has the terms of bodies that are gone; the next run copies it")
-		index.Cover, err = nil, r.remove(search.StatementPath)
+		if err := r.remove(search.StatementPath); err != nil {
+			return err
+		}
+		index.Cover = nil
 	}
-	if err := cmp.Or(err, r.removeSegments(index.Cover)); err != nil {
+	if err := r.removeSegments(index.Cover); err != nil {
 		return err
 	}
 	reader := r.own(ctx, r.last)

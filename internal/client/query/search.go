@@ -2,7 +2,6 @@ package query
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,7 +104,11 @@ const (
 func retryLost(ctx context.Context, try, renew func() error) error {
 	lost := try()
 	for i := 0; i < maxRestarts && errors.Is(lost, errLost); i++ {
-		if err := cmp.Or(wait.For(ctx, restartPause), renew()); err != nil {
+		err := wait.For(ctx, restartPause)
+		if err == nil {
+			err = renew()
+		}
+		if err != nil {
 			return fmt.Errorf("%w, and now %w", lost, err)
 		}
 		lost = try()

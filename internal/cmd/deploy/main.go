@@ -109,7 +109,10 @@ func deploy(ctx context.Context, r request) error {
 		}
 	}
 	maps.Copy(values, given)
-	if err := cmp.Or(checkConfig(values), checkWitnessSeed(live, values)); err != nil {
+	if err := checkConfig(values); err != nil {
+		return err
+	}
+	if err := checkWitnessSeed(live, values); err != nil {
 		return err
 	}
 
