@@ -51,7 +51,7 @@ type StoredLog struct {
 
 func (l StoredLog) stored() logstore.LogStore { return logstore.New(l.Store, l.Config) }
 
-// reader reads no body that is kept apart, as the tree's safety rests on none.
+// reader skips bodies that are stored apart from their leaves: the tree doesn't depend on them.
 func (l StoredLog) reader() client.TileReader {
 	return client.TileReader{Format: l.Config.Kind, TryWider: true, Bare: true, Fetch: func(ctx context.Context, path string, buf []byte) ([]byte, error) {
 		if i := slices.IndexFunc(l.planned, func(f kind.File) bool { return f.Path == path }); i >= 0 {

@@ -105,8 +105,8 @@ func (l StoredLog) lookUpIn(tree tlog.Tree) sequencer.LookUp {
 	}
 }
 
-// checkDedup catches a config with dedup off for a log that had it on, which a
-// lost head no longer can. checkDedupRecords catches the reverse, where it does harm.
+// checkDedup catches a config with dedup off for a log that had it on, even if the
+// head that recorded that is lost. checkDedupRecords catches the reverse, where it does harm.
 func (p *Plan) checkDedup(ctx context.Context, stored *storedTree) error {
 	if p.head.Dedup || stored.edge.Size() == 0 {
 		return nil

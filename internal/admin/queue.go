@@ -64,8 +64,8 @@ func (l StoredLog) ListParked(ctx context.Context) (all []Parked, err error) {
 	return all, err
 }
 
-// ChooseParked returns the parked tickets that have some keys, or all of them, oldest
-// first. To requeue, it refuses a damaged ticket that is named, and leaves out any other.
+// ChooseParked returns the parked tickets with the given keys, or all of them, oldest first.
+// With requeue, it fails on a damaged ticket that keys names, and skips other damaged ones.
 func (l StoredLog) ChooseParked(ctx context.Context, keys []store.QueueKey, all, requeue bool) ([]Parked, error) {
 	parked, err := l.ListParked(ctx)
 	if err == nil && requeue {
@@ -89,8 +89,9 @@ func (l StoredLog) ChooseParked(ctx context.Context, keys []store.QueueKey, all,
 	}), nil
 }
 
-// findInTree marks the parked tickets that the tree has, in a log whose salts show that. To log one
-// again would bring back a body that may have been erased since.
+// findInTree sets the Damage of each parked ticket that is in the tree already, as logging it
+// again could bring back an erased body. Only salted entries identify their ticket, so it
+// does nothing for other kinds.
 func (l StoredLog) findInTree(ctx context.Context, parked []Parked) error {
 	if l.Config.Kind.Traits().Salt == 0 || len(parked) == 0 {
 		return nil

@@ -115,7 +115,8 @@ func (l StoredLog) checkNameAndPrivacy(ctx context.Context) error {
 }
 
 // planRecords decides whether recovery is needed, and if so, what it does about dedup
-// records and queued tickets, and how long it waits. keep is that of [Plan.planHead].
+// records and queued tickets, and how long it waits. keep means that the new head keeps
+// the old one's round.
 func (p *Plan) planRecords(ctx context.Context, old *logstore.Head, status logstore.Status, keep bool) error {
 	l := p.log
 	halted, epoch := status.Halted(p.head.Version), cmp.Or(old, &logstore.Head{}).Epoch

@@ -35,7 +35,7 @@ func cannotSeal(format string, args ...any) error {
 	return fmt.Errorf("the log can't be sealed, so nothing was changed: "+format, args...)
 }
 
-// letItRun is the cure for whatever a sequencer has yet to do.
+// letItRun is the advice when a sequencer still has work to do.
 const letItRun = "let the log run until `kiln status` shows it frozen and idle, and try again"
 
 // ExamineSeal checks that a log has published all that it has accepted. It only

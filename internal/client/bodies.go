@@ -146,7 +146,7 @@ var ErrHiddenBodies = errors.New("the log's key hasn't signed its kind, so its b
 func (t *Target) RefuseHiddenBodies(visit Visit) Visit {
 	for _, name := range t.names {
 		k, next := t.kinds[name], visit
-		if !k.Format.Layout().Bodies || t.KindName != "" && t.KindName != kind.Default {
+		if !k.Format.Layout().Bodies || !t.isPlain() {
 			continue
 		}
 		visit = func(first int64, leaves []kind.Leaf) error {

@@ -22,7 +22,8 @@ const (
 	cacheLife = 70 * time.Second
 )
 
-// Erase logs the erasure of some entries, as several if there are many, and tells logged of each.
+// Erase logs the erasure of the entries in ranges. Many entries take several erasures, and
+// logged is called with the index of each.
 // The last entries go first, so that an index beyond the log is refused before anything is erased.
 func (w *Writer) Erase(ctx context.Context, ranges []kind.Range, reason string, logged func(index int64)) error {
 	for ranges = slices.Clone(ranges); len(ranges) > 0; {

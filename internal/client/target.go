@@ -153,10 +153,12 @@ func (t *Target) OtherKind(leaf kind.Leaf) string {
 	return t.resembles(leaf)
 }
 
+// isPlain reports whether the log is read as plain bytes.
+func (t *Target) isPlain() bool { return t.KindName == "" || t.KindName == kind.Default }
+
 func (t *Target) resembles(leaf kind.Leaf) string {
-	isPlain := t.KindName == "" || t.KindName == kind.Default
 	for _, name := range t.names {
-		if recognizes := t.kinds[name].Recognizes; isPlain && recognizes != nil && recognizes(leaf.Entry) {
+		if recognizes := t.kinds[name].Recognizes; t.isPlain() && recognizes != nil && recognizes(leaf.Entry) {
 			return name
 		}
 	}

@@ -148,7 +148,8 @@ func (r *run) applyRemovals(ctx context.Context) error {
 // filesAtOnce is how many files of bodies are changed at once.
 const filesAtOnce = 4
 
-// removeExpired carries out the latest expiry, if found, one of the new entries, isn't nil.
+// removeExpired carries out the log's latest expiry. It does nothing if found, the latest
+// expiry among the new entries, is nil.
 func (r *run) removeExpired(ctx context.Context, reader *bodies.Reader, found *kind.Gone) error {
 	expiry, err := reader.Expiry(ctx, false)
 	if err != nil || found == nil {

@@ -101,7 +101,7 @@ func (r *run) copySegment(ctx context.Context, segment search.Segment) error {
 	})
 }
 
-// removeSegments removes the folder of each segment but some.
+// removeSegments removes every segment's folder, except those of kept.
 func (r *run) removeSegments(kept []search.Segment) error {
 	found, err := fs.Glob(os.DirFS(r.root), search.Root+"*/*")
 	wanted := map[string]bool{}

@@ -162,8 +162,8 @@ func (a Audit) checkOld(ctx context.Context, log *query.Searcher, s *state, r *R
 	}
 	r.Reread = new(client.Coverage)
 	old := client.Range{Start: a.From, End: r.ResumedAt}
-	s.cursor, *r.Reread, err = log.Reader.Reread(ctx, log.Checkpoint.Tree, old, s.cursor, rereadBytes, func(so client.Coverage, first int64, leaves []kind.Leaf) error {
-		a.OnProgress(so.Entries, max(float64(so.Entries)/float64(so.Of), float64(so.Bytes)/rereadBytes), 1)
+	s.cursor, *r.Reread, err = log.Reader.Reread(ctx, log.Checkpoint.Tree, old, s.cursor, rereadBytes, func(read client.Coverage, first int64, leaves []kind.Leaf) error {
+		a.OnProgress(read.Entries, max(float64(read.Entries)/float64(read.Of), float64(read.Bytes)/rereadBytes), 1)
 		return checkRemovals(ctx, log.Bodies(), time.Now(), first, leaves)
 	})
 	return err

@@ -197,16 +197,17 @@ func (t *Tail) parseTerms(format kind.Format, announce bool) error {
 		// A log that is read as another kind than the user thinks would match nothing.
 		if field := own.Field(c.Field); announce {
 			t.OnNotice(fmt.Sprintf("Watching for %s: %s.", c, field.Means))
-			if but := cmp.Or(c.Short, field.Caveat); but != "" {
-				t.OnNotice("Note that " + but + ".")
+			if caveat := cmp.Or(c.Short, field.Caveat); caveat != "" {
+				t.OnNotice("Note that " + caveat + ".")
 			}
 		}
 	}
 	return nil
 }
 
-// judge says whether an entry has one of the terms. To stop at one that only may would let
-// a writer stop the monitor, and to skip it would let a writer or a server blind it.
+// judge says whether an entry has one of the terms. One that can't be judged is undecided:
+// failing on it would let a writer stop the monitor, and skipping it would let a writer or a
+// server hide a match.
 func (t *Tail) judge(index int64, leaf kind.Leaf) search.Verdict {
 	if t.Terms == nil {
 		return search.Match

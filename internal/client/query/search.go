@@ -99,8 +99,8 @@ const (
 	restartPause = 500 * time.Millisecond
 )
 
-// retryLost calls try. Each time that loses a file of the index, it calls renew to go
-// over to the log's present statement, and tries again.
+// retryLost calls try. Each time that loses a file of the index, it calls renew to
+// switch to the log's current statement, and tries again.
 func retryLost(ctx context.Context, try, renew func() error) error {
 	lost := try()
 	for i := 0; i < maxRestarts && errors.Is(lost, errLost); i++ {

@@ -183,7 +183,8 @@ func (e *erasing) list(ranges []kind.Range) (int64, error) {
 	return status.Size, err
 }
 
-// erase also waits for the erasures below a size, as one of them may be this command's last try.
+// erase logs the erasure, and waits until it is carried out. It also waits for earlier ones
+// below size, as an interrupted run of this command may have logged one.
 func (e *erasing) erase(ranges []kind.Range, total, size int64) error {
 	ctx, erasures := e.cmd.Context(), []int64{}
 	err := e.writer.Erase(ctx, ranges, e.reason, func(index int64) {

@@ -104,7 +104,7 @@ func (w *writing) connect(location string) error {
 	return err
 }
 
-// jobAudience is the user's word alone. A log that could choose it would get a
+// jobAudience comes only from the user's flags. A log that could choose it would get a
 // token that is good at another log, or at a cloud.
 func (w *writing) jobAudience() (string, error) {
 	if named := cmp.Or(w.audience, w.settings.from.Origin); named != "" {

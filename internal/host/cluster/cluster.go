@@ -35,7 +35,7 @@ type Cluster struct {
 	logger *slog.Logger
 	// here is what a record says of these parts, apart from its ID.
 	here record
-	// found is what the stores last said. Their probes set the others: see [Cluster.Serve].
+	// found holds the records as last read. The probes of [Cluster.Serve] set the three flags.
 	found                                atomic.Pointer[records]
 	databaseDown, bucketDown, clockIsOff atomic.Bool
 }
@@ -61,7 +61,7 @@ func connect(ctx context.Context, at Location, seed []byte, logger *slog.Logger)
 	if c.DB, err = postgres.Open(ctx, at.Database, logger); err != nil {
 		return nil, err
 	}
-	c.here = record{Format: recordFormat, Seed: hashOf(seed), Endpoint: c.Bucket.Endpoint(), Bucket: name, Prefix: prefix}
+	c.here = record{Format: recordFormat, Seed: seedHash(seed), Endpoint: c.Bucket.Endpoint(), Bucket: name, Prefix: prefix}
 	c.Store = c.DB.Store(c.Bucket)
 	c.Store.Trouble = c.trouble
 	return c, nil

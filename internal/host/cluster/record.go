@@ -35,7 +35,7 @@ type record struct {
 	StaleWitness bool `json:"stale_witness,omitempty"`
 }
 
-func hashOf(seed []byte) string {
+func seedHash(seed []byte) string {
 	return fmt.Sprintf("%x", sha256.Sum256(append([]byte("kiln cluster seed v1\n"), seed...)))
 }
 
@@ -54,7 +54,7 @@ func decodeRecord(data []byte) (r record, err error) {
 	return r, nil
 }
 
-// readRecords reads both copies. A store that fails keeps its last.
+// readRecords reads both copies into c.found. If a store can't be read, its last copy stays.
 func (c *Cluster) readRecords(ctx context.Context) (databaseErr, bucketErr error) {
 	found := *cmp.Or(c.found.Load(), new(records))
 	readBucket := wait.Meanwhile(func() error {
@@ -89,7 +89,7 @@ func (c *Cluster) writeRecords(ctx context.Context, staleWitness bool) error {
 	return errors.Join(c.readRecords(ctx))
 }
 
-// mismatch says how the parts differ from those that the records name. Anyone can read it.
+// mismatch says how the parts differ from those that the records name. The text is public.
 func (c *Cluster) mismatch() string {
 	switch found, here := c.found.Load(), c.here; {
 	case found.inDatabase.ID == "":

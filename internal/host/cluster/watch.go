@@ -46,8 +46,8 @@ func (c *Cluster) probe(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	c.note(&c.databaseDown, databaseErr, "the database doesn't answer", "the database answers again")
-	c.note(&c.bucketDown, bucketErr, "the bucket doesn't answer", "the bucket answers again")
+	c.setFault(&c.databaseDown, databaseErr, "the database doesn't answer", "the database answers again")
+	c.setFault(&c.bucketDown, bucketErr, "the bucket doesn't answer", "the bucket answers again")
 
 	// The server read its clock at some time between these two.
 	asked := time.Now()
@@ -55,12 +55,12 @@ func (c *Cluster) probe(ctx context.Context) {
 		if off := max(asked.Sub(theirs), time.Until(theirs)); off > maxSkew {
 			err = fmt.Errorf("they differ by %v", off.Round(time.Millisecond))
 		}
-		c.note(&c.clockIsOff, err, "this replica isn't ready, as its clock isn't the database's; set both by NTP", "this replica's clock agrees with the database's again")
+		c.setFault(&c.clockIsOff, err, "this replica isn't ready, as its clock isn't the database's; set both by NTP", "this replica's clock agrees with the database's again")
 	}
 }
 
-// note sets a fault, and logs it if that is a change.
-func (c *Cluster) note(fault *atomic.Bool, err error, began, ended string) {
+// setFault records whether a fault is present, and logs when it begins or ends.
+func (c *Cluster) setFault(fault *atomic.Bool, err error, began, ended string) {
 	switch was := fault.Swap(err != nil); {
 	case err != nil && !was:
 		c.logger.Error(began, "error", err)

@@ -37,7 +37,7 @@ var folderHooks = local.Hooks{Measure: logstore.MeasureItem, MakeRoom: sequencer
 type Use struct {
 	// Config is empty unless the folder is to run a config's logs.
 	Config ServedUnder
-	// MakeSeed gives an empty folder one.
+	// MakeSeed creates a seed if the folder is empty.
 	MakeSeed bool
 }
 

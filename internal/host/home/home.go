@@ -33,12 +33,13 @@ type Location struct {
 	Cluster     cluster.Location
 }
 
-// IsCluster reports whether the location names one.
+// IsCluster reports whether the location names a cluster.
 func (at Location) IsCluster() bool { return at.Cluster != cluster.Location{} }
 
 // A Keeper knows whether storage is its logs' one home, and can make it so.
 type Keeper interface {
-	// LogsHalt and WitnessHalt return why those may not sign here, or nothing if they may.
+	// LogsHalt and WitnessHalt return why the logs, or the witness, may not sign here,
+	// or "" if they may.
 	LogsHalt() string
 	WitnessHalt() string
 	Adopt(ctx context.Context, moved bool) error
@@ -52,7 +53,7 @@ type Home struct {
 	Stack   *stack.Stack
 	Cluster *cluster.Cluster
 
-	// seed is the path of that file.
+	// data is the data folder's path, if the home is one, and seed is the seed file's.
 	data, seed string
 	logger     *slog.Logger
 	// db is set while a data folder is open, and guard also for a cluster.
@@ -101,7 +102,8 @@ func (h *Home) open(ctx context.Context, use Use) error {
 	return err
 }
 
-// Keeper returns that of a home which [Find] gave, and what reads its objects and state. Its server may be running.
+// Keeper returns the Keeper of a data folder or a cluster from [Find], and a function that
+// opens its objects and state for reading. The home's server may be running.
 func (h *Home) Keeper() (_ Keeper, peek func() (store.Store, error), _ error) {
 	if h.Cluster != nil {
 		return h.Cluster, func() (store.Store, error) { return h.Cluster.Peek(), nil }, nil

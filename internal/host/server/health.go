@@ -13,8 +13,8 @@ import (
 // maxReport is how long a scrape waits for storage. A scraper's own limit is often 10 s.
 const maxReport = 3 * time.Second
 
-// serveProbe answers /healthz and /readyz, and reports whether a request was for either. Neither asks storage.
-// When that fails it does so for every replica, and each must still be there to say why.
+// serveProbe answers /healthz and /readyz, and reports whether a request was for either. Neither asks
+// storage: an outage there would fail every replica's probe, and leave none to tell clients why.
 func (s *server) serveProbe(w http.ResponseWriter, r *http.Request) bool {
 	if !isRead(r) || r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
 		return false
@@ -50,7 +50,7 @@ func (s *server) scrape(w http.ResponseWriter, r *http.Request, all bool) {
 	s.sink.Scrape(w, r, append(shown, "")...)
 }
 
-// metricsHandler is that of the port for metrics alone.
+// metricsHandler serves the separate metrics port.
 func (s *server) metricsHandler(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case s.serveProbe(w, r):

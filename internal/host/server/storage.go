@@ -19,7 +19,7 @@ type storage struct {
 	home.Keeper
 	folder  *home.Guard
 	cluster *cluster.Cluster
-	// seed is the path of that file.
+	// seed is the seed file's path.
 	seed    string
 	passKey access.PassKey
 	close   func() error
@@ -41,7 +41,7 @@ func openStorage(ctx context.Context, o Options) (storage, error) {
 		s, err := openFolder(context.WithoutCancel(ctx), o)
 		opened <- result{s, err}
 	}()
-	// Opening waits for room on a full disk, and to end it there is no worse than a crash.
+	// Opening waits for room on a full disk, and exiting during that wait is no worse than a crash.
 	select {
 	case r := <-opened:
 		return r.storage, r.err
