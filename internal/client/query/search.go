@@ -2,7 +2,6 @@ package query
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,12 +99,16 @@ const (
 	restartPause = 500 * time.Millisecond
 )
 
-// retryLost calls try. Each time that loses a file of the index, it calls renew to go
-// over to the log's present statement, and tries again.
+// retryLost calls try. Each time that loses a file of the index, it calls renew to
+// switch to the log's current statement, and tries again.
 func retryLost(ctx context.Context, try, renew func() error) error {
 	lost := try()
 	for i := 0; i < maxRestarts && errors.Is(lost, errLost); i++ {
-		if err := cmp.Or(wait.For(ctx, restartPause), renew()); err != nil {
+		err := wait.For(ctx, restartPause)
+		if err == nil {
+			err = renew()
+		}
+		if err != nil {
 			return fmt.Errorf("%w, and now %w", lost, err)
 		}
 		lost = try()
