@@ -42,7 +42,7 @@ type StoredLog struct {
 	// HTTP reaches the config's witnesses. Those named in Excused needn't answer.
 	HTTP    *http.Client
 	Excused []string
-	// Progress is told how many entries have been read, and of how many.
+	// Progress, unless it is nil, is told how many entries have been read, and of how many.
 	Progress func(done, total int64)
 
 	// planned are files that are read as if they were stored already.
@@ -63,10 +63,16 @@ func (l StoredLog) reader() client.TileReader {
 	}}
 }
 
+func (l StoredLog) report(done, total int64) {
+	if l.Progress != nil {
+		l.Progress(done, total)
+	}
+}
+
 // audit checks a whole tree, and shows its leaves in order.
 func (l StoredLog) audit(ctx context.Context, tree tlog.Tree, visit client.Visit) error {
 	return l.reader().Audit(ctx, tree, 0, func(first int64, leaves []kind.Leaf) error {
-		l.Progress(first+int64(len(leaves)), tree.N)
+		l.report(first+int64(len(leaves)), tree.N)
 		return visit(first, leaves)
 	})
 }

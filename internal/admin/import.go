@@ -105,7 +105,7 @@ func (p *Import) readFiles(ctx context.Context, keep client.Keep, visit client.V
 		return err
 	}
 	return reader.Files(ctx, tree, 0, keep, func(first int64, leaves []kind.Leaf) error {
-		p.log.Progress(first+int64(len(leaves)), tree.N)
+		p.log.report(first+int64(len(leaves)), tree.N)
 		return visit(first, leaves)
 	})
 }

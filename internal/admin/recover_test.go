@@ -42,7 +42,7 @@ func (s *site) setup() (*config.Log, sequencer.Env) {
 
 func (s *site) log() admin.StoredLog {
 	log, env := s.setup()
-	return admin.StoredLog{Config: log, Store: env.Store, Keys: env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
+	return admin.StoredLog{Config: log, Store: env.Store, Keys: env.Keys, Now: time.Now}
 }
 
 func (s *site) enqueue(shard uint8, from, to int) logtest.Ticket {

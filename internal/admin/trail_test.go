@@ -40,7 +40,7 @@ func TestRecoveryCarriesOnOverATrailsGapsAndRequeuesNoLoggedTicket(t *testing.T)
 		must.OK(t, errors.Join(s.Store.Queue.Put(ctx, "a", backup[0]), s.Store.Queue.Put(ctx, "a", backup[1])))
 		s.Options.Store.State, s.Options.Store.Records = &memory.State{}, &memory.Records{}
 		s = s.Restart()
-		log := admin.StoredLog{Config: s.Log("a"), Store: s.Store, Keys: s.Env.Keys, Now: time.Now, Progress: func(int64, int64) {}}
+		log := admin.StoredLog{Config: s.Log("a"), Store: s.Store, Keys: s.Env.Keys, Now: time.Now}
 		must.OK(t, must.Get(admin.Examine(ctx, log)).Apply(ctx))
 		_, err := log.ChooseParked(ctx, []store.QueueKey{backup[0].Key.In(store.Parked)}, false, true)
 		must.Fail(t, err, "logged already, from index 0")

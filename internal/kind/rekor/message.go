@@ -43,7 +43,7 @@ func readMessage(path string, text json.RawMessage, err *error, names ...string)
 		var value json.RawMessage
 		switch {
 		case key == dsseRequest || key == protoName(dsseRequest):
-			m.fail("the log doesn't take %s, as current verifiers can't check such an entry; attest with cosign 3.1 or later, or another client that sends an attestation as a %s", dsseRequest, hashedRequest)
+			m.fail("the log doesn't take %s, as current verifiers can't check such an entry; to sign an image or attest, use cosign 3.1 or later, or another client that sends an attestation as a %s", dsseRequest, hashedRequest)
 		case i < 0:
 			m.fail("%s has the unknown field %.60q; it takes %s", whole, key, strings.Join(names, ", "))
 		case m.fields[names[i]] != nil:

@@ -239,7 +239,7 @@ func (c *cluster) recoverIfHalted() bool {
 	if !must.Get(stored.ReadStatus(ctx)).Halted(must.Get(stored.HeadVersion(ctx))) {
 		return false
 	}
-	l := admin.StoredLog{Config: log, Store: c.raw, Keys: fixtureKeys{}, Now: time.Now, HTTP: &http.Client{Transport: c}, Progress: func(int64, int64) {}}
+	l := admin.StoredLog{Config: log, Store: c.raw, Keys: fixtureKeys{}, Now: time.Now, HTTP: &http.Client{Transport: c}}
 	synctest.Wait()
 	plan, err := admin.Examine(ctx, l)
 	if named := namedFile.FindAllStringSubmatch(fmt.Sprint(err), -1); named != nil {

@@ -81,7 +81,7 @@ func (w *world) runMove() {
 func (w *world) backUpState() { w.move.restore = w.raw.State.(*memory.State).Backup() }
 
 func (w *world) operatorsLog(deploys int, st store.Store) admin.StoredLog {
-	return admin.StoredLog{Config: w.plan.config(deploys).Logs[0], Store: st, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {}}
+	return admin.StoredLog{Config: w.plan.config(deploys).Logs[0], Store: st, Keys: fixtureKeys{}, Now: time.Now}
 }
 
 // operate runs one of the operator's commands, as a process that meets faults.

@@ -346,7 +346,7 @@ func (w *world) recover() {
 	w.stopAll()
 	w.faulty = true
 	plan, err := admin.Examine(ctx, admin.StoredLog{
-		Config: w.plan.config(0).Logs[0], Store: w.raw, Keys: fixtureKeys{}, Now: time.Now, Progress: func(int64, int64) {},
+		Config: w.plan.config(0).Logs[0], Store: w.raw, Keys: fixtureKeys{}, Now: time.Now,
 		HTTP: &http.Client{Transport: witnessesUp{w}},
 	})
 	if err == nil {

@@ -34,7 +34,7 @@ func TestTheCosignGuideWorksAsWritten(t *testing.T) {
 
 	out := followText(t, page+"```sh\nkiln tail $LOG --key sigs.vkey --once --from 1\n```\n", dir, logtest.FreeAddress(t))
 	digest, key := sh(t, dir, "sha256sum app.tar.gz")[:64], part(t, out, `^([0-9a-f]{64})  -$`)
-	wantIn(t, out, fmt.Sprintf("0\thashedrekord sha256:%s; key %s ", digest, key), "attest with cosign 3.1", "OK: checked 1 entry",
+	wantIn(t, out, fmt.Sprintf("0\thashedrekord sha256:%s; key %s ", digest, key), "use cosign 3.1", "OK: checked 1 entry",
 		"1\thashedrekord sha256:"+digest, "whose certificate claims "+mail+" from "+issuer)
 	if holders := sh(t, dir, `grep -rlFf ci.token . | sort`); holders != "./ci.token\n./keyless/signing_config.json\n./signing_config.json\n" {
 		t.Errorf("the token is in:\n%s", holders)

@@ -47,22 +47,34 @@ func pushImage(t *testing.T, registry, author string) string {
 	return registry + "/app@" + digest(manifest)
 }
 
-func TestCosignSignsAndVerifiesAnImage(t *testing.T) {
-	p := logtest.ServeFor(t, logtest.Build(t), must.Dir(t, map[string][]byte{"logs.yaml": []byte(sigstoretest.Config)}))
-	c, dir, log, registry := sigstoretest.New(t), t.TempDir(), logtest.At(t, p.URLs["open"]), startRegistry(t)
-	for _, file := range []string{"trusted_root.json", "signing_config.json"} {
-		must.Write(t, dir+"/"+file, log.Get(file).Want(http.StatusOK))
-	}
-	signed, other := pushImage(t, registry, "signed"), pushImage(t, registry, "other")
-	must.OK(t, c.Run(dir, "generate-key-pair"))
-	must.OK(t, c.Run(dir, "sign", "--key", "cosign.key", "--signing-config", "signing_config.json", "--trusted-root", "trusted_root.json", "--yes", signed))
-	log.Get("status").Is(http.StatusOK, `"size":1,`)
+// A signer has a key, a log and a registry.
+type signer struct {
+	*sigstoretest.Cosign
+	t             *testing.T
+	dir, registry string
+	server        *logtest.Process
+}
 
-	verify := func(root, image string) error {
-		return c.Run(dir, "verify", "--key", "cosign.pub", "--trusted-root", root, image)
+func newSigner(t *testing.T) signer {
+	s := signer{sigstoretest.New(t), t, t.TempDir(), startRegistry(t), nil}
+	s.server = logtest.ServeFor(t, logtest.Build(t), must.Dir(t, map[string][]byte{"logs.yaml": []byte(sigstoretest.Config)}))
+	for _, file := range []string{"trusted_root.json", "signing_config.json"} {
+		s.fetch("open", file, file)
 	}
-	must.OK(t, verify("trusted_root.json", signed))
-	must.Fail(t, verify("trusted_root.json", other), "no signatures")
-	must.Write(t, dir+"/another_log.json", logtest.At(t, p.URLs["closed"]).Get("trusted_root.json").Want(http.StatusOK))
-	must.Fail(t, verify("another_log.json", signed), "log")
+	must.OK(t, s.Run(s.dir, "generate-key-pair"))
+	return s
+}
+
+func (s signer) fetch(log, file, as string) {
+	must.Write(s.t, s.dir+"/"+as, logtest.At(s.t, s.server.URLs[log]).Get(file).Want(http.StatusOK))
+}
+
+func (s signer) sign(args ...string) error {
+	return s.Run(s.dir, append(args, "--key", "cosign.key", "--signing-config", "signing_config.json", "--trusted-root", "trusted_root.json", "--yes")...)
+}
+
+// Before 3.1, cosign sends an image's signature as an envelope.
+func TestAnOlderCosignIsToldWhichOneSignsImages(t *testing.T) {
+	s := newSigner(t)
+	must.Fail(t, s.sign("sign", pushImage(t, s.registry, "signed")), "400", "an image", "cosign 3.1")
 }
