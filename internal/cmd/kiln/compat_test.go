@@ -31,7 +31,10 @@ func TestTheFilesThatEarlierVersionsKeptStillWork(t *testing.T) {
 		run := func(args ...string) result { return kiln(t, append(args, keysOf(events)...)...) }
 
 		run("tail", events, "--once", "--state", kept+"/tail.state").shows(0, 3, 4)
-		run("verify", "--export", kept+"/ann.export", "user=ann").shows(0, 0, 2).says(0, "rules are of version 1")
+		exported := run("verify", "--export", kept+"/ann.export", "user=ann")
+		if exported.shows(0, 0, 2); filepath.Base(filepath.Dir(fixture)) == "v2" {
+			exported.says(0, "rules are of version 1")
+		}
 		run("verify", scratchFile(t, "event", `{"user":"bob"}`), "--proof", kept+"/event.proof", "--writer", "ci").prints()
 		run("audit", events, "--state", kept+"/audit.state").prints("2 new entries")
 		run("audit", events, "--statement", kept+"/statement", "--export", kept+"/ann.export").
@@ -41,6 +44,16 @@ func TestTheFilesThatEarlierVersionsKeptStillWork(t *testing.T) {
 		run("copy", kept+"/copy", t.TempDir()).says(0, "has signed size 5", "unfinished copy of only 3")
 		run("copy", events, kept+"/copy").prints("2 new entries")
 		run("audit", kept+"/copy").prints("5 entries")
+
+		// In the trail, entry 0 was ann's and has expired, 3 is erased, and 260 is a placeholder.
+		if _, err := os.Stat(kept + "/trail.proof"); err == nil {
+			trail := filepath.Join(data, "private/site/restricted/trail")
+			onTrail := func(args ...string) result { return kiln(t, append(args, keysOf(trail)...)...) }
+			onTrail("verify", scratchFile(t, "body", `{"user":"ann"}`), "--proof", kept+"/trail.proof", "--writer", "ci").prints("Verified")
+			onTrail("verify", "--export", kept+"/trail.export", "user=ann").says(3, "2 matches and 1 undecided", "entry 264")
+			onTrail("search", trail, "user=ann").says(3, "2 matches and 1 undecided", "entry 264")
+			onTrail("get", trail, "3").says(4, "erased")
+		}
 
 		// An audit builds each index again, so every kind must still give the same terms.
 		for _, log := range append(must.Get(filepath.Glob(data+"/public/logs/*/search")), must.Get(filepath.Glob(data+"/private/site/restricted/*/search"))...) {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -160,6 +161,13 @@ func (p *Postgres) Dump(database string) (restore func(into string)) {
 	return func(into string) {
 		run(p.command("pg_restore", "--clean", "--if-exists", "--single-transaction", "--dbname="+into, file))
 	}
+}
+
+// DumpSQL returns a database as statements that [Postgres.Query] can run. It leaves out
+// comments, psql's commands and settings, which depend on the version of the server.
+func (p *Postgres) DumpSQL(database string) string {
+	dump := run(p.command("pg_dump", "--inserts", "--no-owner", "--no-privileges", database))
+	return regexp.MustCompile(`(?m)^(--.*|\\.*|SET .*|SELECT pg_catalog\.set_config.*|)\n`).ReplaceAllString(dump, "")
 }
 
 // A Bouncer is PgBouncer, which lends a server's connection for one transaction at a time.

@@ -48,7 +48,7 @@ func startAWS(t *testing.T) *awstest.Backend {
 }
 
 func writerOf(key string) string {
-	if strings.HasPrefix(key, "public/witness/") {
+	if strings.HasPrefix(key, "public/witness/") || strings.HasPrefix(key, "private/witness/seeds/") {
 		return awstest.Witness
 	}
 	return awstest.Operator

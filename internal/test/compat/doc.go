@@ -6,7 +6,8 @@
 // never changes. If a test fails here, repair the code. When a stored format or
 // the API gains something, add a folder beside the others:
 //
-//	go test ./internal/test/compat -run TestGenerate -generate v3
+//	go test ./internal/test/compat -run TestGenerate -generate v4
+//	go test -tags e2e ./internal/test/e2e/replicas -run TestGenerate -generate v4
 //
 // A folder holds:
 //
@@ -18,7 +19,13 @@
 //	exchanges.json         requests to new logs, and their answers
 //	moves.yaml             two more logs of both stores: one sealed, and one half imported
 //	clients/               the files that commands keep, which cmd/kiln's tests open
+//	trails.yaml            a private trail of both stores, with an erasure and an expiry
+//	local-trail.json       its entries, and the URLs of its shared tickets
+//	aws-trail.json
+//	cluster/               PostgreSQL's tables, a bucket and a test seed, which e2e/replicas opens
 //
-// v1 has a bytes log with dedup, one without, and a ct log. v2 adds the last two
-// parts, and events, rekor and private logs, search indexes and a witness.
+// v1 has a bytes log with dedup, one without, and a ct log. v2 adds moves.yaml
+// and clients/, and events, rekor and private logs, search indexes and a witness.
+// v3 adds the trail, the cluster, shippers' entries, shared tickets, indexes of
+// version 2, and the records of a folder's home and of seeds.
 package compat

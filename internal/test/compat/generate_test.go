@@ -21,10 +21,11 @@ import (
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/core/sequencer"
 	"github.com/kiln-log/kiln/internal/format/tiles"
+	"github.com/kiln-log/kiln/internal/host/home"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
 	"github.com/kiln-log/kiln/internal/store"
-	"github.com/kiln-log/kiln/internal/store/local"
+	"github.com/kiln-log/kiln/internal/test/awstest"
 	"github.com/kiln-log/kiln/internal/test/backends"
 	"github.com/kiln-log/kiln/internal/test/cosigntest"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -103,24 +104,29 @@ func TestGenerate(t *testing.T) {
 	}
 	write("logs.yaml", []byte(logsYAML))
 	write("moves.yaml", []byte(movesYAML))
+	write("trails.yaml", []byte(trailsYAML))
 	write("logs.list", []byte(cosigntest.List(cosigned, halfCosigned)))
 	write("roots.pem", issuer().RootPEM())
-	write("local/"+local.SeedPath, fmt.Appendf(nil, "kiln-seed-v1\n%s\n", strings.Repeat("07", 32)))
+	db, _, err := home.OpenFolder(t.Context(), filepath.Join(dir, "local"), home.ForLogs, logtest.Quiet())
+	must.OK(t, err)
+	fillSeeds(t, dir, logstore.LogSeeds(db.Store().Objects))
+	writeJSON("local-trail.json", fillTrail(t, dir, db.Store()))
 
 	// Each opening moves the journals into tables, so the folder ends up with both.
-	var db *local.DB
 	commands := newCommands(t, dir)
 	writeJSON("local-promises.json", fill(t, dir, commands.keepFiles, func() store.Store {
-		if db != nil {
-			must.OK(t, db.Close())
-		}
+		must.OK(t, db.Close())
 		db = backends.Folder(t, filepath.Join(dir, "local"))
 		return db.Store()
 	}))
 	must.OK(t, db.Close())
 	commands.cutACopyShort()
 	commands.keepAJournal()
+	commands.keepTrailFiles()
 	backend := startAWS(t)
+	fillSeeds(t, dir, logstore.LogSeeds(backend.Store.Objects))
+	fillSeeds(t, dir, logstore.WitnessSeeds(backend.StoreAs(awstest.Witness).Objects))
+	writeJSON("aws-trail.json", fillTrail(t, dir, backend.Store))
 	writeJSON("aws-promises.json", fill(t, dir, func(string) {}, func() store.Store { return backend.Store }))
 	writeJSON("aws.json", dumpAWS(t, backend))
 

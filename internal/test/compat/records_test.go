@@ -77,7 +77,11 @@ func (d dump) records() map[string][][]byte {
 		}
 	}
 	for _, o := range d.Objects {
-		add(strings.Join(strings.SplitAfter(o.Key, "/")[:2], ""), o.Body.data())
+		sort := strings.Join(strings.SplitAfter(o.Key, "/")[:2], "")
+		if strings.HasPrefix(o.Key, "private/origins/seeds/") {
+			sort += "seeds/"
+		}
+		add(sort, o.Body.data())
 	}
 	return all
 }
@@ -127,7 +131,7 @@ func TestEverySortOfRecordAndEveryFormatHasAFixture(t *testing.T) {
 
 	declared := declaredSorts(t)
 	// No release has stored these, so the next version's fixtures must be the first to hold them.
-	unreleased := map[string]bool{"slot bodies": true}
+	unreleased := map[string]bool{}
 	for sort := range declared {
 		if unreleased[sort] && all[sort] != nil {
 			t.Errorf("a fixture has a %s, so it is released", sort)

@@ -1,0 +1,4 @@
+logs:
+  demo:
+    origin: example.com/demo
+    writers: anyone
