@@ -54,7 +54,8 @@ type batch struct {
 
 // mayShare is false in a private log that anyone may write to, as only its writer may see a ticket's results there.
 func (a *api) mayShare(route kind.Route, s kind.Submission) bool {
-	return a.ShareTickets && route.Shareable && queuedSize(s.Prefix, s.Entries) <= smallBody && !(a.log.Private() && len(a.log.Writers) == 0)
+	privateButOpen := a.log.Private() && len(a.log.Writers) == 0
+	return a.ShareTickets && route.Shareable && queuedSize(s.Prefix, s.Entries) <= smallBody && !privateButOpen
 }
 
 // sendShared is like [api.sendAlone], for a submission of one entry that joins a batch.
