@@ -209,7 +209,7 @@ func (r *run) keep(ctx context.Context) error {
 	if err := r.takeUpRetention(ctx); err != nil {
 		return err
 	}
-	err := cmp.Or(r.scan(ctx), r.applyPending(ctx))
+	err := errors.Join(r.scan(ctx), r.applyPending(ctx))
 	if errors.Is(err, errOvertaken) {
 		return err
 	}
