@@ -22,7 +22,7 @@ Parameters:
     Type: Number
     Default: 0
     MinValue: 0
-    Description: Lambda concurrency reserved for the sequencer, and its cap. Allow 5, plus 2 for each busy log. 0 reserves none.
+    Description: Lambda concurrency reserved for the sequencer, and its cap. Allow 5, plus 2 for each busy log, and 5 more with CtLogs. 0 reserves none.
   SequencerMemory:
     Type: Number
     Default: 1024
