@@ -75,13 +75,14 @@ func (e *exam) checkCaching(ctx context.Context) Finding {
 	if tile.status != http.StatusOK {
 		return failed("run `kiln audit` to find what else is missing", "%s answers %d", tile.url, tile.status)
 	}
-	if shortest, _, _ := tile.lifetime(); shortest < minTileLifetime {
-		return warning(fixHeaders, "tiles have Cache-Control %.80q; they never change, so that wastes requests", tile.header.Get("Cache-Control"))
-	}
 	if body := e.someBody(ctx); body.status == http.StatusOK {
 		if _, longest, stated := body.lifetime(); !stated || max(longest, body.age()-time.Second) > time.Minute {
 			return failed(fixHeaders, "bodies have Cache-Control %.80q, and must be cached for a minute at most, or an erased one lingers", body.header.Get("Cache-Control"))
 		}
+	}
+	// The warning comes last, so that it hides no failure.
+	if shortest, _, _ := tile.lifetime(); shortest < minTileLifetime {
+		return warning(fixHeaders, "tiles have Cache-Control %.80q; they never change, so that wastes requests", tile.header.Get("Cache-Control"))
 	}
 	return ok("the checkpoint is cached for a second at most, and tiles for long")
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/privatetest"
 	"github.com/kiln-log/kiln/internal/test/witnesstest"
 )
 
@@ -196,6 +197,17 @@ func TestEachFaultOnTheWayIsNamed(t *testing.T) {
 		})
 	}
 	all.Wait()
+}
+
+func TestBodiesThatAreCachedTooLongFailWhateverTheTilesSay(t *testing.T) {
+	t.Parallel()
+	stack := start(t, "kind: trail, writers: anyone, readers: anyone, erasers: "+privatetest.Members("privacy"), nil)
+	stack.Post("demo/add", "one").Want(200)
+	// An hour is too long for a body, and short enough for a tile to draw a warning.
+	anHour := func(r *logtest.Answer) { r.Header.Set("Cache-Control", "max-age=3600") }
+	for _, pattern := range []string{"body/.*", "(body|tile)/[0-9/.p-]*"} {
+		expect(t, examine(t, behind(t, stack, pattern, anHour), doctor.Options{}), "cache headers failed: an erased one lingers")
+	}
 }
 
 func TestBothSidesAreCheckedFromEitherURL(t *testing.T) {
