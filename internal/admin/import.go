@@ -186,8 +186,8 @@ func (p *Import) writeAbout(ctx context.Context) error {
 	return err
 }
 
-// A target is what the new home holds of the log. Each write is on condition that
-// this is still so, or an import that stalled could take a running log back.
+// A target has the versions of what the new home holds of the log. Each write is conditional
+// on them, or an import that stalled could roll a running log back.
 type target struct {
 	claim                       logstore.Claim
 	checkpointETag, headVersion string

@@ -24,7 +24,7 @@ type Source struct {
 	// Size is the operator's word for the last size that the log ever signed.
 	Size  int64
 	Fetch client.Fetch
-	// Folder means that a missing file costs little.
+	// Folder means that it is a local folder, and not a URL.
 	Folder bool
 	// Private means that it asked for a reader's token.
 	Private bool
@@ -51,7 +51,7 @@ func NewSource(ctx context.Context, old *client.Target, k kind.Client) Source {
 
 // Assurances are what shows, besides the operator's word, that the old home has stopped.
 type Assurances struct {
-	// Kiln means that the old home is one, or may be. Unless it is Sealed at the source's
+	// Kiln means that the old home runs Kiln, or may. Unless it is Sealed at the source's
 	// size, the operator has said that it is lost.
 	Kiln, Sealed bool
 	// Witnesses have all seen no further, or were excused.
@@ -62,7 +62,7 @@ func (p *Import) reader() client.TileReader {
 	return client.TileReader{Fetch: p.source.Fetch, Format: p.log.Config.Kind, TryWider: p.source.Folder, Known: p.removals}
 }
 
-// readAbout returns the source's log.json. One that is damaged may have said private.
+// readAbout returns the source's log.json. A damaged one is an error, as it may have said that the log is private.
 func (p *Import) readAbout(ctx context.Context) (about kind.About, err error) {
 	text, err := p.source.Fetch(ctx, logstore.AboutFile, nil)
 	switch {
@@ -97,7 +97,7 @@ func (p *Import) readNote(ctx context.Context) (client.Checkpoint, error) {
 	return c, nil
 }
 
-// readSource holds the source's checkpoint and log.json to the config.
+// readSource checks the source's checkpoint and log.json against the config.
 func (p *Import) readSource(ctx context.Context) (err error) {
 	c := p.log.Config
 	if p.about, err = p.readAbout(ctx); err != nil {
@@ -106,13 +106,13 @@ func (p *Import) readSource(ctx context.Context) (err error) {
 	if p.last, err = p.readNote(ctx); err != nil {
 		return err
 	}
-	ours := p.about.Origin != ""
+	hasAbout := p.about.Origin != ""
 	switch private := p.about.Private || p.source.Private; {
-	case ours && p.about.Origin != c.Origin:
+	case hasAbout && p.about.Origin != c.Origin:
 		return fmt.Errorf("the source's log.json is that of another log, %.255q; copy it again", p.about.Origin)
 	case private && !c.Private():
 		return errors.New("the log is private, and its config here lists no readers; that can never change, so add them")
-	case ours && !private && c.Private():
+	case hasAbout && !private && c.Private():
 		return errors.New("the log is public, and its config here lists readers; what was published can't be taken back, so remove them")
 	case p.last.Tree.N == 0 && p.last.Tree != (tiles.Edge{}).Tree():
 		return errors.New("the source's checkpoint has size 0, and not the empty tree's root")
@@ -165,61 +165,61 @@ func (p *Import) checkKind() error {
 }
 
 // checkOldHome refuses a Kiln log unless it is sealed at the source's size, or lost.
-func (p *Import) checkOldHome(ctx context.Context) (f Assurances, err error) {
+func (p *Import) checkOldHome(ctx context.Context) (a Assurances, err error) {
 	size := p.source.Size
 	if sealed := p.about.SealedSize; sealed != nil && *sealed > size {
-		return f, fmt.Errorf("the log was sealed at size %d, and the source has only %d, so it is stale; copy the log again", *sealed, size)
+		return a, fmt.Errorf("the log was sealed at size %d, and the source has only %d, so it is stale; copy the log again", *sealed, size)
 	}
 	home, err := p.source.Status(ctx, p.about)
 	if err != nil {
-		return f, fmt.Errorf("the old home's status can't be read: %w", err)
+		return a, fmt.Errorf("the old home's status can't be read: %w", err)
 	}
 	// A seal at a smaller size is that of an earlier home, and vouches for nothing.
-	f.Kiln, f.Sealed = p.about.Origin != "" || p.traceOfKiln() != "" || home != nil, p.about.SealedAt(size)
+	a.Kiln, a.Sealed = p.about.Origin != "" || p.traceOfKiln() != "" || home != nil, p.about.SealedAt(size)
 	switch {
 	case home == nil:
 	case !home.Sealed && home.State != "halted":
-		return f, fmt.Errorf("the old home's status says %.20s, so it may still sign; freeze the log there, and run `kiln seal`", home.State)
+		return a, fmt.Errorf("the old home's status says %.20s, so it may still sign; freeze the log there, and run `kiln seal`", home.State)
 	case home.Size > size:
-		return f, fmt.Errorf("the old home has size %d, so the source is stale; copy the log again", home.Size)
+		return a, fmt.Errorf("the old home has size %d, so the source is stale; copy the log again", home.Size)
 	case home.Size < size:
 		// The log has had another home since, or this one has lost its checkpoint.
 	case home.Sealed:
-		f.Sealed = true
+		a.Sealed = true
 	case size > 0 && !p.Resumed:
-		// Otherwise this may be the new home, which waits for its import at the old address.
-		return f, errors.New("the old home is only halted, and resumes by itself once the cause is gone; repair it and run `kiln seal`, or stop it for good and give --old-home-lost")
+		// At size 0, or on a resumed import, the halted log may be the new home, which awaits its import at the old address.
+		return a, errors.New("the old home is only halted, and resumes by itself once the cause is gone; repair it and run `kiln seal`, or stop it for good and give --old-home-lost")
 	}
-	if !f.Kiln || f.Sealed || p.source.OldHomeLost {
-		return f, nil
+	if !a.Kiln || a.Sealed || p.source.OldHomeLost {
+		return a, nil
 	}
 	why := fmt.Sprintf("the source's log.json shows no seal at size %d", size)
 	if p.about.Origin == "" {
 		why = fmt.Sprintf("the source has no log.json to show a seal, and looks like a Kiln log, as %s", cmp.Or(p.traceOfKiln(), "it gives a status"))
 	}
-	return f, fmt.Errorf("%s, so the old home may still sign. Run `kiln seal --yes` there, even if it is sealed already, and copy the log again. If that home is gone for good, give --old-home-lost", why)
+	return a, fmt.Errorf("%s, so the old home may still sign. Run `kiln seal --yes` there, even if it is sealed already, and copy the log again. If that home is gone for good, give --old-home-lost", why)
 }
 
 // checkStopped looks for any sign that the log has signed, or may yet sign, a larger
 // tree than the source's.
-func (p *Import) checkStopped(ctx context.Context) (f Assurances, err error) {
+func (p *Import) checkStopped(ctx context.Context) (a Assurances, err error) {
 	size := p.source.Size
-	if f, err = p.checkOldHome(ctx); err != nil {
-		return f, err
+	if a, err = p.checkOldHome(ctx); err != nil {
+		return a, err
 	}
 	beyond, err := p.reader().FindBundleBeyond(ctx, size)
 	if beyond != "" {
-		return f, fmt.Errorf("the source's %s lies beyond size %d, and may have been signed; let the old home publish it, and stop it again", beyond, size)
+		return a, fmt.Errorf("the source's %s lies beyond size %d, and may have been signed; let the old home publish it, and stop it again", beyond, size)
 	} else if err != nil {
-		return f, err
+		return a, err
 	}
 	if p.source.Folder {
 		if note, err := p.source.Fetch(ctx, client.NextCheckpointPath, nil); err == nil && !bytes.Equal(note, p.last.Note) {
-			return f, errors.New("a `kiln copy` into the source was cut short, so it is stale; run that again")
+			return a, errors.New("a `kiln copy` into the source was cut short, so it is stale; run that again")
 		}
 	}
-	f.Witnesses, err = p.log.askWitnesses(ctx, p.last.Note, size)
-	return f, err
+	a.Witnesses, err = p.log.askWitnesses(ctx, p.last.Note, size)
+	return a, err
 }
 
 // checkStillStopped is checkStopped, for a source whose checkpoint was read long ago.

@@ -163,12 +163,12 @@ func (l StoredLog) checkNothingBeyond(ctx context.Context, size int64) error {
 	return err
 }
 
-// An obstruction is a refusal that tiles past the checkpoint may be the cause of.
+// An obstruction is a refusal that may be caused by tiles past the checkpoint.
 type obstruction struct{ error }
 
 func obstructed(format string, args ...any) error { return obstruction{refuse(format, args...)} }
 
-// nameObstacles adds all those tiles to an obstruction, and passes any other error on.
+// nameObstacles lists the tiles past the checkpoint in an obstruction's message. It returns any other error as it is.
 func (l StoredLog) nameObstacles(ctx context.Context, published int64, refusal error) error {
 	if !errors.As(refusal, new(obstruction)) {
 		return refusal
@@ -185,8 +185,8 @@ func (l StoredLog) nameObstacles(ctx context.Context, published int64, refusal e
 	return fmt.Errorf("%w\n%s:\n  %s", refusal, advice, l.stored().FileKey(strings.Join(paths, "\n  "+l.stored().FileKey(""))))
 }
 
-// checkNoCopyUnfinished refuses files that a copy didn't finish bringing forward. It
-// leaves the checkpoint that it was working towards.
+// checkNoCopyUnfinished refuses a folder into which a `kiln copy` was cut short. Such a run
+// leaves behind the checkpoint that it was working towards.
 func (l StoredLog) checkNoCopyUnfinished(ctx context.Context, size int64) error {
 	note, _, err := l.stored().File(ctx, client.NextCheckpointPath)
 	if errors.Is(err, store.ErrNotFound) {

@@ -13,7 +13,7 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// A Bucket is one that its operator has set up, and that any product may serve.
+// A Bucket is an S3-compatible one that its operator has set up, so nothing about it can be assumed.
 type Bucket interface {
 	store.Objects
 	// IsPublic reports whether an object can be read with no credentials.
@@ -55,7 +55,7 @@ func (b bucket) withObjects(ctx context.Context, keys []string, check func() (Fi
 	return f
 }
 
-// checkListings has names like those of tiles. A store that walks folders sorts them otherwise than by their bytes.
+// checkListings uses names like those of tiles, which a store that walks folders would list out of byte order.
 func (b bucket) checkListings(ctx context.Context) Finding {
 	dir := scratchPrefix + rand.Text() + "/"
 	keys := strings.Fields("000 000.p/1 000.p/10 000.p/2 001.p/7 a-b/1 a.b a/1 a/2/1 a0 x001/000 x001/000.p/1")
@@ -110,7 +110,7 @@ func (b bucket) checkVersions(ctx context.Context) Finding {
 			prefixes = append(prefixes, store.FileKey(log.Name, log.Private(), ""), store.SpillPrefix(log.Name))
 		}
 	}
-	// With no trail it costs only money, for now.
+	// With no trail, old versions only cost money, so they draw a warning.
 	if len(prefixes) == 0 {
 		finding, prefixes = warning, []string{""}
 	}
@@ -124,7 +124,8 @@ func (b bucket) checkVersions(ctx context.Context) Finding {
 	return ok("what is replaced or deleted isn't kept for good")
 }
 
-// CheckHome reports whether the database, the bucket and the seed belong together, given why not.
+// CheckHome reports whether the database, the bucket and the seed belong together. halt says
+// why they don't, as "cause; fix", or is nil.
 func (r *Report) CheckHome(ctx context.Context, subject string, halt error) {
 	r.run(ctx, subject, "home", func(context.Context) Finding {
 		if halt != nil {

@@ -99,7 +99,7 @@ type Report struct {
 	Show func(Finding) `json:"-"`
 }
 
-// A check may name itself in its finding.
+// A check returns one finding. If it sets the finding's Check, that replaces the name it was run under.
 type check func(context.Context) Finding
 
 // run makes one check, and reports its finding.

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// briefly is the most that anything which can change may be cached.
-	briefly = time.Second
+	// maxMutableAge is the longest that a file which can change may be cached.
+	maxMutableAge = time.Second
 	// minTileLifetime is far below the year that Kiln asks for.
 	minTileLifetime = 24 * time.Hour
 )
@@ -49,11 +49,11 @@ func (e *exam) checkCaching(ctx context.Context) Finding {
 	if checkpoint.status != http.StatusOK {
 		return skipped(noCheckpoint)
 	}
-	if _, longest, stated := checkpoint.lifetime(); !stated || longest > briefly {
+	if _, longest, stated := checkpoint.lifetime(); !stated || longest > maxMutableAge {
 		return failed(fixHeaders, "the checkpoint has Cache-Control %.80q, and must be cached for a second at most", checkpoint.header.Get("Cache-Control"))
 	}
 	// Age counts whole seconds, so it can be one over.
-	if checkpoint.age() > briefly+time.Second {
+	if checkpoint.age() > maxMutableAge+time.Second {
 		return failed("set the CDN's minimum TTL to 0", "a cache has held the checkpoint for %s, against its Cache-Control", checkpoint.age())
 	}
 	label := checkpoint.header.Get("Content-Type")
@@ -63,7 +63,7 @@ func (e *exam) checkCaching(ctx context.Context) Finding {
 
 	if e.status != nil {
 		status := e.ask(ctx, "/status")
-		if _, longest, _ := status.lifetime(); max(longest, status.age()-time.Second) > briefly {
+		if _, longest, _ := status.lifetime(); max(longest, status.age()-time.Second) > maxMutableAge {
 			return failed("turn off caching in front of the write side", "the write side's status is cached for %s or more, so its tickets and lookups may be too", max(longest, status.age()))
 		}
 	}
@@ -113,14 +113,14 @@ func (e *exam) checkMissing(ctx context.Context) Finding {
 	case missing.status != http.StatusNotFound:
 		return failed("serve no fallback page below the log's URL", "a missing tile answers %d, not 404", missing.status)
 	}
-	if _, longest, _ := missing.lifetime(); longest > briefly {
+	if _, longest, _ := missing.lifetime(); longest > maxMutableAge {
 		return failed(fix, "a missing tile's 404 may be cached for %s", longest)
 	}
 	// A CDN keeps errors by its own setting, which shows only in a later Age.
 	if missing.header.Get("Via")+missing.header.Get("X-Cache")+missing.header.Get("Age") != "" {
-		wait.Unless(ctx, 3*briefly, nil)
+		wait.Unless(ctx, 3*maxMutableAge, nil)
 		missing = e.get(ctx, url)
-		if missing.age() > briefly {
+		if missing.age() > maxMutableAge {
 			return failed(fix, "a cache served a missing tile's 404 again after %s", missing.age())
 		}
 	}
