@@ -63,41 +63,41 @@ func (l TileReader) Files(ctx context.Context, tree tlog.Tree, from int64, keep 
 	if from >= tree.N {
 		return nil
 	}
-	return l.audit(ctx, tree, from/tiles.Width*tiles.Width, tree.N, &keeper{keep: keep, from: from}, visit)
+	return l.audit(ctx, tree, from/tiles.Width*tiles.Width, tree.N, &handover{keep: keep, from: from}, visit)
 }
 
-// A keeper hands over the files that the tree of size from lacks.
-type keeper struct {
+// A handover gives keep the files that the tree of size from lacks.
+type handover struct {
 	keep Keep
 	from int64
 	// handedOver remembers the attachments, as many leaves name the same ones.
 	handedOver cache
 }
 
-func (k *keeper) attachments(s *Snapshot, files []kind.File) (err error) {
+func (h *handover) attachments(s *Snapshot, files []kind.File) (err error) {
 	for i := 0; err == nil && i < len(files); i++ {
-		_, err = k.handedOver.get(files[i].Path, maxCachedAttachments, func() ([]byte, error) { return nil, k.keep(s.ctx, files[i]) })
+		_, err = h.handedOver.get(files[i].Path, maxCachedAttachments, func() ([]byte, error) { return nil, h.keep(s.ctx, files[i]) })
 	}
 	return err
 }
 
 // bundle hands over the nth bundle, any bodies that are kept apart from it, and each
 // hash tile whose last entries are in it.
-func (k *keeper) bundle(s *Snapshot, n int64, b bundle) error {
+func (h *handover) bundle(s *Snapshot, n int64, b bundle) error {
 	if s.Bodies != nil {
 		for file := range bodies.Files(n, b.leaves) {
-			if err := k.keep(s.ctx, file); err != nil {
+			if err := h.keep(s.ctx, file); err != nil {
 				return err
 			}
 		}
 	}
 	data := b.data
-	err := k.keep(s.ctx, kind.File{Path: s.bundlePath(n), Data: data})
+	err := h.keep(s.ctx, kind.File{Path: s.bundlePath(n), Data: data})
 	isLast := n == (s.tree.N-1)/tiles.Width
 	for level := 0; err == nil && level < tiles.Levels(s.tree.N); level, n = level+1, n/tiles.Width {
-		if t := tiles.At(level, n, s.tree.N); t != tiles.At(level, n, k.from) {
+		if t := tiles.At(level, n, s.tree.N); t != tiles.At(level, n, h.from) {
 			if data, err = s.hashes(t); err == nil {
-				err = k.keep(s.ctx, kind.File{Path: s.log.path(t), Data: data})
+				err = h.keep(s.ctx, kind.File{Path: s.log.path(t), Data: data})
 			}
 		}
 		if !isLast && n%tiles.Width != tiles.Width-1 {
@@ -110,8 +110,8 @@ func (k *keeper) bundle(s *Snapshot, n int64, b bundle) error {
 // maxReusedBytes bounds a buffer that is kept for a later bundle.
 const maxReusedBytes = 2 << 20
 
-// audit checks the entries from one index up to another. k and visit may be nil.
-func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, k *keeper, visit Visit) error {
+// audit checks the entries from one index up to another. h and visit may be nil.
+func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, h *handover, visit Visit) error {
 	// A bundle is read only after the one that is a window before it has been visited.
 	var buffers [budget.Window][]byte
 	err := l.walk(ctx, tree, from, to, func(ctx context.Context, s *Snapshot, n int64) func() error {
@@ -119,7 +119,7 @@ func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, k
 		reused := *buffer
 		*buffer = nil
 		b, bundleErr := s.readBundle(ctx, n, reused)
-		if k == nil && cap(b.data) <= maxReusedBytes {
+		if h == nil && cap(b.data) <= maxReusedBytes {
 			*buffer = b.data
 		}
 		// The leaves from start up to end have passed every check.
@@ -136,15 +136,15 @@ func (l TileReader) audit(ctx context.Context, tree tlog.Tree, from, to int64, k
 				break
 			}
 			var attachments []kind.File
-			if attachments, err = check(first+end, &b.leaves[end]); err == nil && k != nil {
-				err = k.attachments(s, attachments)
+			if attachments, err = check(first+end, &b.leaves[end]); err == nil && h != nil {
+				err = h.attachments(s, attachments)
 			}
 			if err != nil {
 				break
 			}
 		}
-		if err = cmp.Or(err, bundleErr); err == nil && k != nil {
-			err = k.bundle(s, n, b)
+		if err = cmp.Or(err, bundleErr); err == nil && h != nil {
+			err = h.bundle(s, n, b)
 		}
 		return func() error {
 			if visit == nil || start == end {

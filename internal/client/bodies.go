@@ -28,7 +28,7 @@ func (s *Snapshot) newBodiesReader() *bodies.Reader {
 		Bundle: s.bundleOf, Shared: budget.Outside(s.ctx), Parallel: bodiesAtOnce, Reasons: true, Known: s.log.Known,
 	}
 	if !s.log.TryWider {
-		r.Patience = maxTrail
+		r.Patience = maxCacheLag
 	}
 	return r
 }
@@ -52,14 +52,14 @@ func (s *Snapshot) bundleOf(ctx context.Context, index int64) ([]kind.Leaf, erro
 	return holder.Bundle(ctx, index/tiles.Width)
 }
 
-// A growth is the latest checkpoint that a reader has had to rely on. Each extends the last.
+// A growth holds the latest checkpoint that a reader has relied on. Only one that extends it can replace it.
 type growth struct {
 	target *Target
 	mu     sync.Mutex
 	latest Checkpoint
 }
 
-// reach returns the latest tree, which has reached a size if the log soon does.
+// reach returns the latest tree. If that is smaller than size, it first waits a little for a larger one.
 func (g *growth) reach(ctx context.Context, size int64) (tlog.Tree, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -75,8 +75,8 @@ func (g *growth) reach(ctx context.Context, size int64) (tlog.Tree, error) {
 	return g.latest.Tree, err
 }
 
-// Latest returns the checkpoint that [Target.Reader] was given, or a later one if it took that to
-// account for a body. Whoever keeps a checkpoint must keep this one, or a log could excuse a
+// Latest returns the checkpoint that [Target.Reader] was given, or the later one that was needed to
+// prove a body's removal. Whoever keeps a checkpoint must keep this one, or a log could excuse a
 // missing body with a history that it shows only for a moment.
 func (l TileReader) Latest() Checkpoint {
 	l.growth.mu.Lock()

@@ -55,10 +55,10 @@ func (trust Trust) VerifyStored(note []byte) (Checkpoint, error) {
 }
 
 const (
-	// A CDN may serve a checkpoint that trails by a second. maxTrail is how long
+	// A CDN may serve a checkpoint that is a second old. maxCacheLag is how long
 	// to wait for a newer one.
-	maxTrail  = 3 * time.Second
-	trailPoll = 250 * time.Millisecond
+	maxCacheLag  = 3 * time.Second
+	cacheLagPoll = 250 * time.Millisecond
 )
 
 // Checkpoint fetches the log's checkpoint. If its size is below one that the
@@ -80,10 +80,10 @@ func (s *Source) Checkpoint(ctx context.Context, trust Trust, expect int64) (Che
 		if bytes.ContainsFunc(note, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) || !utf8.Valid(note) {
 			return Checkpoint{}, errors.New("bad checkpoint: it has a control character, or bytes that aren't UTF-8; check what serves the log's files")
 		}
-		if c.trust = &trust; c.Tree.N >= expect || s.URL == "" || time.Since(start) > maxTrail {
+		if c.trust = &trust; c.Tree.N >= expect || s.URL == "" || time.Since(start) > maxCacheLag {
 			return c, nil
 		}
-		if err := wait.For(ctx, trailPoll); err != nil {
+		if err := wait.For(ctx, cacheLagPoll); err != nil {
 			return Checkpoint{}, err
 		}
 	}

@@ -27,7 +27,7 @@ type Entry struct {
 
 	// A blank line is only counted. An unended one may be half written, and waits.
 	blank, unended bool
-	// afterHole means that NULs came before the line.
+	// afterHole means that NULs came before the line, as in a file that was truncated under its writer.
 	afterHole bool
 }
 

@@ -45,9 +45,6 @@ const (
 //
 // A nil Journal keeps nothing.
 type Journal struct {
-	// afterSkipping is the position after a pending batch that skips the lines after NULs.
-	afterSkipping position
-
 	// InDoubt is the user's answer to [ErrInDoubt], or empty.
 	InDoubt string
 
@@ -59,6 +56,9 @@ type Journal struct {
 	size int64
 	// holder is whose token the run has.
 	holder string
+	// afterSkipping replaces the saved end of a pending batch that was sent without the lines
+	// after NULs, once that batch is done. See [Journal.replay].
+	afterSkipping position
 }
 
 type journalState struct {
@@ -203,7 +203,8 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 	if p := j.state.Pending; p != nil {
 		b, end = batch{limit: p.Limit, key: p.Key, proving: p.Proving}, p.End
 	}
-	// A state of this format may be from a run that skipped each line after NULs as a bad one.
+	// A saved position may count each line after NULs as an entry, or as a bad line that was
+	// skipped. at and skipping hash the input in those two ways, and either may match.
 	var at, skipping position
 	for at.Entries < end.Entries {
 		var next read
@@ -231,7 +232,7 @@ func (j *Journal) replay(ctx context.Context, input <-chan read) (b batch, _ err
 		}
 	}
 	if at != end && j.state.Pending != nil {
-		// The batch must go as it went, and the state stays of that sort until it has.
+		// The pending batch skipped those lines, so its resend must too, to make the same ticket.
 		j.state.Done, j.afterSkipping = done, at
 		for i, e := range b.entries {
 			b.entries[i] = e.skippedAfterHole()

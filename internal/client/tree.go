@@ -18,8 +18,8 @@ import (
 type TileReader struct {
 	Fetch  Fetch
 	Format kind.Format
-	// TryWider has every wider form of a missing partial tile looked for, where a
-	// miss costs little. A data folder keeps only some of the earlier widths.
+	// TryWider looks for every wider form of a missing partial tile. It is for folders, where
+	// a miss costs little, as a data folder keeps only some of the earlier widths.
 	TryWider bool
 
 	// These are for a format whose bodies are kept apart. Bare leaves them unread. Known are

@@ -45,11 +45,12 @@ func (r *run) noteExpiry(leaves []kind.Leaf) {
 	}
 }
 
-// copyToLastGap copies the tree, and goes on to later ones until one accounts for all its gaps.
-func (r *run) copyToLastGap(ctx context.Context, from int64) error {
+// copyUntilProved copies the tree. If a body was removed by an entry past that tree, it goes on
+// to a later one, so that the copy's own checkpoint proves every removal.
+func (r *run) copyUntilProved(ctx context.Context, from int64) error {
 	// Files are written again from the start of a bundle, so its removals are applied again.
-	if applied := from / tiles.Width * tiles.Width; r.hasBodies() && applied < r.removed(ctx) {
-		if err := r.saveRemoved(applied); err != nil {
+	if applied := from / tiles.Width * tiles.Width; r.hasBodies() && applied < r.removedBelow(ctx) {
+		if err := r.saveRemovedBelow(applied); err != nil {
 			return err
 		}
 	}
@@ -59,18 +60,19 @@ func (r *run) copyToLastGap(ctx context.Context, from int64) error {
 		} else if err := r.copyTree(ctx, from); err != nil {
 			return err
 		} else if r.reader.Latest().Tree == r.last.Tree {
-			return r.nameExpiry(ctx)
+			return r.writeExpired(ctx)
 		}
-		from, r.passed, r.last = r.last.Tree.N, append(r.passed, r.last.Tree.N), r.reader.Latest()
+		from, r.earlierSizes, r.last = r.last.Tree.N, append(r.earlierSizes, r.last.Tree.N), r.reader.Latest()
 	}
 }
 
-// nameExpiry names the expiry that the next checkpoint needs, beside that of the present one.
-func (r *run) nameExpiry(ctx context.Context) error {
+// writeExpired lists in body/expired the expiry that the next checkpoint needs, and after it that
+// of the present checkpoint, which readers still have.
+func (r *run) writeExpired(ctx context.Context) error {
 	if r.expiry == nil {
 		return nil
 	}
-	present, err := r.own(ctx, r.old).Expiry(ctx, false)
+	present, err := r.ownBodies(ctx, r.old).Expiry(ctx, false)
 	if file := bodies.ExpiredFile(r.expiry); bodies.KeptFrom(present) < bodies.KeptFrom(r.expiry) {
 		if err == nil && present != nil {
 			file.Data = append(file.Data, bodies.ExpiredFile(present).Data...)
@@ -80,20 +82,20 @@ func (r *run) nameExpiry(ctx context.Context) error {
 	return nil
 }
 
-// own returns a reader of the copy's bodies.
-func (r *run) own(ctx context.Context, c client.Checkpoint) *bodies.Reader {
+// ownBodies returns a reader of the copy's bodies.
+func (r *run) ownBodies(ctx context.Context, c client.Checkpoint) *bodies.Reader {
 	reader := r.files.TileReader(r.reader.Format).Snapshot(ctx, c.Tree).Bodies
 	reader.Reasons = false
 	return reader
 }
 
-func (r *run) removed(ctx context.Context) int64 {
+func (r *run) removedBelow(ctx context.Context) int64 {
 	text, _ := r.read(ctx, removedPath())
 	index, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 60)
 	return int64(index)
 }
 
-func (r *run) saveRemoved(index int64) error {
+func (r *run) saveRemovedBelow(index int64) error {
 	return r.write(kind.File{Path: removedPath(), Data: fmt.Appendln(nil, index)}, true)
 }
 
@@ -103,17 +105,18 @@ func (r *run) applyRemovals(ctx context.Context) error {
 		return nil
 	}
 	file, _ := r.read(ctx, search.StatementPath)
-	index, noIndex := search.Parse(file)
-	applied := r.removed(ctx)
+	index, err := search.Parse(file)
+	hasIndex := err == nil
+	applied := r.removedBelow(ctx)
 	from := applied
-	if noIndex == nil {
+	if hasIndex {
 		from = min(from, index.Tree.N)
 	}
 	removals, err := r.files.TileReader(r.reader.Format).Removals(ctx, r.last.Tree, from)
 	if err != nil {
 		return err
 	}
-	if noIndex == nil && slices.ContainsFunc(removals, func(gone *kind.Gone) bool { return !index.Reflects(gone) }) {
+	if hasIndex && slices.ContainsFunc(removals, func(gone *kind.Gone) bool { return !index.Reflects(gone) }) {
 		r.Warn("the search index is left out, as it still has the terms of bodies that are gone; the next run copies it")
 		if err := r.remove(search.StatementPath); err != nil {
 			return err
@@ -123,7 +126,7 @@ func (r *run) applyRemovals(ctx context.Context) error {
 	if err := r.removeSegments(index.Cover); err != nil {
 		return err
 	}
-	reader := r.own(ctx, r.last)
+	reader := r.ownBodies(ctx, r.last)
 	reader.Known = removals
 	if err := r.removeExpired(ctx, reader, bodies.LatestExpiry(removals...)); err != nil {
 		return err
@@ -142,7 +145,7 @@ func (r *run) applyRemovals(ctx context.Context) error {
 	if err := cmp.Or(r.removeMerged(), r.syncAll()); err != nil {
 		return err
 	}
-	return r.saveRemoved(r.last.Tree.N)
+	return r.saveRemovedBelow(r.last.Tree.N)
 }
 
 // filesAtOnce is how many files of bodies are changed at once.
@@ -171,7 +174,7 @@ func (r *run) removeExpired(ctx context.Context, reader *bodies.Reader, found *k
 
 // removeMerged removes the small files of earlier runs whose merged files have come.
 func (r *run) removeMerged() (err error) {
-	for _, size := range r.passed {
+	for _, size := range r.earlierSizes {
 		merged := bodies.MergedPath(size / tiles.Width)
 		if _, missing := os.Stat(r.path(merged)); missing == nil && bodies.Span(size/tiles.Width).End <= r.last.Tree.N {
 			small, _ := fs.Glob(os.DirFS(r.root), merged+".*") // The pattern is a valid one.

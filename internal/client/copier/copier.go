@@ -55,9 +55,9 @@ type run struct {
 	old, pending, last client.Checkpoint
 	// trace says why the source may be a Kiln log that has lost its log.json.
 	trace string
-	// passed has the earlier sizes that the copy has had, or worked towards.
-	passed []int64
-	// kindSigned means that the source's index says what kind of log it is.
+	// earlierSizes are those that the copy has had, or worked towards.
+	earlierSizes []int64
+	// kindSigned means that the source's signed index says that the log is of plain bytes.
 	kindSigned bool
 	// expiry is the latest that was found to account for a body.
 	expiry *kind.Gone
@@ -69,7 +69,7 @@ func Run(ctx context.Context, job Job) (Result, error) {
 	// Otherwise a ".." after a link would name one folder here, and another in a file's path.
 	job.Dir = filepath.Clean(job.Dir)
 	result, err := (&run{Job: job}).copy(ctx)
-	// A busy log's index doesn't wait for a long run, and the next one is short.
+	// A busy log may replace its index during a long run. A second run has little to copy, so it keeps up.
 	for try := 1; errors.Is(err, errIndexMoved) && try < 3; try++ {
 		from := result.From
 		result, err = (&run{Job: job}).copy(ctx)
@@ -124,8 +124,8 @@ func (r *run) copy(ctx context.Context) (_ Result, err error) {
 			return Result{}, err
 		}
 	}
-	r.passed, r.kindSigned = []int64{r.old.Tree.N, r.pending.Tree.N}, x.Kind == kind.Default && x.Origin == r.last.Origin
-	if err := r.copyToLastGap(ctx, from); err != nil {
+	r.earlierSizes, r.kindSigned = []int64{r.old.Tree.N, r.pending.Tree.N}, x.Kind == kind.Default && x.Origin == r.last.Origin
+	if err := r.copyUntilProved(ctx, from); err != nil {
 		return Result{}, err
 	}
 	for _, file := range metadata {
@@ -156,12 +156,12 @@ func (r *run) mayBePrivate(ctx context.Context) bool {
 			r.trace = "its key has signed its kind"
 		}
 	}
-	return r.Source.About.Private || r.Source.AskedForToken() || r.inDoubt()
+	return r.Source.About.Private || r.Source.AskedForToken() || r.privacyUnknown()
 }
 
-func (r *run) inDoubt() bool { return r.trace != "" && r.Source.URL == "" }
+func (r *run) privacyUnknown() bool { return r.trace != "" && r.Source.URL == "" }
 
-// checkHistory holds the source to all that the copy has seen of the log.
+// checkHistory checks the source against the checkpoints and the privacy that the copy has recorded.
 func (r *run) checkHistory(ctx context.Context) (err error) {
 	if r.old, err = r.readCheckpoint(ctx, logstore.CheckpointFile); err != nil {
 		return err
@@ -188,7 +188,7 @@ func (r *run) checkHistory(ctx context.Context) (err error) {
 		return err
 	case about.Private && !r.private:
 		return fmt.Errorf("the copy in %s is of a private log, and the source doesn't say that it is one; that can never change, so check the source", r.Dir)
-	case about.Origin != "" && !about.Private && r.inDoubt():
+	case about.Origin != "" && !about.Private && r.privacyUnknown():
 		return fmt.Errorf("the copy in %s is of a public log, and the source's log.json, which records its privacy, is missing or damaged; restore it", r.Dir)
 	case about.Origin != "" && !about.Private && r.private:
 		return fmt.Errorf("the copy in %s is of a public log, and the source is private; copy it into a new folder", r.Dir)
@@ -233,7 +233,7 @@ func (r *run) readMetadata(ctx context.Context) (files []kind.File, err error) {
 	if about.Private && !r.Source.About.Private {
 		return nil, errors.New("the source's log.json is damaged, and says that the log is private; restore it")
 	}
-	if r.inDoubt() {
+	if r.privacyUnknown() {
 		r.Warn("the source has no log.json, so it is taken to be private. It looks like a Kiln log, as " + r.trace)
 	} else if r.private && !about.Private {
 		return nil, errors.New("the source is for readers only, and has no log.json that says so, which a copy needs to stay private")
@@ -267,19 +267,19 @@ func (r *run) wholeUpTo(ctx context.Context) (int64, error) {
 	return 0, r.remove(wholeFlag())
 }
 
-// copyTree goes first by what the folder holds already, which it checks as it would the
-// source's. A power cut may have torn such a file, so after a fault the source decides.
+// copyTree prefers the files that the folder holds already, and checks them as it would the
+// source's. A power cut may have torn one, so after a fault it tries again from the source alone.
 func (r *run) copyTree(ctx context.Context, from int64) error {
 	var reused atomic.Bool
-	thrifty := r.reader
-	thrifty.Fetch = func(ctx context.Context, path string, buf []byte) ([]byte, error) {
+	localFirst := r.reader
+	localFirst.Fetch = func(ctx context.Context, path string, buf []byte) ([]byte, error) {
 		if data, err := r.files.Fetch(ctx, path, buf); err == nil && path != bodies.ExpiredPath {
 			reused.Store(true)
 			return data, nil
 		}
 		return r.reader.Fetch(ctx, path, buf)
 	}
-	err := r.copyFrom(ctx, thrifty, from)
+	err := r.copyFrom(ctx, localFirst, from)
 	if errors.As(err, new(*client.Fault)) && reused.Load() {
 		return r.copyFrom(ctx, r.reader, from)
 	}
@@ -303,7 +303,7 @@ func (r *run) copyFrom(ctx context.Context, reader client.TileReader, from int64
 
 // removeSuperseded removes the partial tiles of earlier runs whose full tiles have come.
 func (r *run) removeSuperseded() (err error) {
-	for _, size := range r.passed {
+	for _, size := range r.earlierSizes {
 		for level := tiles.Bundles; level < tiles.Levels(size); level++ {
 			// A static server can't cut a tile down, so the widths go only once the widest may.
 			widest := tiles.Tile{Level: level, Index: tiles.Last(level, size).Index, Width: tiles.Width - 1}

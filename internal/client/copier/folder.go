@@ -91,7 +91,7 @@ func (f *folder) keep(ctx context.Context, file kind.File) error {
 		// The run that wrote it may not have synced its folder.
 		return f.mkdir(path.Dir(file.Path))
 	}
-	// The checkpoint that is out may rest on a file that is replaced.
+	// The published checkpoint may rest on a file that is replaced, so that is synced at once.
 	return f.write(file, err == nil)
 }
 
@@ -102,7 +102,7 @@ func (f *folder) mkdir(name string) error {
 	return os.MkdirAll(f.path(name), f.mode(0o777))
 }
 
-// write puts a file in place. With durable set, it doesn't wait for publish to be so.
+// write puts a file in place. With durable set it is synced now, and otherwise by publish at the latest.
 func (f *folder) write(file kind.File, durable bool) error {
 	if !fs.ValidPath(file.Path) {
 		return fmt.Errorf("%q is not a path inside a log", file.Path)

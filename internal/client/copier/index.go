@@ -15,8 +15,8 @@ import (
 	"github.com/kiln-log/kiln/internal/search"
 )
 
-// parallel is how many of an index's pages are copied at once.
-const parallel = 16
+// pagesAtOnce is how many of an index's pages are copied at once.
+const pagesAtOnce = 16
 
 // errIndexMoved means that the source's index has gone on since its statement was read.
 var errIndexMoved = errors.New("the source's index and its checkpoint don't go together")
@@ -89,7 +89,7 @@ func (r *run) copySegment(ctx context.Context, segment search.Segment) error {
 			return err
 		}
 	}
-	return wait.Each(ctx, pages, parallel, func(ctx context.Context, _ int, page search.File) error {
+	return wait.Each(ctx, pages, pagesAtOnce, func(ctx context.Context, _ int, page search.File) error {
 		data, err := page.Read(func(path string) ([]byte, error) { return r.read(ctx, path) })
 		if err != nil {
 			data, err = page.Read(func(path string) ([]byte, error) { return r.Source.Fetch(ctx, path, nil) })

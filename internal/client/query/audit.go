@@ -31,27 +31,29 @@ type Audit struct {
 	due   []search.Segment
 	built int
 	pairs []search.Pair
-	// next holds what is known of the gaps of the segment that is being built. doubted are those
-	// that came out otherwise, and that a later erasure may yet explain.
-	next    doubt
-	doubted []doubt
+	// next is the segment that is being built. mismatched are those that came out unlike the
+	// statement's, which a later erasure may yet explain.
+	next       rebuilt
+	mismatched []rebuilt
 }
 
-// A doubt is a segment of a log whose bodies can be removed.
-type doubt struct {
+// A rebuilt is what the audit learned from building one segment again.
+type rebuilt struct {
 	search.Range
-	// gone has the entries that were found so.
+	// gone has its entries whose bodies had been removed when they were read.
 	gone bodies.Set
 	// excused means that the segment and the bodies may be of different times.
 	excused bool
+	// refuted says how it differs from the statement's, or is nil.
 	refuted error
 }
 
-// see takes an erasure. If that names a body that was still served, the segment may be ahead.
-func (d *doubt) see(erasure *kind.Removal) {
-	for _, r := range erasure.Within(kind.Range(d.Range)) {
-		for index := r.Start; index < r.End && !d.excused; index++ {
-			d.excused = !d.gone.Has(index)
+// see excuses the segment if an erasure names a body that was still served, as the index may
+// have dropped that body's terms already.
+func (b *rebuilt) see(erasure *kind.Removal) {
+	for _, r := range erasure.Within(kind.Range(b.Range)) {
+		for index := r.Start; index < r.End && !b.excused; index++ {
+			b.excused = !b.gone.Has(index)
 		}
 	}
 }
@@ -95,40 +97,40 @@ func (l *Searcher) Audit(ctx context.Context, x, passed *Index, from int64) (*Au
 func (a *Audit) Add(index int64, leaf kind.Leaf) error {
 	if leaf.Removes != nil && !leaf.Removes.IsExpiry() {
 		a.next.see(leaf.Removes)
-		for i := range a.doubted {
-			a.doubted[i].see(leaf.Removes)
+		for i := range a.mismatched {
+			a.mismatched[i].see(leaf.Removes)
 		}
 	}
 	if a.built == len(a.due) || index < a.due[a.built].Start {
 		return nil
 	}
-	s, d := a.due[a.built], &a.next
+	s, b := a.due[a.built], &a.next
 	if index == s.Start {
-		*d, a.pairs = doubt{Range: s.Range, gone: bodies.Set{}}, slices.Grow(a.pairs[:0], s.Pairs+search.MaxTerms+1)
+		*b, a.pairs = rebuilt{Range: s.Range, gone: bodies.Set{}}, slices.Grow(a.pairs[:0], s.Pairs+search.MaxTerms+1)
 	}
 	if gone := leaf.Gone; gone != nil {
-		d.gone.Add(kind.Range{Start: index, End: index + 1})
+		b.gone.Add(kind.Range{Start: index, End: index + 1})
 		later := gone.Index > s.After || gone.Index >= a.Index.Tree.N || gone.Removes.IsExpiry()
-		d.excused = d.excused || later && index >= s.Start+s.Expired
+		b.excused = b.excused || later && index >= s.Start+s.Expired
 	}
-	if d.refuted == nil && index >= s.Start+s.Expired {
+	if b.refuted == nil && index >= s.Start+s.Expired {
 		if a.pairs = a.rules.AppendPairs(a.pairs, leaf, index-s.Start); len(a.pairs) > s.Pairs {
-			d.refuted = a.log.refute(a.Index, "its segment for entries %d to %d leaves terms out: they have more than its %d", s.Start, s.End-1, s.Pairs)
+			b.refuted = a.log.refute(a.Index, "its segment for entries %d to %d leaves terms out: they have more than its %d", s.Start, s.End-1, s.Pairs)
 		}
 	}
-	if d.refuted == nil && index+1 == s.End {
+	if b.refuted == nil && index+1 == s.End {
 		built, err := search.Gaps{}.Build(s, a.pairs, func(string, []byte) error { return nil })
 		if err != nil {
 			return err
 		} else if built != s {
-			d.refuted = a.log.refute(a.Index, "its segment for entries %d to %d has %d terms and the root %s, where the entries give %d and %s", s.Start, s.End-1, s.Pairs, s.Root, built.Pairs, built.Root)
+			b.refuted = a.log.refute(a.Index, "its segment for entries %d to %d has %d terms and the root %s, where the entries give %d and %s", s.Start, s.End-1, s.Pairs, s.Root, built.Pairs, built.Root)
 		}
 	}
-	if a.log.snapshot.Bodies == nil && d.refuted != nil {
-		return d.refuted
+	if a.log.snapshot.Bodies == nil && b.refuted != nil {
+		return b.refuted
 	} else if index+1 == s.End {
-		if a.built++; d.refuted != nil {
-			a.doubted = append(a.doubted, *d)
+		if a.built++; b.refuted != nil {
+			a.mismatched = append(a.mismatched, *b)
 		}
 	}
 	return nil
@@ -136,11 +138,11 @@ func (a *Audit) Add(index int64, leaf kind.Leaf) error {
 
 // Finish judges the segments that a later erasure could have explained.
 func (a *Audit) Finish() error {
-	for _, d := range a.doubted {
-		if !d.excused {
-			return d.refuted
+	for _, b := range a.mismatched {
+		if !b.excused {
+			return b.refuted
 		}
-		a.Unchecked, a.Outdated = a.Unchecked+d.Len(), a.Outdated+d.Len()
+		a.Unchecked, a.Outdated = a.Unchecked+b.Len(), a.Outdated+b.Len()
 	}
 	return nil
 }

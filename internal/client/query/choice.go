@@ -77,15 +77,15 @@ type sieve struct {
 	// keys are all that are looked for, and marks what each says of an entry.
 	keys  []search.Key
 	marks []marks
-	// left has the pages that are yet to be read, and turns the conditions.
+	// left has the pages that are yet to be read. turns has the mark of each condition that is yet to be applied.
 	left  []search.File
 	turns []marks
-	// mayPass lets it pass over a turn that needs about a page for each entry, which is wasted
-	// if they match. Those entries are then read, so an export can't do that.
-	mayPass bool
+	// maySkip lets it skip a turn that needs about a page for each entry, as reading those entries
+	// is cheaper. An export can't skip, since it would then hold entries that don't match.
+	maySkip bool
 }
 
-// cheapPages is how many a turn may need, and be taken in any case.
+// cheapPages is the most pages that a turn can need and never be skipped.
 const cheapPages = 24
 
 // newSieve reads a segment's nodes. conditions has the keys of each.
@@ -140,7 +140,7 @@ func (v *sieve) next() []search.File {
 			left = append(left, page)
 		}
 	}
-	if v.mayPass && v.wanted != 0 && len(pages) > cheapPages && 2*len(pages) > len(slices.Collect(v.bundles)) {
+	if v.maySkip && v.wanted != 0 && len(pages) > cheapPages && 2*len(pages) > len(slices.Collect(v.bundles)) {
 		return nil
 	}
 	v.left, v.wanted = left, v.wanted|turn

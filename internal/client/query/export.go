@@ -164,7 +164,7 @@ func (x *exporter) writeMatches(ctx context.Context) error {
 func (x *exporter) writeWhole(ctx context.Context, withUnread bool) error {
 	a, byTerms := x.a, len(x.a.Terms) > 0
 	if byTerms {
-		if err := x.standOnIndex(ctx); err != nil {
+		if err := x.endAtIndex(ctx); err != nil {
 			return err
 		}
 	}
@@ -225,9 +225,9 @@ func (x *exporter) writeWhole(ctx context.Context, withUnread bool) error {
 	return err
 }
 
-// standOnIndex ends the answer where the index does, and at a checkpoint of that size if
+// endAtIndex ends the answer where the index does, and at a checkpoint of that size if
 // there is one that the user trusts. Without one, the answer is short of its checkpoint.
-func (x *exporter) standOnIndex(ctx context.Context) error {
+func (x *exporter) endAtIndex(ctx context.Context) error {
 	switch {
 	case x.Index == nil:
 		return fmt.Errorf("without an index, no export can prove that no match is missing, and %w", x.NoIndex)

@@ -39,8 +39,8 @@ func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep f
 		due    []search.File
 		erased int64
 	}
-	x, mayPass := a.index(), keep == nil
-	if mayPass {
+	x, maySkip := a.index(), keep == nil
+	if maySkip {
 		keep = func(...kind.File) {}
 	}
 	start := func(ctx context.Context, s search.Segment) (p part, err error) {
@@ -49,7 +49,7 @@ func (l *Searcher) lookup(ctx context.Context, a *Answer, r search.Range, keep f
 			return p, l.blame(x, err)
 		}
 		if p.sieve, err = newSieve(s, r, a.keys, fetch); err == nil {
-			p.mayPass = mayPass
+			p.maySkip = maySkip
 			p.due, err = p.run(fewPages, fetch)
 		}
 		return p, l.blame(x, err)
@@ -88,7 +88,8 @@ func (l *Searcher) indexFetch(ctx context.Context, got *[]kind.File) search.Fetc
 	}
 }
 
-// blame tells a file that the log signed for from one that its server spoiled.
+// blame classifies the error of reading an index file. A malformed file that the log signed for is a
+// [FalseIndex]. A damaged or missing one may be only its server's fault.
 func (l *Searcher) blame(x *Index, err error) error {
 	switch {
 	case errors.Is(err, search.ErrMalformed):
