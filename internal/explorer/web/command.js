@@ -3,7 +3,7 @@ import { utf8 } from "./bytes.js";
 import { unseenRuns } from "./format.js";
 import { isExact } from "./pattern.js";
 import { readBase } from "./place.js";
-import { isTimed } from "./question.js";
+import { boundText, isTimed } from "./question.js";
 /** @import { Findings, TermSearch } from "./term-search.js" */
 
 /** What can't be copied from the page as it is, or what a terminal would take for a key. */
@@ -35,7 +35,7 @@ function whyNoExport({ question }, { conditions, statement, indexed, accepted })
  */
 export function commandFor(search, findings) {
   const { terms, since, until } = search.question, noExport = whyNoExport(search, findings);
-  const flags = Object.entries({ since, until }).flatMap(([name, time]) => (time === null ? [] : ["--" + name, new Date(time).toJSON().replace(".000Z", "Z")]));
+  const flags = Object.entries({ since, until }).flatMap(([name, time]) => (time === null ? [] : ["--" + name, boundText(time)]));
   if (noExport) flags.push(...search.scan ? ["--scan"] : [], "--csv");
   flags.push("--key", "log.vkey");
   // A field may start with a dash, and must not pass for a flag.

@@ -50,6 +50,9 @@ export const notice = (tone, ...children) => el("p", "note " + tone, ...children
 /** @type {(tone: Tone, label: string) => HTMLElement} */
 export const badge = (tone, label) => el("span", "badge " + tone, label);
 
+/** @type {(index: number, text?: string) => HTMLElement} */
+export const linkToEntry = (index, text = `entry ${index}`) => Object.assign(el("a", "", text), { href: "#" + index });
+
 /**
  * Replaces an element's children, unless they would read the same. So a poll
  * that brings no news takes no focus away, and isn't announced again.

@@ -72,10 +72,16 @@ export const isTimed = ({ since, until }) => since !== null || until !== null;
 export const coversTime = ({ since, until }, time) => time >= (since ?? 0) && time < (until ?? Infinity);
 
 /**
+ * Writes one end of a range of time in RFC 3339.
+ * @param {number} time
+ */
+export const boundText = (time) => new Date(time).toJSON().replace(".000Z", "Z");
+
+/**
  * Puts the range in words that can follow "entries", or returns "" if there is none.
  * @param {Question} question
  */
 export function periodText({ since, until }) {
-  const [from, to] = [since, until].map((time) => (time === null ? "" : new Date(time).toJSON().replace(".000Z", "Z")));
+  const [from, to] = [since, until].map((time) => (time === null ? "" : boundText(time)));
   return from && to ? `logged between ${from} and ${to}` : from ? `logged from ${from} on` : to && `logged before ${to}`;
 }

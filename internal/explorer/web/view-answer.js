@@ -1,11 +1,10 @@
 // What a search has found, in words. Only an answer that can lack nothing may say "no match".
 import { conditionText } from "./condition.js";
-import { el, notice } from "./dom.js";
+import { el, linkToEntry, notice } from "./dom.js";
 import { counted, grouped } from "./format.js";
 import { periodText, quoteTerm } from "./question.js";
 import { describeGone } from "./removal.js";
 import { maxMatchBytes, maxMatches } from "./term-search.js";
-import { linkToEntry } from "./view-removal.js";
 /** @import { Findings, TermSearch } from "./term-search.js" */
 
 /** @param {number} n */

@@ -5,7 +5,7 @@
 import { reader } from "./about.js";
 import { Doubt, Refused, Unanswered } from "./api.js";
 import { canVerify, hex, latin1 } from "./bytes.js";
-import { button, byId, el, notice, onFileDrop, singleClick } from "./dom.js";
+import { button, byId, el, linkToEntry, notice, onFileDrop, singleClick } from "./dom.js";
 import { confirmAdded } from "./find.js";
 import { counted } from "./format.js";
 import { tokenAdvice } from "./http.js";
@@ -28,10 +28,7 @@ import { findOutcome } from "./view-find.js";
 const newIdempotencyKey = () => hex(crypto.getRandomValues(new Uint8Array(16)));
 
 /** @param {Match} match */
-function entryLink({ index, how }) {
-  const link = Object.assign(el("a", "", `entry ${index}`), { href: "#" + index });
-  return [link, el("span", "text", how ? `, ${how}.` : ".")];
-}
+const entryLink = ({ index, how }) => [linkToEntry(index), el("span", "text", how ? `, ${how}.` : ".")];
 
 /** @param {Log} log */
 export function mountCompose(log) {

@@ -1,5 +1,5 @@
 // What a trail says of removing bodies: for one entry, and in its status.
-import { el, notice } from "./dom.js";
+import { el, linkToEntry, notice } from "./dom.js";
 import { grouped, utcTime } from "./format.js";
 import { fieldList } from "./view-contents.js";
 /** @import { BodiesStatus } from "./api.js" */
@@ -8,9 +8,6 @@ import { fieldList } from "./view-contents.js";
 
 /** How long an erasure may take before that is a fault. */
 const maxUnfinishedSeconds = 600;
-
-/** @type {(index: number, text?: string) => HTMLElement} */
-export const linkToEntry = (index, text = `entry ${index}`) => Object.assign(el("a", "", text), { href: "#" + index });
 
 /** @param {...HTMLElement} parts */
 const removalBox = (...parts) => Object.assign(el("div", "stack", ...parts), { id: "removal" });
