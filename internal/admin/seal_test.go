@@ -216,7 +216,7 @@ func TestOnAStackSealWaitsOutTheWritesThatBeganBeforeTheFreeze(t *testing.T) {
 		log := s.log()
 		log.Quiet = time.Hour
 		_, err := admin.ExamineSeal(t.Context(), log)
-		must.Fail(t, err, "its stack still takes entries")
+		must.Fail(t, err, "it still takes entries")
 		must.OK(t, s.sequence())
 		plan := must.Get(admin.ExamineSeal(t.Context(), log))
 		var slow logtest.Ticket

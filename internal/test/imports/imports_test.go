@@ -194,7 +194,7 @@ func TestOnlyKindsKnowKinds(t *testing.T) {
 		for _, file := range p.files {
 			for _, value := range literals(t, file) {
 				// A flag of `kiln init` is named after the kind whose config it writes.
-				if kinds.All()[value] != nil && (value != "trail" || !strings.HasSuffix(file, "cmd/kiln/config.go")) {
+				if kinds.All()[value] != nil && (value != "trail" || !strings.HasSuffix(file, "cmd/kiln/init.go")) {
 					found[inKind] = append(found[inKind], file+" names "+strconv.Quote(value))
 				}
 			}
