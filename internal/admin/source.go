@@ -216,6 +216,8 @@ func (p *Import) checkStopped(ctx context.Context) (a Assurances, err error) {
 	if p.source.Folder {
 		if note, err := p.source.Fetch(ctx, client.NextCheckpointPath, nil); err == nil && !bytes.Equal(note, p.last.Note) {
 			return a, errors.New("a `kiln copy` into the source was cut short, so it is stale; run that again")
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return a, fmt.Errorf("checking whether the source is an unfinished copy: %w", err)
 		}
 	}
 	a.Witnesses, err = p.log.askWitnesses(ctx, p.last.Note, size)

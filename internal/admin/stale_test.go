@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"strings"
 	"testing"
@@ -135,4 +136,22 @@ func TestAnImportNeverTakesBackACheckpointThatOutgrewItsClaim(t *testing.T) {
 	m.Overwrite(claimKey, claim)
 	m.Store.State = &memory.State{}
 	must.Fail(t, m.run(), "its checkpoint has size 301", "nothing was changed")
+}
+
+func TestAnImportRefusesAFolderThatMayBeAnUnfinishedCopy(t *testing.T) {
+	m := newMove(t, "")
+	fetch := m.source.Fetch
+	planWith := func(next []byte, failure error) error {
+		m.source.Folder, m.source.Fetch = true, func(ctx context.Context, path string, buf []byte) ([]byte, error) {
+			if path == client.NextCheckpointPath {
+				return next, failure
+			}
+			return fetch(ctx, path, buf)
+		}
+		_, err := m.plan(m.log())
+		return err
+	}
+	must.OK(t, planWith(nil, fs.ErrNotExist))
+	must.Fail(t, planWith([]byte("a later checkpoint"), nil), "was cut short")
+	must.Fail(t, planWith(nil, fs.ErrPermission), "unfinished copy", "permission denied")
 }

@@ -247,7 +247,10 @@ func (r *run) checkFinished(ctx context.Context) error {
 	if r.Source.URL != "" {
 		return nil
 	}
-	note, _ := r.Source.Fetch(ctx, client.NextCheckpointPath, nil)
+	note, err := r.Source.Fetch(ctx, client.NextCheckpointPath, nil)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the source may be an unfinished copy: %w", err)
+	}
 	if next, err := client.Unsigned(note); err == nil && next.Tree.N > r.last.Tree.N {
 		return fmt.Errorf("the log has signed size %d, and the source is an unfinished copy of only %d; a log that is restored from it would fork", next.Tree.N, r.last.Tree.N)
 	}
