@@ -21,7 +21,7 @@ type Searchable interface {
 }
 
 // A Term is one value of one field. The value is any bytes, and is untrusted. From
-// version 2 on, the term of a path of JSON counts for each indexed field above it too.
+// version 2 on, a term of the JSON path user.id also counts for user, if that is indexed.
 type Term struct{ Field, Value string }
 
 func (t Term) String() string { return t.Field + "=" + t.Value }
@@ -29,7 +29,7 @@ func (t Term) String() string { return t.Field + "=" + t.Value }
 // An Unread is a field that may have values which couldn't be read.
 type Unread struct {
 	Field string
-	// Text, if set, holds any such value as it is. So one that it lacks is ruled out.
+	// Text, if set, would hold any such value verbatim, so a value that isn't in it is ruled out.
 	Text []byte
 }
 
@@ -44,7 +44,7 @@ func UnreadIn(fields ...string) (unread []Unread) {
 // MaxFieldBytes bounds a field's name. It keeps a statement within one KMS message.
 const MaxFieldBytes = 100
 
-// BreaksField reports whether a field's name can't have a character.
+// BreaksField reports whether a character is forbidden in a field's name.
 func BreaksField(r rune) bool { return r == '=' || unicode.IsControl(r) }
 
 // Within reports whether a path of JSON is a field, or lies below it.
@@ -72,7 +72,8 @@ type Condition struct {
 	Value pattern.Pattern
 	// Also has other values that match, and Maybe those that leave an entry undecided.
 	Also, Maybe []string
-	// Implied, if set, is a value that every entry which matches a pattern has.
+	// Implied, if set, is an exact value that every entry which matches the pattern has, as
+	// example.com is for *.example.com. It lets the index answer a pattern.
 	Implied string
 	// Short, if set, says why the answer may lack what the person is looking for.
 	Short string

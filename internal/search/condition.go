@@ -14,7 +14,8 @@ import (
 // ErrNotIndexed means that the rules give no terms for a field.
 var ErrNotIndexed = errors.New("isn't indexed")
 
-// A BadValue is one that its field holds only in JSON, if at all.
+// A BadValue is the error for a value that one of the kind's own fields can't have, such as a
+// sha256 that isn't hex. A JSON key with that name could still have it.
 type BadValue struct{ error }
 
 // Parse reads field=value as a person typed it. The field needn't be indexed. In version 1
@@ -43,8 +44,8 @@ func (r Rules) Parse(typed string) (kind.Condition, error) {
 	return c, r.CheckField(name)
 }
 
-// Keys returns those of which the index gives one to every entry that meets a condition, or
-// may, unless that entry is unread. There are none if the index can't answer the condition.
+// Keys returns the keys to look up for a condition. Every entry that meets it, or may, has one of
+// them or is unread. There are none if the index can't answer the condition.
 func (r Rules) Keys(c kind.Condition) (keys []Key) {
 	values := slices.Concat(c.Value, c.Also, c.Maybe)
 	if _, exact := c.Value.Exact(); !r.Has(c.Field) || !exact && c.Implied == "" {
@@ -58,8 +59,8 @@ func (r Rules) Keys(c kind.Condition) (keys []Key) {
 	return keys
 }
 
-// A Verdict says whether a leaf meets a condition. That of all of several conditions is the
-// least of theirs, and that of any of them the greatest.
+// A Verdict says whether a leaf meets a condition. Verdicts are ordered, so that min is their
+// AND, and max their OR.
 type Verdict int
 
 // The verdicts. Undecided means that the condition's field couldn't be read.
@@ -87,6 +88,7 @@ func (r Reading) counts(path, field string) bool {
 	return path == field || kind.Within(path, field) && r.rules.covers(field)
 }
 
+// hides reports whether what couldn't be read may include a value of a field.
 func (r Reading) hides(u kind.Unread, field string) bool {
 	return r.counts(u.Field, field) || r.counts(field, u.Field)
 }

@@ -14,12 +14,14 @@ import (
 type Forgotten struct {
 	// After is the index of the last erasure or expiry that it reflects, or 0 if there is none.
 	After int64 `json:",omitempty"`
-	// Expired counts its first entries, which have no pairs, and Erased those with that key.
+	// Expired counts the entries at its start that have expired, and so have no pairs. Erased
+	// counts those that have the key [Erased].
 	Expired int64 `json:",omitempty"`
 	Erased  int64 `json:",omitempty"`
 }
 
-func (s Segment) possible() bool {
+// forgottenIsValid reports whether the segment's [Forgotten] is within bounds, and agrees with itself.
+func (s Segment) forgottenIsValid() bool {
 	inBounds := 0 <= s.Expired && s.Expired <= s.Len() && 0 <= s.Erased && s.Erased <= min(s.Len()-s.Expired, int64(s.Pairs))
 	return inBounds && 0 <= s.After && s.After < tiles.MaxSize && (s.After == 0) == (s.Expired+s.Erased == 0)
 }
@@ -65,7 +67,7 @@ type filter struct {
 	unwritten []int64
 }
 
-// filter takes the entries that a segment is known to have as erased.
+// filter returns the filter for a segment. erased are the entries that it already has as erased.
 func (g Gaps) filter(s Segment, erased []int64, put Put) *filter {
 	f := &filter{writer: writer{Segment: Segment{Rules: s.Rules, Range: s.Range, Forgotten: s.Forgotten}, put: put}, erased: bodies.Set{}}
 	if expired := min(g.KeptFrom(), s.End) - s.Start; expired > f.Expired {

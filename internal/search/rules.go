@@ -117,8 +117,8 @@ func (r Rules) Field(name string) kind.SearchField {
 // Has reports whether the rules give terms for a field.
 func (r Rules) Has(field string) bool { return r.covers(field) || slices.Contains(r.Names(), field) }
 
-// covers reports whether a field has the values of the paths below it. One that a header
-// gives never does, or a body could pass for another writer's.
+// covers reports whether a field is a JSON path that is indexed, with the values of the paths below
+// it. A field that a header gives never is, or a body could pass for another writer's.
 func (r Rules) covers(field string) bool {
 	return r.version > 1 && (slices.ContainsFunc(r.listed, func(name string) bool { return kind.Within(field, name) }) ||
 		slices.ContainsFunc(r.own, func(f kind.SearchField) bool { return f.InJSON && kind.Within(field, f.Name) }))
@@ -146,10 +146,11 @@ func dir(version int, listed []string) string {
 	return fmt.Sprintf("%sv%d-%x/", Root, version, sum[:8])
 }
 
-// Terms returns the terms that the index holds for a leaf, perhaps with repeats, and whether
-// it has [Unread]. With more than [MaxTerms] it has those of the version before, or none.
+// Terms returns the terms that the index holds for a leaf, perhaps with repeats, and whether the
+// leaf gets the key [Unread]. A leaf with more than [MaxTerms] gets that key, and only its terms
+// under the previous version of the rules, if those fit.
 func (r Rules) Terms(leaf kind.Leaf) (terms []kind.Term, unread bool) {
-	terms, gaps := r.format.Terms(leaf, r.listed, r.version)
+	terms, unreadFields := r.format.Terms(leaf, r.listed, r.version)
 	// Counting first bounds the work on an entry with very many values, deep down.
 	if terms, fits := withinCap(terms); fits {
 		for _, term := range terms {
@@ -159,7 +160,7 @@ func (r Rules) Terms(leaf kind.Leaf) (terms []kind.Term, unread bool) {
 			}
 		}
 		if terms, fits = withinCap(terms); fits {
-			return terms, len(gaps) > 0
+			return terms, len(unreadFields) > 0
 		}
 	}
 	if r.version--; r.version == 0 {

@@ -202,7 +202,7 @@ func (s Statement) check() error {
 	end, expired, rules := int64(0), int64(0), dir(s.Version, s.Listed)
 	for _, segment := range s.Cover {
 		fits := segment.Pairs > 0 && segment.Pairs <= MaxPairs || segment.Pairs == 0 && segment.Root == hashFile(0, nil)
-		fits = fits && segment.possible() && (segment.Expired == 0 || expired == end) && (segment.After == 0 || s.Version > 1)
+		fits = fits && segment.forgottenIsValid() && (segment.Expired == 0 || expired == end) && (segment.After == 0 || s.Version > 1)
 		if expired += segment.Expired; segment.Start != end || !segment.Valid() || !fits || segment.Rules != rules {
 			return fmt.Errorf("%w: no segment from entry %d can be %s", errForm, end, segment.Range.Dir())
 		}

@@ -17,11 +17,12 @@ import (
 // maxDepth is how many objects and arrays a value may lie within.
 const maxDepth = 256
 
-// jsonTerms returns the terms of a JSON text, and the fields in which a string is spoiled.
-func jsonTerms(text []byte, listed []string, version int, taken []string) (_ []kind.Term, spoiled []kind.Unread, ok bool) {
+// jsonTerms returns the terms of a JSON text, and the fields in which a string is spoiled: it
+// has invalid UTF-8 or a lone surrogate, which parsers read in different ways.
+func jsonTerms(text []byte, listed []string, version int, headerFields []string) (_ []kind.Term, spoiled []kind.Unread, ok bool) {
 	w := walkers.Get().(*walker)
 	defer walkers.Put(w)
-	w.text, w.listed, w.version, w.taken = *bytes.NewBuffer(bytes.TrimPrefix(text, []byte("\ufeff"))), listed, version, taken
+	w.text, w.listed, w.version, w.headerFields = *bytes.NewBuffer(bytes.TrimPrefix(text, []byte("\ufeff"))), listed, version, headerFields
 	w.terms, w.spoiled = make([]kind.Term, 0, len(listed)), nil
 	w.Reset(&w.text, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(version > 1))
 	if err := w.value(w.path[:0]); err != nil {
@@ -36,16 +37,16 @@ func jsonTerms(text []byte, listed []string, version int, taken []string) (_ []k
 // A walker gathers the listed fields of one JSON value.
 type walker struct {
 	jsontext.Decoder
-	text          bytes.Buffer
-	path          [128]byte
-	listed, taken []string
-	version       int
+	text                 bytes.Buffer
+	path                 [128]byte
+	listed, headerFields []string
+	version              int
 
 	terms   []kind.Term
 	spoiled []kind.Unread
 }
 
-// A decoder for each entry would be most of the indexer's garbage, which rounds pay for.
+// A new decoder for each entry would be most of the indexer's garbage, and collecting that slows rounds.
 var walkers = sync.Pool{New: func() any { return new(walker) }}
 
 // value reads the next value. path has a dot before each key that leads to it.
@@ -57,9 +58,10 @@ func (w *walker) value(path []byte) error {
 			if err != nil {
 				return err
 			}
-			inner, spoiled := jsontext.AppendUnquote(append(path, '.'), key)
-			if spoiled != nil {
-				inner = append(path, ".="...) // No field has this key, so its values count only for those above it.
+			inner, err := jsontext.AppendUnquote(append(path, '.'), key)
+			if err != nil {
+				// No field's name has an =, so the values below a spoiled key count only for the fields above it.
+				inner = append(path, ".="...)
 			}
 			// No field is longer, so what is cut off can't matter.
 			return w.value(inner[:min(len(inner), kind.MaxFieldBytes+1+utf8.UTFMax)])
@@ -73,7 +75,7 @@ func (w *walker) value(path []byte) error {
 	}
 	path = path[1:]
 	w.add(path, raw)
-	if slices.ContainsFunc(w.taken, func(field string) bool { return kind.Within(path, field) }) && w.version > 1 {
+	if slices.ContainsFunc(w.headerFields, func(field string) bool { return kind.Within(path, field) }) && w.version > 1 {
 		w.add(append([]byte("body."), path...), raw)
 	}
 	return nil
@@ -94,12 +96,12 @@ func (w *walker) add(path []byte, raw jsontext.Value) {
 	default:
 		return
 	}
-	var spoiled error
+	var err error
 	if raw.Kind() == '"' {
 		var space [64]byte
-		raw, spoiled = jsontext.AppendUnquote(space[:0], raw)
+		raw, err = jsontext.AppendUnquote(space[:0], raw)
 	}
-	if spoiled != nil {
+	if err != nil {
 		w.spoiled = append(w.spoiled, kind.Unread{Field: field})
 		return
 	}
@@ -109,7 +111,7 @@ func (w *walker) add(path []byte, raw jsontext.Value) {
 	}
 }
 
-// longestField cuts a path at the last dot before whatever a field's name can't have.
+// longestField returns the longest start of a path, in whole keys, that is a valid field name.
 func longestField(path string) string {
 	for i, r := range path {
 		if kind.BreaksField(r) || i+utf8.RuneLen(r) > kind.MaxFieldBytes {

@@ -27,34 +27,49 @@ func (Format) Terms(leaf kind.Leaf, listed []string, version int) ([]kind.Term, 
 	return BodyTerms(leaf.Entry, listed, version, nil)
 }
 
-// BodyTerms returns the terms of an entry's bytes. taken has the fields that a header gives:
-// a key of JSON with such a name has "body." before it.
-func BodyTerms(body []byte, listed []string, version int, taken []string) (terms []kind.Term, unread []kind.Unread) {
-	if version > 1 && kind.IsPlaceholder(body) {
+// BodyTerms returns the terms of an entry's bytes, by the rules of docs/reference/search-format.md.
+// headerFields are the fields that the log's header gives, such as "writer". A JSON key with such
+// a name is indexed as "body.writer", so that a body can't pass for another writer's.
+func BodyTerms(body []byte, listed []string, version int, headerFields []string) ([]kind.Term, []kind.Unread) {
+	if version == 1 {
+		return version1Terms(body, listed)
+	}
+	if kind.IsPlaceholder(body) {
 		return nil, append(kind.UnreadIn(listed...), kind.UnreadIn(sha256Field, nameField)...)
 	}
-	sum, name, isDigest := digest.Parse(body)
-	if isDigest {
-		terms = []kind.Term{{Field: sha256Field, Value: hex.EncodeToString(sum[:])}, {Field: nameField, Value: name}}
-	}
-	if version == 1 && (isDigest || len(listed) == 0) {
-		return terms, nil
-	}
-	inJSON, spoiled, isJSON := jsonTerms(body, listed, version, taken)
-	if version == 1 && !isJSON {
-		return nil, kind.UnreadIn(listed...)
-	} else if version == 1 {
-		return inJSON, nil
-	}
+	terms, spoiled, isJSON := jsonTerms(body, listed, version, headerFields)
 	lines, onlyLines := digest.ReadAll(body)
-	if terms = append(inJSON, appendLineTerms(terms, lines)...); isJSON || onlyLines {
+	terms = appendLineTerms(append(terms, digestTerms(body)...), lines)
+	if isJSON || onlyLines {
 		return terms, spoiled
 	}
 	return terms, append(mayHold(body, listed), mayHoldOwn(body)...)
 }
 
-// mayHoldOwn is mayHold for the keys that are indexed in any log. It takes more to mark those, or
-// every log of binary entries or of plain text would have its searches left undecided.
+// version1Terms is needed to check indexes that were signed under version 1. A later index also
+// falls back on it for an entry that has too many terms.
+func version1Terms(body []byte, listed []string) ([]kind.Term, []kind.Unread) {
+	if terms := digestTerms(body); terms != nil || len(listed) == 0 {
+		return terms, nil
+	}
+	terms, _, isJSON := jsonTerms(body, listed, 1, nil)
+	if !isJSON {
+		return nil, kind.UnreadIn(listed...)
+	}
+	return terms, nil
+}
+
+// digestTerms returns the terms of an entry that [digest.Parse] takes, and otherwise nil.
+func digestTerms(body []byte) []kind.Term {
+	sum, name, ok := digest.Parse(body)
+	if !ok {
+		return nil
+	}
+	return []kind.Term{{Field: sha256Field, Value: hex.EncodeToString(sum[:])}, {Field: nameField, Value: name}}
+}
+
+// mayHoldOwn is mayHold for sha256 and name, which every log indexes. These count as unread only
+// if the text has the key in quotes, or no search of a log of binary or plain text would be complete.
 func mayHoldOwn(text []byte) (unread []kind.Unread) {
 	if bytes.Contains(text, []byte(`"`+sha256Field+`"`)) {
 		unread = kind.UnreadIn(sha256Field)

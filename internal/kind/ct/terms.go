@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	domainField, ipField = "domain", "ip"
+	domainField, ipField, sha256Field = "domain", "ip", "sha256"
 	// maxNameBytes is more than DNS allows. A longer name has too many parents.
 	maxNameBytes = 255
 )
@@ -30,7 +30,7 @@ func (Format) SearchFields() ([]kind.SearchField, bool) {
 	return []kind.SearchField{
 		{Name: domainField, Means: "a certificate's names, and their parents down to two labels; a name also finds the wildcard that covers it", Interpret: interpretDomain},
 		{Name: ipField, Means: "an IP address among a certificate's names", Since: 2, Interpret: interpretAddress},
-		{Name: "sha256", Means: "the fingerprint of a certificate; a precertificate is found by that of its TBSCertificate without the poison, and not by its own", Interpret: kind.InterpretHash(crypto.SHA256)},
+		{Name: sha256Field, Means: "the fingerprint of a certificate; a precertificate is found by that of its TBSCertificate without the poison, and not by its own", Interpret: kind.InterpretHash(crypto.SHA256)},
 	}, false
 }
 
@@ -40,10 +40,10 @@ func (Format) Terms(leaf kind.Leaf, _ []string, version int) (terms []kind.Term,
 	raw := cryptobyte.String(leaf.Raw)
 	l, ok := readLeaf(&raw)
 	if !ok {
-		return nil, kind.UnreadIn(domainField, ipField, "sha256")
+		return nil, kind.UnreadIn(domainField, ipField, sha256Field)
 	}
 	sum := sha256.Sum256(l.signed.body())
-	terms = []kind.Term{{Field: "sha256", Value: hex.EncodeToString(sum[:])}}
+	terms = []kind.Term{{Field: sha256Field, Value: hex.EncodeToString(sum[:])}}
 	n := l.signed.names()
 	for _, raw := range n.names {
 		if len(raw) > maxNameBytes {
@@ -91,7 +91,8 @@ func (e signedEntry) names() nameReader {
 type nameReader struct {
 	names     [][]byte
 	addresses []netip.Addr
-	// whole is false if a part that could hold another name can't be read.
+	// whole is false if a part that could hold another name can't be read. oddAddress means
+	// that an iPAddress isn't a plain 4 or 16 bytes.
 	whole, oddAddress bool
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/bytes"
 )
 
-// Format reads an events log. Anyone can put an event's text in another log, so it
-// is only for one whose key has signed its kind.
+// Format reads an events log. Anyone can put an event's text in a log of another kind, so
+// use it only for a log whose key has signed its kind.
 type Format struct{ bytes.Format }
 
 // Split implements [kind.Format]. A leaf that is no event is left whole, for Check.
@@ -82,17 +82,18 @@ func (Format) Terms(leaf kind.Leaf, listed []string, version int) ([]kind.Term, 
 	return Terms(a.Sender, ok, leaf.Entry, listed, version)
 }
 
-// Terms returns those of a body and of its sender, unless the header couldn't be read.
-func Terms(a kind.Sender, ok bool, body []byte, listed []string, version int) ([]kind.Term, []kind.Unread) {
+// Terms returns the terms of a body and of its sender. If the header couldn't be read, the
+// sender's fields are unread.
+func Terms(sender kind.Sender, headerRead bool, body []byte, listed []string, version int) ([]kind.Term, []kind.Unread) {
 	terms, unread := bytes.BodyTerms(body, listed, version, headerFields)
-	if !ok {
+	if !headerRead {
 		return terms, append(kind.UnreadIn(headerFields...), unread...)
 	}
-	if a.Name != "" {
-		terms = append(terms, kind.Term{Field: "writer", Value: a.Name})
+	if sender.Name != "" {
+		terms = append(terms, kind.Term{Field: "writer", Value: sender.Name})
 	}
-	if a.Issuer != "" {
-		terms = append(terms, kind.Term{Field: "identity", Value: a.Identity()})
+	if sender.Issuer != "" {
+		terms = append(terms, kind.Term{Field: "identity", Value: sender.Identity()})
 	}
 	return terms, unread
 }
