@@ -151,8 +151,9 @@ type Attester interface {
 	Attest(ctx context.Context, key checkpoint.Key, entry []byte, index, timestamp int64) ([]byte, error)
 }
 
-// An Attacher is a Kind that publishes a file for each bundle that a round adds to. Like an
-// attachment, it is written before the bundle is.
+// An Attacher is a Kind that publishes a file for each bundle that a round adds to, as a trail does
+// with its bodies. The file is written before the bundle is. It is no attachment in the sense of
+// [Builder.Inspect], as it may be changed or deleted later.
 type Attacher interface {
 	// Attach returns the file for some queued entries, of which the first has that index.
 	// It is pure, as [Builder.AppendLeaf] is.
@@ -205,6 +206,9 @@ type About struct {
 	WitnessNames []string `json:"-"`
 }
 
+// SealedAt reports whether the log is sealed, and at that size.
+func (a About) SealedAt(size int64) bool { return a.SealedSize != nil && *a.SealedSize == size }
+
 // Status is the answer of a log's status route.
 type Status struct {
 	State            string   `json:"state"`
@@ -223,9 +227,6 @@ type Status struct {
 type StatusReporter interface {
 	AddStatus(s *Status, stored Stored, now time.Time) error
 }
-
-// SealedAt reports whether the log is sealed, and at that size.
-func (a About) SealedAt(size int64) bool { return a.SealedSize != nil && *a.SealedSize == size }
 
 // QuoteIfOdd is for [Format.Describe]. It quotes a writer's text if that has an escape
 // or a separator, so that it can't pass for another field or line of the description.
@@ -277,14 +278,6 @@ const TimeLayout = "2006-01-02T15:04:05.000Z"
 
 // FormatTime writes a time in that layout.
 func FormatTime(t time.Time) string { return t.UTC().Format(TimeLayout) }
-
-// Identity returns the issuer, a space and the subject, or "" if there is no issuer.
-func (s Sender) Identity() string {
-	if s.Issuer == "" {
-		return ""
-	}
-	return s.Issuer + " " + s.Subject
-}
 
 // ProofExtra returns what the proof of a leaf with a header carries, so that the
 // leaf can be rebuilt from a file: the header, and the entry too if that is a

@@ -8,7 +8,8 @@ import (
 
 const (
 	placeholderPrefix = "kiln-placeholder/v1 "
-	placeholderStart  = 256
+	// maxQuoted is how many of the event's first bytes a placeholder shows.
+	maxQuoted = 256
 )
 
 // Placeholder returns the entry that is logged for an event that can't be, so that the others of its
@@ -16,7 +17,7 @@ const (
 // limit. It is not JSON, so no version of the search rules takes it to lack a listed field.
 func Placeholder(why string, event []byte, limit int) []byte {
 	head := fmt.Appendf(nil, "%s%s length=%d sha256=%x start=", placeholderPrefix, why, len(event), sha256.Sum256(event))
-	for n := min(len(event), placeholderStart); ; n /= 2 {
+	for n := min(len(event), maxQuoted); ; n /= 2 {
 		if entry := fmt.Appendf(head, "%+q", event[:n]); len(entry) <= limit || n == 0 {
 			return entry
 		}

@@ -12,7 +12,7 @@ import (
 // A Range is the entries from Start up to, and without, End.
 type Range struct{ Start, End int64 }
 
-// One erasure may name so many ranges, and so many entries.
+// The most ranges, and the most entries, that one erasure may name.
 const (
 	MaxErasedRanges = 1000
 	MaxErased       = 100_000
@@ -57,7 +57,7 @@ type Removal struct {
 	// Ranges are in order, and apart. An expiry has one, which starts at 0 and may be empty.
 	Ranges []Range
 	// Retention is set only in an expiry, whose entries were all at least that old. Written
-	// is how the entry states it.
+	// is how the entry states it, such as 400d.
 	Retention time.Duration
 	Written   string
 }

@@ -46,8 +46,8 @@ type Route struct {
 	ForShippers bool
 	// TooLarge, if set, is more advice for a body over MaxBody.
 	TooLarge string
-	// ForErasers means that it is for them, and not for writers. A log takes such a request
-	// though it is frozen or has reached its daily cap.
+	// ForErasers means that the route takes the tokens of the log's erasers, and not its writers'.
+	// A log takes such a request even if it is frozen or has reached its daily cap.
 	ForErasers bool
 }
 
@@ -71,6 +71,14 @@ type Sender struct {
 	Issuer, Subject string
 }
 
+// Identity returns the issuer, a space and the subject, or "" if there is no issuer.
+func (s Sender) Identity() string {
+	if s.Issuer == "" {
+		return ""
+	}
+	return s.Issuer + " " + s.Subject
+}
+
 // A Request is a POST, read whole.
 type Request struct {
 	Sender  Sender
@@ -84,9 +92,9 @@ type Request struct {
 	Memory Memory
 }
 
-// Memory is a request's share of the frontend's.
+// Memory is a request's share of the frontend's memory budget.
 type Memory interface {
-	// Reserve must come before a kind makes much more of a body. Its error is a [Refusal].
+	// Reserve charges for what a kind allocates, if that is much beyond the body. Its error is a [Refusal].
 	Reserve(bytes int) error
 }
 
@@ -97,7 +105,8 @@ type Submission struct {
 	Prefix []byte
 	// Deferrable submissions are the first to be refused under overload.
 	Deferrable bool
-	// Answer makes the response, once the entries are published, or for a shipper queued.
+	// Answer makes the response, once the entries are published. On a route for shippers they
+	// need only be queued.
 	Answer func(Outcome) (Response, error)
 	// Status is the response's HTTP status. Zero means 200.
 	Status int

@@ -59,8 +59,8 @@ func New(settings *config.Log, _ *config.Section) kind.Kind {
 	return log{maxEntry: settings.MaxEntryBytes, maxBatch: settings.MaxBatchEntries}
 }
 
-// NewSalted is [New] for a kind that takes the same requests, and whose leaves' hashes don't
-// follow from them.
+// NewSalted is [New] for a kind that takes the same requests, and salts its leaves. Its answers
+// have no leaf_hash, which can't be worked out from a request.
 func NewSalted(settings *config.Log) kind.Kind {
 	return log{maxEntry: settings.MaxEntryBytes, maxBatch: settings.MaxBatchEntries, salted: true}
 }

@@ -13,7 +13,7 @@ import (
 // ownBatch matches the start of the JSON that add-batch takes. ingest would log that undecoded.
 var ownBatch = regexp.MustCompile(`^\x{feff}?\s*\{\s*"entries"\s*:`)
 
-// advising makes a batch route name ingest, whenever that would have taken what it refuses.
+// advising adds to a batch route's refusals the advice to use ingest, if ingest would take the body.
 func (l log) advising(route kind.Route) kind.Route {
 	submit := route.Submit
 	route.TooLarge = fmt.Sprintf("; lines or a JSON array of up to %d bytes can go to ingest", kind.MaxIngestBytes)
@@ -28,7 +28,7 @@ func (l log) advising(route kind.Route) kind.Route {
 }
 
 func (l log) advice(r kind.Request) string {
-	// A bundle's lengths are seldom text.
+	// An entry bundle nearly always has a NUL or invalid UTF-8 in its length prefixes.
 	isBundle := r.Header.Get("Content-Type") == "application/octet-stream" && (bytes.IndexByte(r.Body, 0) >= 0 || !utf8.Valid(r.Body))
 	if isBundle || len(r.Query) > 0 || ownBatch.Match(r.Body) {
 		return ""

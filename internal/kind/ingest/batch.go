@@ -16,9 +16,9 @@ const tooLong, malformed = "too-long", "malformed"
 var placeholdersMetric = metrics.Metric{Name: "placeholders", Label: "why", Help: "Events from shippers for which only a placeholder was logged."}
 
 const (
-	// entryOverhead is an entry's slice, in a list that grows.
+	// entryOverhead is the memory of an entry's slice header, doubled since the list of them grows.
 	entryOverhead = 48
-	// reserveStep is how much memory a batch takes before it says so.
+	// reserveStep is how much memory a batch may take between two calls of Reserve.
 	reserveStep = 16 << 10
 )
 
@@ -37,7 +37,7 @@ type replaced struct{ tooLong, malformed int }
 
 func (r replaced) total() int { return r.tooLong + r.malformed }
 
-// add takes an event that lies in the request's body.
+// add takes an event that is a slice of the request's body, and so needs no copy.
 func (b *batch) add(event []byte) error {
 	if len(event) > b.maxEntry {
 		b.replaced.tooLong++

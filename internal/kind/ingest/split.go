@@ -15,12 +15,13 @@ import (
 // lenient lets an event be logged as it is, with whatever is odd in its strings and keys.
 var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
-// split returns the events of a body, in its own memory: the elements of a JSON array or of a
-// Kubernetes EventList if all of it is one, and otherwise its lines.
+// split returns the events of a body, which share its memory: the elements of a JSON array or of
+// a Kubernetes EventList if the whole body is one, and otherwise its lines.
 func split(body []byte, memory kind.Memory) (iter.Seq[[]byte], error) {
 	text := bytes.Trim(bytes.TrimPrefix(body, []byte("\ufeff")), " \t\r\n")
 	parsed := text
 	array, ok := arrayOf(parsed)
+	// The decoder may have failed only because one event is nested too deeply.
 	if !ok && (bytes.HasPrefix(text, []byte("[")) || bytes.Contains(text, []byte(`"EventList"`))) {
 		if parsed = shallow.Copy(text); parsed != nil {
 			if err := memory.Reserve(len(parsed)); err != nil {
@@ -32,6 +33,7 @@ func split(body []byte, memory kind.Memory) (iter.Seq[[]byte], error) {
 	return func(yield func([]byte) bool) {
 		if ok {
 			for element := range elements(array) {
+				// The element is a slice of parsed, which has the offsets of text but may lack its deepest values.
 				start := cap(parsed) - cap(element)
 				if !yield(slices.Clip(text[start:][:len(element)])) {
 					return
@@ -96,7 +98,7 @@ func elements(array []byte) iter.Seq[[]byte] {
 }
 
 // eventListItems returns the items of an EventList, which are an array, null or absent. An object with
-// any key that such a list lacks, or with one twice, is none, so that nothing of it is dropped.
+// an unknown or repeated key doesn't count as an EventList, as logging only its items would drop data.
 func eventListItems(text []byte) (items []byte, ok bool) {
 	r, ok := open(text, '{')
 	if !ok {

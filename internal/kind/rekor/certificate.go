@@ -11,15 +11,15 @@ import (
 	"github.com/kiln-log/kiln/internal/format/der"
 )
 
-// These are the contents of object identifiers. Fulcio's are below 1.3.6.1.4.1.57264.1.
-const (
-	oidAltNames = "\x55\x1d\x11"
-	oidFulcio   = "\x2b\x06\x01\x04\x01\x83\xbf\x30\x01"
+var (
+	oidAltNames = der.NewOID(2, 5, 29, 17)
 	// The older form of the issuer is bare text, and the newer a UTF8String.
-	oidBareIssuer = oidFulcio + "\x01"
-	oidUserName   = oidFulcio + "\x07"
-	oidIssuer     = oidFulcio + "\x08"
+	oidBareIssuer = fulcioOID(1)
+	oidUserName   = fulcioOID(7)
+	oidIssuer     = fulcioOID(8)
 )
+
+func fulcioOID(n int) der.OID { return der.NewOID(1, 3, 6, 1, 4, 1, 57264, 1, n) }
 
 // The tags of a certificate's fields, and of the choices of a GeneralName.
 const (
@@ -82,7 +82,7 @@ func (s *Signature) takeExtensions(extensions []der.Element) {
 		if len(parts) <= at {
 			continue
 		}
-		switch id, value := string(parts[0].Body), parts[at].Body; {
+		switch id, value := der.OID(parts[0].Body), parts[at].Body; {
 		case id == oidAltNames:
 			for _, name := range elements(inside(value)) {
 				if identity := readName(name); identity != "" {
@@ -107,7 +107,7 @@ func readName(name der.Element) string {
 			return address.Unmap().String()
 		}
 	case tagOtherName:
-		if parts := elements(name.Body); len(parts) >= 2 && string(parts[0].Body) == oidUserName {
+		if parts := elements(name.Body); len(parts) >= 2 && der.OID(parts[0].Body) == oidUserName {
 			return text(inside(parts[1].Body))
 		}
 	}

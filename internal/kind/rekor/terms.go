@@ -10,14 +10,14 @@ import (
 // otherHash is the value of sha256 in an entry whose digest is of another type.
 const otherHash = ""
 
-const envelopes = "an attestation or a container image is logged under the hash of its envelope or payload, so the digest of the artifact doesn't find it; search by its signer's identity= or key=, or by the digest in its bundle's entry"
+const envelopeCaveat = "an attestation or a container image is logged under the hash of its envelope or payload, so the digest of the artifact doesn't find it; search by its signer's identity= or key=, or by the digest in its bundle's entry"
 
 // SearchFields implements [kind.Searchable].
 func (Format) SearchFields() ([]kind.SearchField, bool) {
 	return []kind.SearchField{
-		{Name: "sha256", Means: "the SHA-256 of what was signed; an entry that was signed under another hash is undecided", Caveat: envelopes, Interpret: interpretSHA256},
-		{Name: "sha384", Means: "the digest of what was signed, if that is a SHA-384", Caveat: envelopes, Since: 2, Interpret: kind.InterpretHash(crypto.SHA384)},
-		{Name: "sha512", Means: "the digest of what was signed, if that is a SHA-512", Caveat: envelopes, Since: 2, Interpret: kind.InterpretHash(crypto.SHA512)},
+		{Name: "sha256", Means: "the SHA-256 of what was signed; an entry that was signed under another hash is undecided", Caveat: envelopeCaveat, Interpret: interpretSHA256},
+		{Name: "sha384", Means: "the digest of what was signed, if that is a SHA-384", Caveat: envelopeCaveat, Since: 2, Interpret: kind.InterpretHash(crypto.SHA384)},
+		{Name: "sha512", Means: "the digest of what was signed, if that is a SHA-512", Caveat: envelopeCaveat, Since: 2, Interpret: kind.InterpretHash(crypto.SHA512)},
 		{Name: "key", Means: "the SHA-256 of a signer's public key in DER, with a certificate or without", Interpret: kind.InterpretHash(crypto.SHA256)},
 		{Name: "identity", Means: "a name that a signer's certificate claims, such as an email address or a URI; no chain is checked"},
 	}, false

@@ -15,7 +15,7 @@ import (
 )
 
 // Format reads a trail's leaves, whose bodies package format/bodies then reads. Anyone can put
-// such text in another log, so it is only for one whose kind is authenticated.
+// such text in a log of another kind, so use it only for a log whose kind is authenticated.
 type Format struct{ events.Format }
 
 var _ interface {
@@ -51,6 +51,7 @@ func (f Format) Check(leaf kind.Leaf, index int64, _ func(string) ([]byte, error
 	case leaf.Removes != nil && leaf.Removes.End() > index:
 		return nil, errors.New("it removes entries that don't come before it")
 	case len(leaf.Header) > len(bodies.Text(leaf))+bodies.SaltSize+2:
+		// The body has been read, and its opening has an identity after the salt and the length.
 		if _, _, ok := f.CutHeader(leaf.Header); !ok {
 			return nil, errors.New("its identity is not an issuer and a subject on one line")
 		}
@@ -58,8 +59,8 @@ func (f Format) Check(leaf kind.Leaf, index int64, _ func(string) ([]byte, error
 	return nil, nil
 }
 
-// CutHeader implements [kind.Attributor]. A header is a leaf and its body's opening. It may also
-// end with the leaf, or as a receipt's does.
+// CutHeader implements [kind.Attributor]. A header is a leaf and its body's opening: the salt and
+// the identity. It may also be a leaf alone, or only the time and the writer, as in a receipt.
 func (Format) CutHeader(header []byte) (a kind.Attribution, rest []byte, ok bool) {
 	t, rest, ok := cutLeaf(header)
 	if !ok {
@@ -88,8 +89,8 @@ func (Format) LeafHash(header, entry []byte) tlog.Hash {
 	return tiles.LeafHash(header[:len(header)-len(rest)])
 }
 
-// Terms implements [kind.Searchable]. An entry whose body is gone has none. A reason gives none
-// either, as it is prose, and would leave searches undecided.
+// Terms implements [kind.Searchable]. An entry whose body is gone has none. An erasure's reason
+// gives none either, as it is prose, and would leave searches undecided.
 func (f Format) Terms(leaf kind.Leaf, listed []string, version int) ([]kind.Term, []kind.Unread) {
 	if leaf.Gone != nil {
 		return nil, nil

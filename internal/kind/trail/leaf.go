@@ -22,8 +22,8 @@ const (
 	beforeWriter, beforeErase, beforeExpire, beforeBody = "writer ", "erase ", "expire ", "body "
 )
 
-// A text is a leaf, parsed.
-type text struct {
+// A parsedLeaf is what the lines of a leaf say.
+type parsedLeaf struct {
 	time       time.Time
 	writer     string
 	removes    *kind.Removal
@@ -31,7 +31,7 @@ type text struct {
 }
 
 // cutStamp reads a leaf's first lines, which are all that a receipt has of it.
-func cutStamp(leaf []byte) (t text, rest []byte, ok bool) {
+func cutStamp(leaf []byte) (t parsedLeaf, rest []byte, ok bool) {
 	t.time, rest, ok = events.CutTime(leaf, beforeTime)
 	writer, rest, named := events.CutLine(rest, beforeWriter)
 	t.writer = writer
@@ -39,7 +39,7 @@ func cutStamp(leaf []byte) (t text, rest []byte, ok bool) {
 }
 
 // cutLeaf reads the leaf at the start of some bytes, in its one spelling.
-func cutLeaf(leaf []byte) (t text, rest []byte, ok bool) {
+func cutLeaf(leaf []byte) (t parsedLeaf, rest []byte, ok bool) {
 	t, rest, ok = cutStamp(leaf)
 	if line, after, found := events.CutLine(rest, beforeErase); found {
 		t.removes, rest = parseErasure(line), after
@@ -52,9 +52,9 @@ func cutLeaf(leaf []byte) (t text, rest []byte, ok bool) {
 	encoded, isBody := bytes.CutPrefix(encoded, []byte(beforeBody))
 	var sum [tlog.HashSize + 1]byte
 	if !ok || !ended || !isBody || len(encoded) != base64.StdEncoding.EncodedLen(tlog.HashSize) {
-		return text{}, leaf, false
+		return parsedLeaf{}, leaf, false
 	} else if n, err := strictBase64.Decode(sum[:], encoded); err != nil || n != tlog.HashSize {
-		return text{}, leaf, false
+		return parsedLeaf{}, leaf, false
 	}
 	t.commitment = tlog.Hash(sum[:tlog.HashSize])
 	return t, rest, true

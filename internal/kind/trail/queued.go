@@ -17,8 +17,15 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/events"
 )
 
-// A queued entry is a salt, which the frontend fills in, a version, the time before which its
-// removal doesn't count, its leaf's own lines after their length, and the rest of its record.
+// A queued is an entry as the queue holds it, parsed. Numbers are big-endian.
+//
+//	salt       16 bytes, which the frontend fills in
+//	version    1 byte
+//	notBefore  8 bytes: in an expiry, when its bodies are all old enough, in milliseconds since 1970
+//	lines      a 2-byte length, and the leaf's writer, erase or expire lines
+//	rest       a 2-byte length, the sender's identity, and then the body
+//
+// salt and rest together are the data of a [bodies.Record].
 type queued struct {
 	salt, lines, rest []byte
 	notBefore         int64
@@ -75,6 +82,7 @@ func (log) Inspect(entry []byte) (tlog.Hash, []kind.File, error) {
 	var identity cryptobyte.String
 	var space [256]byte
 	body := cryptobyte.String(q.rest)
+	// Any time and commitment will do to see whether the lines make a valid leaf.
 	leaf := queued{lines: q.lines}.appendLeaf(space[:0], tlog.Hash{}, 0)
 	t, rest, ok := cutLeaf(leaf)
 	if !ok || len(rest) > 0 || len(leaf) > tiles.MaxEntry || !body.ReadUint16LengthPrefixed(&identity) || len(body) > kind.MaxBody {
