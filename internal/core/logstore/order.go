@@ -7,9 +7,9 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// orderedMark follows the time in the key of an item that must keep its place among its writer's.
-// Another key that has it by chance only waits as those do.
-const orderedMark = "or"
+// orderedTag replaces the first two random bytes in the key of an item that must be logged in its
+// writer's order. A key that has those bytes by chance is treated alike, which at worst delays its item.
+const orderedTag = "or"
 
 // clockSkew is how far a frontend's clock is taken to be from the reader's, at most.
 const clockSkew = time.Second
@@ -18,7 +18,7 @@ const clockSkew = time.Second
 // share a shard, as keys give an order only within one. It is the first shard, which every log
 // has: one chosen by writer would change with the number of shards.
 func Ordered(key store.QueueKey) store.QueueKey {
-	copy(key.ID[8:], orderedMark)
+	copy(key.ID[8:], orderedTag)
 	return key.In(OrderedShard)
 }
 
@@ -34,8 +34,8 @@ type Front struct {
 
 // ReadFront returns up to n of a shard's oldest items that aren't stale, and stops once it has maxBytes.
 //
-// Past the first page it holds back ordered items that may have been queued since it began. The writer of one
-// may have had another, which was slow to land and is behind the cursor.
+// Past the first page it holds back ordered items that may have been queued since the call began. The
+// writer's previous item may have landed in a page that was already read, and must be logged first.
 func (l LogStore) ReadFront(ctx context.Context, shard uint8, n, maxBytes int, stale StaleItems, now func() time.Time) (f Front, err error) {
 	since := now().Add(-clockSkew)
 	var done bool

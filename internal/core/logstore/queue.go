@@ -99,8 +99,8 @@ func (l LogStore) ReadQueue(ctx context.Context, after store.QueueKey, n int) (i
 	return l.readQueue(ctx, after, n, pageBytes, 0, func(store.QueueKey, bool) bool { return false })
 }
 
-// readQueue also stops once it has maxBytes. The items that skip names, of which about extra are expected,
-// are left out, and count towards neither limit.
+// readQueue is ReadQueue with a limit of maxBytes. It leaves out the items for which skip is true, and
+// they count towards neither limit. extra is about how many those are, so that one page may be enough.
 func (l LogStore) readQueue(ctx context.Context, after store.QueueKey, n, maxBytes, extra int, skip func(key store.QueueKey, firstPage bool) bool) (items []store.Item, done bool, err error) {
 	for size, first := 0, true; !done && len(items) < n && size < maxBytes; first = false {
 		var page []store.Item

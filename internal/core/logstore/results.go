@@ -175,7 +175,7 @@ func (l LogStore) HasRecords(ctx context.Context, keys []store.RecordKey) ([]boo
 
 // HasMark reports whether the tree of some size has its mark, and which of some other
 // records exist. Without the mark, a missing record proves nothing.
-func (l LogStore) HasMark(ctx context.Context, epoch string, size int64, others ...store.RecordKey) (all bool, have []bool, err error) {
+func (l LogStore) HasMark(ctx context.Context, epoch string, size int64, others ...store.RecordKey) (marked bool, have []bool, err error) {
 	if size == 0 {
 		have, err = l.HasRecords(ctx, others)
 		return true, have, err

@@ -97,7 +97,8 @@ func (l LogStore) UpdateStatus(ctx context.Context, change func(*Status)) (statu
 	return status, err
 }
 
-// AwaitStandby writes the status as it is. Once that is acknowledged, so is every write before it.
+// AwaitStandby returns once any synchronous standby has every earlier write. It finds that out by
+// writing the status again, unchanged, as a standby acknowledges writes in order.
 func (l LogStore) AwaitStandby(ctx context.Context) error {
 	return retryConflicts(func() error {
 		status, version, err := readSlot[Status](ctx, l, store.Status, "status")

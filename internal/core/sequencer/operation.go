@@ -92,7 +92,6 @@ type Operation struct {
 }
 
 func newOperation(log *config.Log, env Env) *Operation {
-
 	return &Operation{
 		log:      log,
 		env:      env,

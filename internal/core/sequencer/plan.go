@@ -66,8 +66,8 @@ type batch struct {
 	logged map[tlog.Hash]logstore.Position
 	// parked are the items that can't be logged.
 	parked []store.QueueKey
-	// more means that the scan left items behind for want of room, held that it held some
-	// back, and foundStale that it met stale ones for the first time.
+	// more means that the scan left items behind for want of room, held that it left some for
+	// later to keep their writer's order, and foundStale that it met stale ones for the first time.
 	more, held, foundStale bool
 	// release gives back the memory of a batch that came from [Operation.reserve].
 	release func()
@@ -119,7 +119,7 @@ func planRound(k kind.Kind, dedup bool, tree frontier, b *batch, timestamp int64
 		// All the round's bundles share one buffer. The open one starts at open.
 		bundles = append(make([]byte, 0, len(tree.bundle)+size+2*entries), tree.bundle...)
 		open    = 0
-		// unattached are the entries that the open bundle has gained.
+		// For a [kind.Attacher], unattached are the entries that this round has added to the open bundle.
 		unattached [][]byte
 	)
 	attacher, attaches := k.(kind.Attacher)

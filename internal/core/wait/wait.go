@@ -52,7 +52,8 @@ func Each[T any](ctx context.Context, items []T, limit int, do func(ctx context.
 	return g.Wait()
 }
 
-// All runs steps at once and to their ends, and returns the first one's error.
+// All runs steps concurrently, and waits for all of them. If several fail, it returns the error
+// of the one that is listed first.
 func All(steps ...func() error) error {
 	errs := make([]error, len(steps))
 	var wg sync.WaitGroup

@@ -24,8 +24,8 @@ type Progress struct {
 	// FailingSince is set while runs fail.
 	FailingSince int64 `json:"failing_since,omitempty"`
 
-	// Each removal below the index Scanned is finished, or in Pending. With Redo set, that holds
-	// only from Walked on.
+	// Each removal below the index Scanned is finished, or in Pending. Redo is set when the
+	// record was lost or the epoch changed: that then holds only from Walked on.
 	Scanned int64     `json:"scanned"`
 	Pending []Pending `json:"pending,omitempty"`
 	Redo    bool      `json:"redo,omitempty"`

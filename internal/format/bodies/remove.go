@@ -50,9 +50,10 @@ func (r *Reader) Remove(ctx context.Context, folder Folder, n int64, gone *kind.
 			return err
 		}
 	}
-	// To erase all the entries of a file that was lost is the way to account for them.
+	// A small file that was lost is written again as markers, if the removal names all its entries.
+	// That is how an operator accounts for lost bodies.
 	for path, span := range lost {
-		if path != MergedPath(n) && names(gone, span) {
+		if path != MergedPath(n) && namesAll(gone, span) {
 			err = errors.Join(err, folder.Update(ctx, path, func(file []byte) ([]byte, error) { return r.mark(ctx, path, file, span, gone) }))
 		}
 	}
@@ -60,15 +61,15 @@ func (r *Reader) Remove(ctx context.Context, folder Folder, n int64, gone *kind.
 	return cmp.Or(err, folder.Remove(ctx, expired))
 }
 
-// names reports whether a proved entry names all of a range.
-func names(gone *kind.Gone, span kind.Range) bool {
+// namesAll reports whether a proved entry names all of a range.
+func namesAll(gone *kind.Gone, span kind.Range) bool {
 	return span.End <= gone.Index && slices.Equal(gone.Removes.Within(span), []kind.Range{span})
 }
 
 // mark returns a file with markers for the bodies that an entry names, or nil if it has them.
 func (r *Reader) mark(ctx context.Context, path string, file []byte, span kind.Range, gone *kind.Gone) ([]byte, error) {
 	records, ok := Decode(file, int(span.End-span.Start))
-	if !ok && !names(gone, span) {
+	if !ok && !namesAll(gone, span) {
 		return nil, &Fault{Path: path, Index: span.Start, Problem: fmt.Sprintf("the file of its body can't be parsed, so nothing in it can be erased; restore it, or erase all of %d-%d", span.Start, span.End-1)}
 	} else if !ok {
 		records = make([]Record, span.End-span.Start)

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// A record, a scope or a resource is too long if it is sent in more bytes, or has more fields
-// and elements. These bound the memory that decoding one takes.
+// A record, a scope or a resource is too long if it is sent in over maxSent bytes, or has over
+// maxValues fields and elements. These bound the memory that decoding one takes.
 const (
 	maxSent   = 2 << 20
 	maxValues = 50_000
@@ -66,7 +66,8 @@ var (
 	recordPath   = []field{resourceLogs, scopeLogs, logRecords}
 )
 
-// A level is one of the three messages around a record. It has a list, and what that list shares.
+// A level is one of the three messages around a record: the request, a ResourceLogs or a ScopeLogs.
+// It has a list, and the resource or scope that all of that list shares.
 type level struct{ list, shared field }
 
 var levels = [...]level{{list: resourceLogs}, {scopeLogs, resource}, {logRecords, scope}}
@@ -114,9 +115,10 @@ func (r *Request) add(record []byte, scope *group) error {
 	if r.records = append(r.records, found{record, scope}); len(r.records) == r.most {
 		return errEnough
 	}
-	// A record may have two groups to itself.
-	if len(r.records)%256 == 0 {
-		return r.reserve(256 * 128)
+	// recordBytes allows for a record that has a scope and a resource to itself.
+	const reserveEvery, recordBytes = 256, 128
+	if len(r.records)%reserveEvery == 0 {
+		return r.reserve(reserveEvery * recordBytes)
 	}
 	return nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/kiln-log/kiln/internal/store"
 )
 
-// A notification on channel holds its sender. A wake adds a space and a log's name, and one with none
-// follows a round.
+// A notification on channel is "SENDER LOG" for a wake, or "SENDER" alone when that program has
+// written receipts.
 const channel = "kiln"
 
 const (

@@ -121,7 +121,7 @@ func (db *DB) Close() {
 func (db *DB) Store(objects store.Objects) store.Store {
 	return store.Store{
 		Objects: objects, Queue: db.queue, State: state{db}, Records: db.records,
-		// A spill costs three calls to the bucket, and a row only the bytes of the journal.
+		// A spill costs three calls to the bucket, and a row only its bytes in the write-ahead log.
 		SpillOver: 256 << 10,
 		Interval:  10 * time.Millisecond,
 		FailsOver: true,
