@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -54,10 +55,15 @@ func (b *Bucket) IsPublic(ctx context.Context, key string) (bool, error) {
 	anyone := b.objects
 	anyone.client = s3.New(b.client.Options(), func(o *s3.Options) { o.Credentials = aws.AnonymousCredentials{} })
 	_, _, err := anyone.Get(ctx, key)
-	if reply, ok := errors.AsType[*awshttp.ResponseError](err); ok && reply.HTTPStatusCode()/100 == 4 || errors.Is(err, store.ErrNotFound) {
+	if reply, ok := errors.AsType[*awshttp.ResponseError](err); ok && isDenial(reply.HTTPStatusCode()) || errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// isDenial has the statuses with which stores refuse a stranger. Another, such as 429, says nothing of access.
+func isDenial(status int) bool {
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, status)
 }
 
 // KeepsVersions reports whether the bucket keeps a version of some object that starts with a prefix for good,

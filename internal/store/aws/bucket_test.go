@@ -41,3 +41,22 @@ func TestOnlyARuleThatEndsEveryOldVersionCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyADenialShowsThatAnObjectIsPrivate(t *testing.T) {
+	for status, want := range map[int]string{200: "public", 400: "private", 401: "private", 403: "private", 404: "private", 408: "unknown", 429: "unknown"} {
+		endpoint := must.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("ETag", `"1"`)
+			w.WriteHeader(status)
+		})
+		bucket := must.Get(aws.NewBucket(sdk.Config{BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", "")}, "logs", ""))
+		got := "private"
+		if public, err := bucket.IsPublic(t.Context(), "private/file"); err != nil {
+			got = "unknown"
+		} else if public {
+			got = "public"
+		}
+		if got != want {
+			t.Errorf("a status of %d makes the object %s, want %s", status, got, want)
+		}
+	}
+}
