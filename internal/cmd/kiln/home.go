@@ -44,7 +44,7 @@ func storageFlags(cmd *cobra.Command, defaultData, usage string) *home.Location 
 	flags.StringVar(&at.Cluster.Database, "database", "", "in place of --data, the `URL` of the PostgreSQL database that replicas share (default: $"+databaseVariable+")")
 	flags.StringVar(&at.Cluster.Bucket, "bucket", "", "with that, their bucket, as `s3://NAME[/PREFIX]`")
 	flags.StringVar(&at.Cluster.Seed, "seed", "", "and the `FILE` with their seed")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	beforeRun(cmd, func() error {
 		c, named := &at.Cluster, flags.Changed("data") || flags.Changed("stack")
 		switch {
 		case at.IsCluster() && named:
@@ -56,7 +56,7 @@ func storageFlags(cmd *cobra.Command, defaultData, usage string) *home.Location 
 			}
 		}
 		return nil
-	}
+	})
 	return at
 }
 

@@ -150,6 +150,20 @@ func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
+// beforeRun adds a step that runs once a command's flags are parsed. Cobra has room for
+// only one, and skips PreRun if there is a PreRunE, so every step must be added here.
+func beforeRun(cmd *cobra.Command, step func() error) {
+	earlier := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if earlier != nil {
+			if err := earlier(cmd, args); err != nil {
+				return err
+			}
+		}
+		return step()
+	}
+}
+
 // configFlag adds --config to a command.
 func configFlag(cmd *cobra.Command) *string {
 	path := cmd.Flags().String("config", "logs.yaml", "the config `FILE`")

@@ -45,10 +45,11 @@ func allowHTTPFlag(cmd *cobra.Command) {
 		return
 	}
 	allowed := cmd.Flags().Bool(name, false, "let a token go unencrypted to a host other than this machine")
-	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+	beforeRun(cmd, func() error {
 		choice := client.PlainHTTP{Allowed: *allowed, Advice: ", or give --" + name + " on a network that you trust"}
 		cmd.SetContext(client.WithPlainHTTP(cmd.Context(), choice))
-	}
+		return nil
+	})
 }
 
 func readSecret(flag, path, variable string) (string, error) {

@@ -1,11 +1,15 @@
 package main
 
 import (
+	"fmt"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kiln-log/kiln/internal/client"
 	"github.com/kiln-log/kiln/internal/test/folderlog"
 )
 
@@ -43,6 +47,30 @@ func TestAnUnsetVariableTurnsNoCheckOff(t *testing.T) {
 	kiln(t, "audit", l.Dir, "--key", l.Key).prints("OK")
 	kiln(t, "audit", l.Dir, "--key", l.Key, "--policy", "").says(2, "--policy can't be empty")
 	kiln(t, "--state", "", "audit", l.Dir, "--key", l.Key).says(2, "--state can't be empty")
+}
+
+func TestEveryCommandThatHasAllowHTTPObeysIt(t *testing.T) {
+	// ask runs a command that only asks whether a token may go, and so sends nothing.
+	ask := func(name string, flags ...string) error {
+		root := newRootCommand()
+		cmd, _, _ := root.Find([]string{name})
+		cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error {
+			return client.CheckTokenURL(cmd.Context(), &url.URL{Scheme: "http", Host: "log.invalid"})
+		}
+		root.SetArgs(append([]string{name}, flags...))
+		return root.ExecuteContext(t.Context())
+	}
+	for _, cmd := range newRootCommand().Commands() {
+		if cmd.Flag("allow-http") == nil {
+			continue
+		}
+		if err := ask(cmd.Name()); !strings.Contains(fmt.Sprint(err), "--allow-http") {
+			t.Errorf("kiln %s must refuse, and name the flag; got %v", cmd.Name(), err)
+		}
+		if err := ask(cmd.Name(), "--allow-http"); err != nil {
+			t.Errorf("kiln %s --allow-http: %v", cmd.Name(), err)
+		}
+	}
 }
 
 func TestAnAgeInCapitalMIsRefusedAsAmbiguous(t *testing.T) {
