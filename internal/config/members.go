@@ -11,8 +11,8 @@ import (
 
 // A Member is one of a log's writers, readers or erasers.
 type Member struct {
-	// Name fits in a line, except that a writer with a token of its own may have any
-	// text, as released configs do. A kind that writes names down must check those.
+	// Name is one line of printable text, except that a writer with a token of its own may
+	// have any text. A kind that puts writers' names in its entries must check those.
 	Name string
 	// A member has a token of its own, unless it has an OIDC rule.
 	TokenSHA256 [32]byte

@@ -83,8 +83,8 @@ func (s Source) ForeignSeed(ctx context.Context) (bool, error) {
 	return !own, err
 }
 
-// KeptIn returns the source for storage with those records. madeHere is that of
-// [logstore.Seeds.Owns].
+// KeptIn returns the same source, which asks storage's record of its seeds whether the
+// seed is its own. madeHere is passed to [logstore.Seeds.Owns].
 func (s Source) KeptIn(seeds logstore.Seeds, madeHere bool) Source {
 	s.Owns = func(ctx context.Context, seed []byte) (bool, error) { return seeds.Owns(ctx, seed, madeHere) }
 	return s

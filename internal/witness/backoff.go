@@ -92,7 +92,7 @@ func (g *Group) BackoffsBeforeRetry() Backoffs {
 	return backoffs
 }
 
-// paced returns the backoff that pays for the endpoint's last requests.
+// paced returns a backoff of one interval for each request made for the last checkpoint.
 func (e *endpoint) paced(interval time.Duration) Backoff {
 	backoff := newBackoff(e.askedAt, time.Duration(e.requests)*interval)
 	backoff.Size, backoff.Missing = e.size, e.missed > 0

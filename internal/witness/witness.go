@@ -196,7 +196,8 @@ func (g *Group) gather(ctx context.Context, e *endpoint, signed []byte, size int
 			e.missed = 0
 		}
 	}
-	// The next round pays for one request. More that came to nothing mustn't recur in each.
+	// The interval before the next round allows for one request. If several got no
+	// cosignature, back off for all of them, or every round would exceed the declared rate.
 	if paced := e.paced(g.pace.Interval); e.missed > 0 && e.requests > 1 && paced.end().After(e.backoff.end()) {
 		e.backoff = paced
 	}

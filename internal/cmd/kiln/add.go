@@ -245,7 +245,7 @@ func (a *adding) saveProofs(added []client.Added) error {
 	return nil
 }
 
-// summarise says whatever the indexes don't.
+// summarise tells on stderr what the printed indexes don't show, such as repeats and skipped lines.
 func (a *adding) summarise(t client.Tally, err error) {
 	var remarks string
 	remark := func(n int64, one, many string) {

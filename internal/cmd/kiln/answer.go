@@ -16,11 +16,12 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// A question is what search, export or verify is asked, and how fully it tells the answer.
+// A question holds the terms and the range of time given to search, export, verify or erase.
 type question struct {
 	query.Question
 	// relative means that a time was given as how long ago.
-	relative, verbose bool
+	relative bool
+	verbose  bool
 }
 
 func questionFlags(cmd *cobra.Command) *question {
@@ -59,9 +60,9 @@ func (q *question) read(terms []string) error {
 		}
 		q.Terms = append(q.Terms, term)
 	}
-	// Logged times have no finer part than a millisecond, so this cuts them as the typed times do.
-	for _, bound := range []*time.Time{&q.Since, &q.Until} {
-		if q.TimeField == "" {
+	// Logged times are whole milliseconds, so rounding a bound up to one selects the same entries.
+	if q.TimeField == "" {
+		for _, bound := range []*time.Time{&q.Since, &q.Until} {
 			*bound = bound.Add(time.Millisecond - 1).Truncate(time.Millisecond)
 		}
 	}

@@ -84,9 +84,7 @@ FILE.<size>-<root>.checkpoint.`,
 		switch {
 		case errors.Is(err, monitor.ErrPastEnd):
 			return errPastEnd(audit.From, report.Checkpoint.Tree.N)
-		case errors.Is(err, monitor.ErrBadIndex):
-			return fmt.Errorf("%w. To check only the entries, add --no-index", err)
-		case errors.Is(err, query.ErrIndexFile):
+		case errors.Is(err, monitor.ErrBadIndex), errors.Is(err, query.ErrIndexFile):
 			return fmt.Errorf("%w. To check only the entries, add --no-index", err)
 		case err != nil:
 			return advisePruned(err)
@@ -133,7 +131,7 @@ func readStatement(cmd *cobra.Command, flag, path string) ([]byte, error) {
 	return query.ExportedStatement(input)
 }
 
-// printAudit takes the kind's words for its checks.
+// printAudit prints a report. checks describes what the log's kind checks in each entry.
 func printAudit(w io.Writer, r monitor.Report, checks string) {
 	switch {
 	case r.From > r.ResumedAt:
@@ -170,7 +168,7 @@ func printAudit(w io.Writer, r monitor.Report, checks string) {
 	}
 }
 
-// describeCoverage takes the first index that is in the rotation.
+// describeCoverage says which old entries were read again, of those from index from on.
 func describeCoverage(c client.Coverage, from int64) string {
 	old := count(c.Of, "old entry", "old entries")
 	if from > 0 {

@@ -114,8 +114,7 @@ func parseRanges(words []string) ([]kind.Range, error) {
 
 // search returns the matches of a complete search, and the size that it is complete for.
 func (e *erasing) search() ([]kind.Range, int64, error) {
-	o := query.Options{Trust: e.settings.trust, Keys: e.settings.keys.Current, Progress: e.bar.set, Notice: func(text string) { e.bar.tell("%s", text) }}
-	log, err := query.Open(e.cmd.Context(), e.log, o)
+	log, err := newSearcher(e.cmd, e.log, e.settings, query.Options{}, e.bar)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -144,7 +143,8 @@ func (e *erasing) search() ([]kind.Range, int64, error) {
 	return kind.RangesOf(indexes), a.Size, nil
 }
 
-// snapshot returns nil if the log is private, and the user is not its reader.
+// snapshot opens the trail at a checkpoint of at least that size. The snapshot is nil if the
+// log is private, and the user gave no reader's token.
 func (e *erasing) snapshot(size int64) (*client.Snapshot, client.Checkpoint, error) {
 	ctx := e.cmd.Context()
 	c, err := e.log.Checkpoint(ctx, e.settings.trust, size)

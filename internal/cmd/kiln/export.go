@@ -79,7 +79,7 @@ undecided. Stdout gets nothing until the whole file has been checked.`,
 	return cmd
 }
 
-// withExports gives verify its second form, which checks an export.
+// withExports adds --export to the verify command, which then checks an export and not a proof.
 func withExports(cmd *cobra.Command, settings *trustSettings, asJSON *bool) *cobra.Command {
 	checkArgs, verifyFile, question := cmd.Args, cmd.RunE, questionFlags(cmd)
 	path := cmd.Flags().String("export", "", "check the export in `FILE`, or - for stdin, and print its matches")

@@ -60,7 +60,7 @@ func storageFlags(cmd *cobra.Command, defaultData, usage string) *home.Location 
 	return at
 }
 
-// homeFlags adds --stack as well.
+// homeFlags is [storageFlags], and adds --stack as well.
 func homeFlags(cmd *cobra.Command, defaultData string) *home.Location {
 	at := storageFlags(cmd, defaultData, "the data `FOLDER` of a kiln serve that is stopped")
 	cmd.Flags().StringVar(&at.Stack, "stack", "", "the `NAME` of a deployed stack, in the account and region of your AWS settings")
@@ -88,7 +88,7 @@ func withStoredLog(cmd *cobra.Command, at *home.Location, configPath, name strin
 	return withHome(cmd, at, func(h *home.Home) error { return job(h, h.Log(settings)) })
 }
 
-// warnings returns the logger for a data folder that a command opens.
+// warnings returns the logger for storage that a command opens.
 func warnings(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/kiln-log/kiln/internal/kind/kinds/clients"
 )
 
-// openSource opens a URL or a folder, with the reader's token if one was given. writer may
-// be nil, and opens a private log's log.json.
+// openSource opens a URL or a folder, with the reader's token if one was given. writer is
+// a writer's token or nil, and is enough to read a private log's log.json.
 func openSource(cmd *cobra.Command, location string, writer *client.Token, warn func(error)) (*client.Source, error) {
 	source, err := client.Open(location, warn)
 	if err != nil || source.URL == "" {
@@ -26,7 +26,7 @@ func openSource(cmd *cobra.Command, location string, writer *client.Token, warn 
 }
 
 // openLog is [openSource], and works out the log's kind. keys are those that the user
-// trusts, if any, and warnings are told past the bar, if there is one.
+// trusts, if any, and bar, which prints the warnings, may be nil.
 func openLog(cmd *cobra.Command, location string, keys client.Keys, bar *progress, writer *client.Token) (*client.Target, error) {
 	kinds := clients.All()
 	required, _ := cmd.Flags().GetString("kind") // Not every command has these flags.

@@ -116,7 +116,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 var passwordInURL = regexp.MustCompile(`((?i:postgres|postgresql|s3)://[^\s:/]*:)[^\s"]*@|((?i:password)=)[^\s&"]+`)
 
-// withoutPasswords takes them out of each write.
+// withoutPasswords removes the passwords of database and bucket URLs from each write.
 type withoutPasswords struct{ io.Writer }
 
 func (w withoutPasswords) Write(text []byte) (int, error) {
@@ -198,7 +198,8 @@ func newVersionCommand() *cobra.Command {
 	return cmd
 }
 
-// takes returns a check of a command's arguments that names the missing one.
+// takes returns a check that a command has its required arguments, and no more than most.
+// Its error names the first that is missing.
 func takes(most int, required ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {

@@ -147,7 +147,7 @@ func (s *sheet) start(format kind.Format) error {
 	return s.write(header)
 }
 
-// columns returns the fields that have one.
+// columns returns the fields that get a column: the sender's, and then those of --fields.
 func (s *sheet) columns() []string {
 	return append(slices.Clip(senderFields), slices.DeleteFunc(slices.Clone(s.fields), func(field string) bool { return slices.Contains(senderFields, field) })...)
 }
@@ -185,7 +185,7 @@ func (s *sheet) add(format kind.Format, index int64, leaf kind.Leaf, undecided b
 // formulaStart matches up to what a spreadsheet would run. In many countries one splits at ";" too.
 var formulaStart = regexp.MustCompile(`(^|;)([ "]*[=+@-])`)
 
-// write keeps each cell as text.
+// write writes a row, with a ' before anything that a spreadsheet would run as a formula.
 func (s *sheet) write(row []string) error {
 	for i, cell := range row {
 		if row[i] = escape(cell); strings.ContainsAny(row[i], "=+@-") {

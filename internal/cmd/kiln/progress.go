@@ -85,7 +85,7 @@ func (p *progress) clear() {
 	}
 }
 
-// tell prints a line on stderr, past the bar.
+// tell clears the bar, and prints a line on stderr.
 func (p *progress) tell(format string, args ...any) {
 	p.clear()
 	p.mu.Lock()

@@ -87,12 +87,17 @@ func openQueries(cmd *cobra.Command, location string, settings *trustSettings, o
 	if err := settings.require(); err != nil {
 		return nil, err
 	}
-	o.Trust, o.Keys, o.Progress = settings.trust, settings.keys.Current, bar.set
-	o.Notice = func(text string) { bar.tell("%s", text) }
 	target, err := openLog(cmd, location, settings.keys, bar, nil)
 	if err != nil {
 		return nil, err
 	}
+	return newSearcher(cmd, target, settings, o, bar)
+}
+
+// newSearcher is [openQueries] for a log that is open already.
+func newSearcher(cmd *cobra.Command, target *client.Target, settings *trustSettings, o query.Options, bar *progress) (*query.Searcher, error) {
+	o.Trust, o.Keys, o.Progress = settings.trust, settings.keys.Current, bar.set
+	o.Notice = func(text string) { bar.tell("%s", text) }
 	return query.Open(cmd.Context(), target, o)
 }
 

@@ -23,8 +23,8 @@ import (
 	"github.com/kiln-log/kiln/internal/witness/cosigner"
 )
 
-// inImage is set by the linker for the container image. An empty folder there is more likely a volume that
-// wasn't mounted than the place for new logs.
+// inImage is set by the linker for the container image. An empty folder there is more
+// likely a volume that wasn't mounted than the place for new logs.
 var inImage string
 
 func newServeCommand() *cobra.Command {

@@ -125,5 +125,4 @@ func hashFile(cmd *cobra.Command, name string) (client.HashedFile, error) {
 	bar := newProgress(cmd.ErrOrStderr(), "MiB hashed")
 	defer bar.clear()
 	return client.HashFile(name, r, func(read int64) { bar.show(read>>20, float64(read), float64(size)) })
-
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/kiln-log/kiln/internal/config"
 )
 
-// maxReport is how long a scrape waits for storage. A scraper's own limit is often 10 s.
-const maxReport = 3 * time.Second
+// scrapeTimeout is how long a scrape waits for storage. A scraper's own limit is often 10 s.
+const scrapeTimeout = 3 * time.Second
 
 // serveProbe answers /healthz and /readyz, and reports whether a request was for either. Neither asks
 // storage: an outage there would fail every replica's probe, and leave none to tell clients why.
@@ -37,7 +37,7 @@ func (s *server) serveProbe(w http.ResponseWriter, r *http.Request) bool {
 // scrape answers with the process's metrics, and those of all the logs, or of the ones that are known to be
 // public. It still answers when storage fails, as that is when metrics matter.
 func (s *server) scrape(w http.ResponseWriter, r *http.Request, all bool) {
-	ctx, cancel := context.WithTimeout(r.Context(), maxReport)
+	ctx, cancel := context.WithTimeout(r.Context(), scrapeTimeout)
 	defer cancel()
 	current := s.current.Load()
 	shown := current.config.Names()

@@ -30,7 +30,7 @@ type server struct {
 	env  sequencer.Env
 	sink *prom.Sink
 	gate *gate
-	// cutting holds the bundles that are in memory to maxCuts.
+	// cutting limits the bundles that are in memory at once to maxCuts.
 	cutting *semaphore.Weighted
 	// stopping is set once the server has been told to stop.
 	stopping atomic.Bool
@@ -147,7 +147,8 @@ func (s *server) Wake(ctx context.Context, log string) error {
 	return m.Wake(ctx, log)
 }
 
-// hear takes another replica's wake. That one takes the lock itself if it is free.
+// hear handles a wake from another replica. Only the lock's holder acts on it: if the lock
+// is free, the sender takes it.
 func (s *server) hear(log string) {
 	if m := s.current.Load().manager; m.Holds(log) {
 		_ = m.Wake(context.Background(), log) // It fails only for a log that it lacks.
