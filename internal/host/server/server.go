@@ -170,7 +170,7 @@ func (s *server) serve(ctx context.Context, api, metrics net.Listener) error {
 func newServer(o Options, site Site, st storage) *server {
 	gate := &gate{Queue: st.Queue, storage: st}
 	gate.config.Store(o.Config)
-	sink := prom.New(nil, slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics(), keeper.Metrics()))
+	sink := prom.New(slices.Concat(sequencer.Metrics(), manager.Metrics(), indexer.Metrics(), keeper.Metrics()))
 	env := sequencer.Env{
 		Store: st.Store, Halt: st.LogsHalt, Domain: domain(o.URL), SubmissionBase: site.URL, MonitoringBase: cmp.Or(o.ReadURL, site.URL), Page: explorer.Page,
 		HTTP: &http.Client{}, Metrics: sink, Logger: o.Logger, Now: time.Now,

@@ -41,9 +41,9 @@ type Sink struct {
 	vectors map[metrics.Metric]*prometheus.MetricVec
 }
 
-// New returns a Sink. The declared metrics start at zero for each of the logs,
-// so that a rate shows their first event. Others appear when first recorded.
-func New(logs []string, declared []metrics.Metric) *Sink {
+// New returns a Sink. The declared metrics start at zero for each log given to
+// [Sink.SetLogs], so that a rate shows their first event. Others appear when first recorded.
+func New(declared []metrics.Metric) *Sink {
 	s := &Sink{
 		registry: prometheus.NewRegistry(),
 		responses: prometheus.NewCounterVec(
@@ -57,7 +57,6 @@ func New(logs []string, declared []metrics.Metric) *Sink {
 		vectors:  map[metrics.Metric]*prometheus.MetricVec{},
 	}
 	s.registry.MustRegister(s.responses, s.private, s.refused, s.config, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.SetLogs(logs)
 	return s
 }
 

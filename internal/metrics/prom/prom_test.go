@@ -16,7 +16,8 @@ func TestAScrapeShowsWhatWasRecorded(t *testing.T) {
 	halted := metrics.Metric{Name: "halted", Help: "Halted.", Type: metrics.Gauge}
 	rounds := metrics.Metric{Name: "round_seconds", Help: "Rounds.", Type: metrics.Seconds}
 	refusals := metrics.Metric{Name: "refusals", Help: "Refusals.", Label: "reason"}
-	s := New([]string{"a", "b"}, []metrics.Metric{entries, rounds, refusals})
+	s := New([]metrics.Metric{entries, rounds, refusals})
+	s.SetLogs([]string{"a", "b"})
 	for _, value := range []float64{2, 3} {
 		s.Record(entries, "a", "", value)
 		s.Record(halted, "a", "", value)
