@@ -28,7 +28,7 @@ func questionFlags(cmd *cobra.Command) *question {
 	q, flags := new(question), cmd.Flags()
 	flags.Func("since", "only entries logged from `TIME` on: 2027-01-15T09:30:00Z, 2027-01-15, or 7d for that long ago", func(text string) error { return q.setTime(&q.Since, text) })
 	flags.Func("until", "only entries logged before `TIME`", func(text string) error { return q.setTime(&q.Until, text) })
-	flags.StringVar(&q.TimeField, "time-field", "", "go by the time in this `FIELD` of each entry, and not by when it was logged; only search takes it")
+	flags.StringVar(&q.TimeField, "time-field", "", "go by the time in this `FIELD` of each entry, and not by when it was logged; only search and erase take it")
 	flags.BoolVar(&q.verbose, "verbose", false, "say what the answer rests on: the question, the index and the checkpoint")
 	return q
 }
