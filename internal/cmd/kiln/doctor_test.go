@@ -33,7 +33,7 @@ func TestDoctorPassesAHealthyLogAndFailsAnotherKey(t *testing.T) {
 }
 
 func TestDoctorNeedsToKnowWhatToCheck(t *testing.T) {
-	kiln(t, "doctor").says(2, "LOG_URL, --stack or --data")
+	kiln(t, "doctor").says(2, "LOG_URL, --stack, --data or --bucket")
 	kiln(t, "doctor", "--data", t.TempDir(), "--round-trip").says(2, "give its LOG_URL")
 	kiln(t, "doctor", t.TempDir()).says(2, "use --data")
 	kiln(t, "doctor", "--data", t.TempDir()).says(1, "not a data folder")
