@@ -16,18 +16,19 @@ import (
 	"github.com/kiln-log/kiln/internal/kind"
 )
 
-// A question is what search, export or verify is asked, and how fully it tells the answer.
+// A question holds the terms and the range of time given to search, export, verify or erase.
 type question struct {
 	query.Question
 	// relative means that a time was given as how long ago.
-	relative, verbose bool
+	relative bool
+	verbose  bool
 }
 
 func questionFlags(cmd *cobra.Command) *question {
 	q, flags := new(question), cmd.Flags()
 	flags.Func("since", "only entries logged from `TIME` on: 2027-01-15T09:30:00Z, 2027-01-15, or 7d for that long ago", func(text string) error { return q.setTime(&q.Since, text) })
 	flags.Func("until", "only entries logged before `TIME`", func(text string) error { return q.setTime(&q.Until, text) })
-	flags.StringVar(&q.TimeField, "time-field", "", "go by the time in this `FIELD` of each entry, and not by when it was logged; only search takes it")
+	flags.StringVar(&q.TimeField, "time-field", "", "go by the time in this `FIELD` of each entry, and not by when it was logged; only search and erase take it")
 	flags.BoolVar(&q.verbose, "verbose", false, "say what the answer rests on: the question, the index and the checkpoint")
 	return q
 }
@@ -59,9 +60,9 @@ func (q *question) read(terms []string) error {
 		}
 		q.Terms = append(q.Terms, term)
 	}
-	// Logged times have no finer part than a millisecond, so this cuts them as the typed times do.
-	for _, bound := range []*time.Time{&q.Since, &q.Until} {
-		if q.TimeField == "" {
+	// Logged times are whole milliseconds, so rounding a bound up to one selects the same entries.
+	if q.TimeField == "" {
+		for _, bound := range []*time.Time{&q.Since, &q.Until} {
 			*bound = bound.Add(time.Millisecond - 1).Truncate(time.Millisecond)
 		}
 	}

@@ -44,7 +44,7 @@ func storageFlags(cmd *cobra.Command, defaultData, usage string) *home.Location 
 	flags.StringVar(&at.Cluster.Database, "database", "", "in place of --data, the `URL` of the PostgreSQL database that replicas share (default: $"+databaseVariable+")")
 	flags.StringVar(&at.Cluster.Bucket, "bucket", "", "with that, their bucket, as `s3://NAME[/PREFIX]`")
 	flags.StringVar(&at.Cluster.Seed, "seed", "", "and the `FILE` with their seed")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	beforeRun(cmd, func() error {
 		c, named := &at.Cluster, flags.Changed("data") || flags.Changed("stack")
 		switch {
 		case at.IsCluster() && named:
@@ -56,11 +56,11 @@ func storageFlags(cmd *cobra.Command, defaultData, usage string) *home.Location 
 			}
 		}
 		return nil
-	}
+	})
 	return at
 }
 
-// homeFlags adds --stack as well.
+// homeFlags is [storageFlags], and adds --stack as well.
 func homeFlags(cmd *cobra.Command, defaultData string) *home.Location {
 	at := storageFlags(cmd, defaultData, "the data `FOLDER` of a kiln serve that is stopped")
 	cmd.Flags().StringVar(&at.Stack, "stack", "", "the `NAME` of a deployed stack, in the account and region of your AWS settings")
@@ -88,7 +88,7 @@ func withStoredLog(cmd *cobra.Command, at *home.Location, configPath, name strin
 	return withHome(cmd, at, func(h *home.Home) error { return job(h, h.Log(settings)) })
 }
 
-// warnings returns the logger for a data folder that a command opens.
+// warnings returns the logger for storage that a command opens.
 func warnings(cmd *cobra.Command) *slog.Logger {
 	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
