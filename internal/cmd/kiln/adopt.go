@@ -53,7 +53,7 @@ The home's own witness resumes only with --moved.`,
 			return err
 		}
 		defer h.Close()
-		guard, peek, err := h.Keeper()
+		guard, peek, err := h.Guard()
 		if errors.Is(err, home.ErrNoFolder) {
 			return fmt.Errorf("%w; name one with --data", err)
 		} else if err != nil {
@@ -117,7 +117,7 @@ func examineAdoption(cmd *cobra.Command, c *config.Config, peek func() (store.St
 	return err
 }
 
-func printWitnessHalt(out io.Writer, c *config.Config, guard home.Keeper) {
+func printWitnessHalt(out io.Writer, c *config.Config, guard home.Guard) {
 	if reason := guard.WitnessHalt(); c.Witness != nil && reason != "" {
 		fmt.Fprintf(out, "The witness stays halted: %s.\n", reason)
 	}

@@ -60,7 +60,7 @@ func loadConfigOrDemo(cmd *cobra.Command, path string) (*config.Config, error) {
 		return loadConfig(path)
 	}
 	data := cmd.Flags().Lookup("data")
-	if guard, err := home.ReadGuard(data.Value.String()); err != nil {
+	if guard, err := home.ReadFolderGuard(data.Value.String()); err != nil {
 		return nil, err
 	} else if !guard.AllowsDemo(!data.Changed) {
 		return nil, fmt.Errorf("there is no %s here, and the logs in %s may have one; the demo would open them to anyone, so name their config with --config, or write one with `kiln init`", path, data.Value)

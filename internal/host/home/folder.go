@@ -45,8 +45,8 @@ type Use struct {
 var ForLogs = Use{AConfigFile, true}
 
 // OpenFolder opens a data folder, which may be a copy.
-func OpenFolder(ctx context.Context, data string, use Use, logger *slog.Logger) (*local.DB, *Guard, error) {
-	guard, err := ReadGuard(data)
+func OpenFolder(ctx context.Context, data string, use Use, logger *slog.Logger) (*local.DB, *FolderGuard, error) {
+	guard, err := ReadFolderGuard(data)
 	// A folder with databases and no marker is from before markers, and its seed is its own.
 	// Opening makes the databases, so any other that holds something is marked first.
 	unmarked := guard.marker.Format == 0
@@ -111,7 +111,7 @@ func InitFolder(ctx context.Context, data string) error {
 }
 
 // KeepRenewing replaces the marker now and then, and once more when it is stopped.
-func (g *Guard) KeepRenewing(logger *slog.Logger) (stop func()) {
+func (g *FolderGuard) KeepRenewing(logger *slog.Logger) (stop func()) {
 	return wait.Every(renewEvery, func() {
 		// A copy's markers are left to kiln adopt, which may be writing them.
 		if g.LogsHalt() != "" {

@@ -36,8 +36,8 @@ type Location struct {
 // IsCluster reports whether the location names a cluster.
 func (at Location) IsCluster() bool { return at.Cluster != cluster.Location{} }
 
-// A Keeper knows whether storage is its logs' one home, and can make it so.
-type Keeper interface {
+// A Guard knows whether storage is its logs' one home, and can make it so.
+type Guard interface {
 	// LogsHalt and WitnessHalt return why the logs, or the witness, may not sign here,
 	// or "" if they may.
 	LogsHalt() string
@@ -58,7 +58,7 @@ type Home struct {
 	logger     *slog.Logger
 	// db is set while a data folder is open, and guard also for a cluster.
 	db    *local.DB
-	guard Keeper
+	guard Guard
 }
 
 // Find returns the home at a location. It neither makes nor locks a data folder, whose
@@ -102,15 +102,15 @@ func (h *Home) open(ctx context.Context, use Use) error {
 	return err
 }
 
-// Keeper returns the Keeper of a data folder or a cluster from [Find], and a function that
+// Guard returns the Guard of a data folder or a cluster from [Find], and a function that
 // opens its objects and state for reading. The home's server may be running.
-func (h *Home) Keeper() (_ Keeper, peek func() (store.Store, error), _ error) {
+func (h *Home) Guard() (_ Guard, peek func() (store.Store, error), _ error) {
 	if h.Cluster != nil {
 		return h.Cluster, func() (store.Store, error) { return h.Cluster.Peek(), nil }, nil
 	} else if !IsFolder(h.data) {
 		return nil, nil, fmt.Errorf("%s is %w", h.data, ErrNoFolder)
 	}
-	guard, err := ReadGuard(h.data)
+	guard, err := ReadFolderGuard(h.data)
 	return guard, func() (store.Store, error) { return local.Peek(h.data, h.logger) }, err
 }
 

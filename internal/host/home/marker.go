@@ -127,23 +127,23 @@ func (m marker) writeAt(data, name string) error {
 	return store.SyncDir(filepath.Dir(path))
 }
 
-// A Guard knows whether a data folder may sign. It is safe for concurrent use.
-type Guard struct {
+// A FolderGuard knows whether a data folder may sign. It is safe for concurrent use.
+type FolderGuard struct {
 	data string
 
 	mu     sync.Mutex
 	marker marker
 }
 
-// ReadGuard looks at a data folder, and changes nothing.
-func ReadGuard(data string) (*Guard, error) {
+// ReadFolderGuard looks at a data folder, and changes nothing.
+func ReadFolderGuard(data string) (*FolderGuard, error) {
 	m, err := readMarkers(data)
 	if m.Format == 0 {
 		// A marker is written before a seed's record, and the databases before any log's
 		// files. A folder that has the later without the earlier was put together by hand.
 		m.Copy = m.Copy || local.Has(data, store.SeedsPrefix, databaseMarker) || holdsLogs(data) && !local.Has(data, local.QueuePath)
 	}
-	return &Guard{data: data, marker: m}, err
+	return &FolderGuard{data: data, marker: m}, err
 }
 
 func holdsLogs(data string) bool {
@@ -152,14 +152,14 @@ func holdsLogs(data string) bool {
 
 // AllowsDemo reports whether the demo's config may stand in for the folder's own. If it
 // isn't known what the folder's logs were served under, only the default folder does.
-func (g *Guard) AllowsDemo(isDefault bool) bool {
+func (g *FolderGuard) AllowsDemo(isDefault bool) bool {
 	config := g.current().Config
 	return config == OnlyTheDemo || config == "" && (isDefault || !holdsLogs(g.data))
 }
 
 // current reads the marker again while it halts something, as kiln adopt may have
 // replaced it.
-func (g *Guard) current() marker {
+func (g *FolderGuard) current() marker {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.marker.Copy || g.marker.StaleWitness {
@@ -171,7 +171,7 @@ func (g *Guard) current() marker {
 }
 
 // LogsHalt returns why no log may sign here, or nothing if they may.
-func (g *Guard) LogsHalt() string {
+func (g *FolderGuard) LogsHalt() string {
 	if g.current().Copy {
 		return copyReason
 	}
@@ -179,7 +179,7 @@ func (g *Guard) LogsHalt() string {
 }
 
 // WitnessHalt returns why the witness may not cosign here, or nothing if it may.
-func (g *Guard) WitnessHalt() string {
+func (g *FolderGuard) WitnessHalt() string {
 	if m := g.current(); m.Copy || m.StaleWitness {
 		return witnessReason
 	}
@@ -187,7 +187,7 @@ func (g *Guard) WitnessHalt() string {
 }
 
 // Adopt makes a copy the only home of its logs, and with moved, of its witness.
-func (g *Guard) Adopt(_ context.Context, moved bool) error {
+func (g *FolderGuard) Adopt(_ context.Context, moved bool) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	// A copy is no newer than its original, whose witness may have been stale itself.
@@ -198,7 +198,7 @@ func (g *Guard) Adopt(_ context.Context, moved bool) error {
 
 // Renew replaces the markers, so that no earlier copy of them matches, and records a
 // config that the folder is being served under, if one is given.
-func (g *Guard) Renew(config ServedUnder) error {
+func (g *FolderGuard) Renew(config ServedUnder) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	m, err := readMarkers(g.data)

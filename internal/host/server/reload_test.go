@@ -123,5 +123,5 @@ func TestWhenEveryLogChangesEachPausesOnlyForItsOwnTurn(t *testing.T) {
 
 // inFolder stands for a data folder that has only its seed.
 func inFolder(data string, s store.Store) storage {
-	return storage{Store: s, Keeper: new(home.Guard), seed: filepath.Join(data, local.SeedPath), passKey: []byte(rand.Text())}
+	return storage{Store: s, Guard: new(home.FolderGuard), seed: filepath.Join(data, local.SeedPath), passKey: []byte(rand.Text())}
 }

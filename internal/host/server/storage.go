@@ -16,8 +16,8 @@ import (
 // storage is where a server keeps its logs. It has a folder or a cluster, and not both.
 type storage struct {
 	store.Store
-	home.Keeper
-	folder  *home.Guard
+	home.Guard
+	folder  *home.FolderGuard
 	cluster *cluster.Cluster
 	// seed is the seed file's path.
 	seed    string
@@ -66,7 +66,7 @@ func openFolder(ctx context.Context, o Options) (storage, error) {
 	}
 	stop := guard.KeepRenewing(o.Logger)
 	return storage{
-		Store: db.Store(), Keeper: guard, folder: guard, seed: filepath.Join(o.Data, local.SeedPath),
+		Store: db.Store(), Guard: guard, folder: guard, seed: filepath.Join(o.Data, local.SeedPath),
 		// This lasts as long as the process, so a restart ends every pass.
 		passKey: access.PassKey(rand.Text()),
 		close:   func() error { stop(); return db.Close() },
@@ -78,5 +78,5 @@ func openCluster(ctx context.Context, o Options) (storage, error) {
 	if err != nil {
 		return storage{}, err
 	}
-	return storage{Store: c.Store, Keeper: c, cluster: c, seed: o.Cluster.Seed, passKey: c.PassKey(), close: func() error { c.Close(); return nil }}, nil
+	return storage{Store: c.Store, Guard: c, cluster: c, seed: o.Cluster.Seed, passKey: c.PassKey(), close: func() error { c.Close(); return nil }}, nil
 }

@@ -52,7 +52,7 @@ func TestStoredSeedRecordsStillDecide(t *testing.T) {
 
 func TestAStoredHomeRecordShowsACopyUntilItIsAdopted(t *testing.T) {
 	for _, dir := range having(t, "local/"+local.MarkerPath) {
-		guard := must.Get(home.ReadGuard(copyFolder(t, dir)))
+		guard := must.Get(home.ReadFolderGuard(copyFolder(t, dir)))
 		// A record that can't be parsed shows a copy too, but says nothing of a config.
 		if guard.LogsHalt() == "" || guard.AllowsDemo(true) {
 			t.Errorf("%s: the folder isn't known as a copy that has a config file", dir)
