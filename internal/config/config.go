@@ -90,8 +90,7 @@ type Log struct {
 	Inception string
 	// Imported means that the log comes from another home, so no sequencer creates it.
 	Imported bool
-	// Digest changes whenever a setting of this log, or a file it names, does. It doesn't
-	// cover which of the lists of members a member is in.
+	// Digest changes whenever a setting of this log, or a file it names, does.
 	Digest [32]byte
 }
 

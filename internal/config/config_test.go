@@ -172,6 +172,19 @@ func TestADigestFollowsItsOwnLogAndItsFiles(t *testing.T) {
 	}
 }
 
+func TestADigestFollowsAMemberToAnotherList(t *testing.T) {
+	member := func(digit string) string {
+		return "{name: m" + digit + ", token_sha256: '" + strings.Repeat(digit, 64) + "'}"
+	}
+	digest := func(lists string) [32]byte {
+		text := "logs:\n  demo:\n    origin: example.com/demo\n" + fmt.Sprintf(lists, member("1"), member("2"), member("3"))
+		return must.Get(config.Parse("logs.yaml", []byte(text), kinds)).Logs[0].Digest
+	}
+	if digest("    writers: [%s, %s]\n    readers: [%s]\n") == digest("    writers: [%s]\n    readers: [%s, %s]\n") {
+		t.Error("a writer became a reader, and the digest stayed")
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(full)
 	f.Add("logs: &a {a: *a, b: {keys: [*a], writers: *a}}")

@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 	"unicode"
 
@@ -45,6 +46,10 @@ func readMembers(s *Section, role, origin string) []Member {
 			s.Errorf(key, "has %s %.64q; write `anyone`, or a list of tokens from `kiln token`", key, p.value.Value)
 		}
 		return nil
+	}
+	// Otherwise a member could move from the end of one list to the start of the next, with no change to the digest.
+	if role != "writer" {
+		fmt.Fprintf(s.r.digest, "%q:\n", key)
 	}
 	var members []Member
 	tokens, jwksURIs := map[[32]byte]bool{}, map[string]string{}
