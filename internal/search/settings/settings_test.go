@@ -13,7 +13,8 @@ import (
 func TestALogsDigestStaysTheSameFromReleaseToRelease(t *testing.T) {
 	for lines, want := range map[string]string{
 		"frozen: false": "bfcae7ff8df01c81",
-		"search: {}":    "70fae5fed30bd6eb",
+		"readers: [{name: r, token_sha256: " + fmt.Sprintf("%064x", 2) + "}]": "948dcaaa9a015014",
+		"search: {}": "70fae5fed30bd6eb",
 		"search: {fields: [b, a, b]}, kind: events, keys: [{derived: 2}]": "f3b809e6fea18c51",
 	} {
 		text := "logs:\n  a: {origin: example.com/a, writers: [{name: ci, token_sha256: " + fmt.Sprintf("%064x", 1) + "}], " + lines + "}\n"
