@@ -248,10 +248,14 @@ func (r *run) checkFinished(ctx context.Context) error {
 		return nil
 	}
 	note, err := r.Source.Fetch(ctx, client.NextCheckpointPath, nil)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("the source may be an unfinished copy: %w", err)
 	}
-	if next, err := client.Unsigned(note); err == nil && next.Tree.N > r.last.Tree.N {
+	if next, err := client.Unsigned(note); err != nil {
+		return fmt.Errorf("the source may be an unfinished copy, as its %s is damaged: %w", client.NextCheckpointPath, err)
+	} else if next.Tree.N > r.last.Tree.N {
 		return fmt.Errorf("the log has signed size %d, and the source is an unfinished copy of only %d; a log that is restored from it would fork", next.Tree.N, r.last.Tree.N)
 	}
 	return nil

@@ -304,7 +304,9 @@ func TestALogIsNotRestoredFromAnUnfinishedCopy(t *testing.T) {
 	must.Write(t, "backup/.kiln-copy/checkpoint", s.Get("/logs/demo/checkpoint").Want(http.StatusOK))
 	kiln(t, "copy", "backup", "snapshot/public/logs/demo", "--key", s.field("key")).says(1, "unfinished copy", "finish that copy first")
 
-	// A file that can't be read isn't taken for one that is absent.
+	// A file that is damaged, or can't be read, isn't taken for one that is absent.
+	must.OK(t, os.Truncate("backup/.kiln-copy/checkpoint", 0))
+	kiln(t, "copy", "backup", "snapshot/public/logs/demo", "--key", s.field("key")).says(1, "may be an unfinished copy", "is damaged")
 	must.OK(t, os.Remove("backup/.kiln-copy/checkpoint"))
 	must.OK(t, os.Symlink("checkpoint", "backup/.kiln-copy/checkpoint"))
 	kiln(t, "copy", "backup", "snapshot/public/logs/demo", "--key", s.field("key")).says(1, "may be an unfinished copy", ".kiln-copy/checkpoint")
