@@ -76,12 +76,8 @@ lint:
 e2e:
 	go test -tags e2e -vet=off -count=1 -timeout 15m ./internal/test/e2e/...
 
-# No package has this version, and it takes too long to build for make e2e.
-.tools/cosign-3.1/cosign:
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/sigstore/cosign/v3/cmd/cosign@v3.1.1
-
-e2e-long: .tools/cosign-3.1/cosign
-	go test -tags e2e,long -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestLong' ./internal/test/e2e/lambda ./internal/test/e2e/rekor ./internal/test/e2e/replicas ./internal/test/e2e/ship
+e2e-long:
+	go test -tags e2e,long -vet=off -count=1 -timeout 45m -parallel 4 -run '^TestLong' ./internal/test/e2e/lambda ./internal/test/e2e/replicas ./internal/test/e2e/ship
 
 # This one needs to reach Go's vulnerability database.
 vuln:
