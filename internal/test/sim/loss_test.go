@@ -35,7 +35,7 @@ func (w *world) loseStores() {
 		}
 		switch w.counts["fault: "+name+" lost"]++; name {
 		case "bucket":
-			w.raw.Objects, w.trail.bucketLost = empty.Objects, true
+			w.raw.Objects, w.trail.bucketLost, w.index.statement = empty.Objects, true, nil
 			for _, facts := range w.items {
 				facts.damaged = true // Any of them may have had a spilled body.
 			}
