@@ -24,7 +24,8 @@ type process struct {
 	w       *world
 	name    string
 	deploys int
-	// cancel ends what the process is doing, once it is dead.
+	// cancel ends life, and so what the process is doing, once it is dead.
+	life   context.Context
 	cancel context.CancelFunc
 
 	// unplugged means that its writes in flight died with it.

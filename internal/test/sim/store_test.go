@@ -239,11 +239,20 @@ func (r records) Put(ctx context.Context, log string, stages ...[]store.Record) 
 }
 
 func (r records) Await(ctx context.Context, log string, key store.RecordKey) ([]byte, error) {
+	// The wait for a shared ticket is on no request's context, and must still end with its process.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.life, cancel)()
 	value, err := r.rawStore().Records.Await(ctx, log, key)
 	if err != nil {
 		return nil, err
 	}
-	return read(ctx, r.process, "await", func() ([]byte, error) { return value, nil })
+	// A power cut at the instant of the receipt goes first.
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Nanosecond):
+	}
+	return read(ctx, r.process, fmt.Sprintf("await %x", mix(0, fmt.Sprint(key))), func() ([]byte, error) { return value, nil })
 }
 
 // Open gives keys that are as far away as KMS, and that the oracle watches.

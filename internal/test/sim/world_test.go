@@ -132,7 +132,7 @@ func (w *world) locked(f func()) {
 // before. The caller holds the lock.
 func (w *world) newProcess(name string, r *rand.Rand) (*process, context.Context) {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{w: w, name: name, deploys: w.deploys, cancel: cancel, seen: map[string]use{}, policy: w.trail.policy, mayNotExpire: "without saving its record"}
+	p := &process{w: w, name: name, deploys: w.deploys, life: ctx, cancel: cancel, seen: map[string]use{}, policy: w.trail.policy, mayNotExpire: "without saving its record"}
 	if w.faulty && w.trail.lastPolicy != p.policy && r.IntN(3) == 0 {
 		p.policy = w.trail.lastPolicy
 	}

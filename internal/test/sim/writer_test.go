@@ -2,15 +2,18 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,6 +43,19 @@ type writer struct {
 	ctx     context.Context
 	handler http.Handler
 	host    *writer
+	// lag differs for each of a host's writers. Its body and its hang-up come that late, so that
+	// requests which the host lets go at one instant don't race for their places in a ticket.
+	lag time.Duration
+}
+
+type laggingBody struct {
+	io.Reader
+	lag time.Duration
+}
+
+func (b laggingBody) Read(p []byte) (int, error) {
+	time.Sleep(b.lag)
+	return b.Reader.Read(p)
 }
 
 func (wr *writer) Read(b []byte) (int, error) {
@@ -52,10 +68,8 @@ func (wr *writer) Read(b []byte) (int, error) {
 }
 
 func (wr *writer) request(method, path string, body []byte, header http.Header) *httptest.ResponseRecorder {
-	if wr.host != nil {
-		return wr.host.request(method, path, body, header)
-	}
-	w := wr.w
+	w, lag := wr.w, wr.lag
+	wr = cmp.Or(wr.host, wr)
 	w.mu.Lock()
 	if wr.p == nil || wr.p.dead {
 		wr.p, wr.ctx = w.newProcess(fmt.Sprintf("%s.%x", wr.name, wr.r.Uint32()), wr.r)
@@ -74,6 +88,13 @@ func (wr *writer) request(method, path string, body []byte, header http.Header) 
 	w.mu.Unlock()
 	r, err := http.NewRequestWithContext(ctx, method, path, bytes.NewReader(body))
 	w.must(err)
+	if lag > 0 {
+		late, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+		defer hangUp()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(lag, hangUp) })()
+		r = r.WithContext(late)
+		r.Body = io.NopCloser(laggingBody{r.Body, lag})
+	}
 	r.Header = header
 	r.Header.Set("Authorization", "Bearer "+token)
 	answer := httptest.NewRecorder()
@@ -88,7 +109,7 @@ func (w *world) crowd(burst int, writers *sync.WaitGroup) {
 	}
 	host := &writer{w: w, name: "crowd", r: w.fork()}
 	for i := range 3 + w.r.IntN(6) {
-		wr := &writer{w: w, name: fmt.Sprintf("crowd%d.%d", burst, i), r: w.fork(), host: host}
+		wr := &writer{w: w, name: fmt.Sprintf("crowd%d.%d", burst, i), r: w.fork(), host: host, lag: time.Duration(i + 1)}
 		writers.Go(func() {
 			entry := pick(wr.r, wr.name, wr.name, wr.name, "common 0")
 			if w.plan.trail {
@@ -206,7 +227,9 @@ func (wr *writer) judge(s *submission, answer *httptest.ResponseRecorder) {
 		w.checkLogged(s, answer.Body.Bytes())
 	case http.StatusAccepted, http.StatusGatewayTimeout:
 		if s.locations = append(s.locations, answer.Header().Get("Location")); len(s.locations) == 1 {
+			// Those that share a ticket are answered at one instant, in any order.
 			w.accepted = append(w.accepted, s)
+			slices.SortFunc(w.accepted, func(a, b *submission) int { return strings.Compare(a.locations[0], b.locations[0]) })
 		}
 		// A ticket of format 2 starts so.
 		w.counts["case: shared ticket"] += count(regexp.MustCompile("/tickets/A[g-v]").MatchString(answer.Header().Get("Location")))
