@@ -14,6 +14,8 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/kiln-log/kiln/internal/client"
+	"github.com/kiln-log/kiln/internal/core/logstore"
+	"github.com/kiln-log/kiln/internal/format/bodies"
 	"github.com/kiln-log/kiln/internal/format/tiles"
 	"github.com/kiln-log/kiln/internal/kind"
 	"github.com/kiln-log/kiln/internal/store"
@@ -28,7 +30,7 @@ type storedTree struct {
 	// full tile, and missing those of them that aren't stored.
 	hashes  map[tiles.Tile]tiles.Content
 	missing []kind.File
-	// firstKey is the dedup key of entry 0, and timestamp the latest of any leaf.
+	// firstKey is the dedup key of entry 0, and timestamp the latest of any leaf or lost round.
 	firstKey  tlog.Hash
 	timestamp int64
 }
@@ -62,7 +64,31 @@ func (l StoredLog) survey(ctx context.Context, published tlog.Tree) (*storedTree
 			return nil, err
 		}
 	}
+	if err := l.seeLostBodies(ctx, s); err != nil {
+		return nil, err
+	}
 	return s, l.checkHashes(ctx, s, published.N)
+}
+
+// seeLostBodies takes in the time of a lost round that wrote bodies and no bundle. Their files are
+// named by it, and a round of the same backlog would get the same time, and halt on them.
+func (l StoredLog) seeLostBodies(ctx context.Context, s *storedTree) error {
+	if !l.Config.Kind.Layout().Bodies {
+		return nil
+	}
+	size, root := s.edge.Tree().N, l.stored().FileKey("")
+	last := root + bodies.MergedPath(size/tiles.Width)
+	listed, err := l.Store.Objects.List(ctx, path.Dir(last)+"/", last, logstore.ListPage)
+	if err != nil {
+		return fmt.Errorf("listing bodies: %w", err)
+	}
+	for _, object := range listed {
+		// Nothing signs a file's name, so it can't date the log ahead of the clock.
+		if _, run, ok := bodies.ParsePath(strings.TrimPrefix(object.Key, root)); ok && run != nil && run.Start >= size && run.Time <= l.Now().UnixMilli() {
+			s.timestamp = max(s.timestamp, run.Time)
+		}
+	}
+	return nil
 }
 
 // checkPrefixes refuses unless each of some tiles is the start of data.

@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kiln-log/kiln/internal/admin"
+	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/memory"
@@ -56,6 +58,31 @@ func TestRecoveryCarriesOnOverATrailsGapsAndRequeuesNoLoggedTicket(t *testing.T)
 		}
 		if strings.Contains(all, "a secret") || !strings.Contains(all, "never logged") {
 			t.Error("the wrong ticket was logged")
+		}
+	})
+}
+
+func TestARecoveredTrailStepsOverTheBodiesOfALostRound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := t.Context()
+		s := logtest.New(t, logtest.Options{Config: "logs: {a: {origin: example.com/a, kind: trail, shards: 1, writers: anyone, readers: anyone}}"})
+		must.OK(t, s.Manager.LoadAll(ctx))
+		s.Post("a/add", "queued", logtest.Async).Want(http.StatusAccepted)
+		// However late its round comes, an entry is dated within a minute of its ticket.
+		dated := time.Now().Add(time.Minute)
+		time.Sleep(time.Hour)
+		for _, at := range []time.Time{dated, dated.AddDate(1, 0, 0)} {
+			logtest.Rig{T: t, Store: s.Store}.Overwrite(store.PublicKey("a", fmt.Sprint("body/000.0-", at.UnixMilli())), []byte("other bodies"))
+		}
+		s.Options.Store.State = &memory.State{}
+		s = s.Restart()
+		log := admin.StoredLog{Config: s.Log("a"), Store: s.Store, Keys: s.Env.Keys, Now: time.Now}
+		must.OK(t, must.Get(admin.Examine(ctx, log)).Apply(ctx))
+		s.Resume()
+		time.Sleep(time.Minute)
+		s.Post("a/add", "next").Gives("1")
+		if head := must.Get(logstore.New(s.Store, s.Log("a")).ReadHead(ctx)); head.Timestamp > time.Now().UnixMilli() {
+			t.Error("a file's name dated the log ahead of the clock")
 		}
 	})
 }
