@@ -84,16 +84,17 @@ func (w *world) place(p *process, r *rand.Rand) {
 }
 
 // enter makes the world hold a process's home for one call, and returns what ends that.
-func (w *world) enter(p *process, label string) (leave func()) {
+func (w *world) enter(p *process, c call) (leave func()) {
 	if w.move == nil {
 		return func() {}
 	}
+	label := c.label
 	signs := strings.HasPrefix(label, "sign ")
 	switch {
 	case !w.move.sealed && w.move.lateBackup && strings.HasPrefix(p.name, operator) && label == "swap "+logName+" head":
 		w.backUpState()
 	case p.inNew || !w.move.sealed:
-	case signs && p.sawSeal:
+	case signs && c.afterSeal:
 		w.violate("%s signed for a sealed log", p.name)
 	case signs:
 		// Nothing can stop one that stalled after its commit. Its tree is checked as any other.

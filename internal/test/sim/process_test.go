@@ -97,6 +97,9 @@ type call struct {
 	// effect does it. If it has parts, it does only the first share of them.
 	effect func(share float64) error
 	batch  bool
+	// afterSeal means that its process had seen a seal when it made the call. One that is
+	// under way can't be taken back, if another of the process's goroutines then sees one.
+	afterSeal bool
 }
 
 // do carries out a call after its latency, through whatever fault it meets.
@@ -105,6 +108,7 @@ func (p *process) do(ctx context.Context, c call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	w.locked(func() { c.afterSeal = p.sawSeal })
 	p.wait(r, between(r, time.Millisecond, pick[time.Duration](r, 10, 10, 10, 200)*time.Millisecond))
 
 	w.mu.Lock()
@@ -236,7 +240,7 @@ func (p *process) land(c call, share float64, inFlight bool) error {
 	if p.dead && !inFlight || p.unplugged {
 		return errDead
 	}
-	defer w.enter(p, c.label)()
+	defer w.enter(p, c)()
 	err := c.effect(share)
 	w.calls++
 	w.trace = mix(w.trace+uint64(time.Now().UnixNano()), p.name, c.label)
