@@ -254,7 +254,7 @@ func (r *run) checkFinished(ctx context.Context) error {
 		return fmt.Errorf("the source may be an unfinished copy: %w", err)
 	}
 	if next, err := client.Unsigned(note); err != nil {
-		return fmt.Errorf("the source may be an unfinished copy, as its %s is damaged: %w", client.NextCheckpointPath, err)
+		return fmt.Errorf("the source may be an unfinished copy, as its %s is damaged (%w), and that copy can go on only once the file is deleted", client.NextCheckpointPath, err)
 	} else if next.Tree.N > r.last.Tree.N {
 		return fmt.Errorf("the log has signed size %d, and the source is an unfinished copy of only %d; a log that is restored from it would fork", next.Tree.N, r.last.Tree.N)
 	}
