@@ -90,10 +90,15 @@ func unless(err, expected error) error {
 	return err
 }
 
-// retryConflicts runs an update, which reads and then writes conditionally, up to three times.
+// maxConflicts is how many other writes an update outlasts. Clean-up writes the status
+// about 460 times in a row when it catches up on a year, as it does after an import.
+const maxConflicts = 1000
+
+// retryConflicts runs an update, which reads and then writes conditionally, until no other
+// write comes in between.
 func retryConflicts(update func() error) error {
 	for try := 1; ; try++ {
-		if err := update(); !errors.Is(err, store.ErrConflict) || try == 3 {
+		if err := update(); !errors.Is(err, store.ErrConflict) || try > maxConflicts {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package sequencer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +34,9 @@ func (op *Operation) cleanUp(ctx context.Context) (more bool) {
 	limited, cancel := context.WithTimeout(ctx, choreTimeout)
 	defer cancel()
 	var err error
-	if op.chore, err = do(limited); err != nil {
+	if op.chore, err = do(limited); errors.Is(ctx.Err(), context.Canceled) {
+		op.chore = nil // The program is stopping, which is no failure.
+	} else if err != nil {
 		op.logger.WarnContext(ctx, "clean-up failed, and will be tried again", "error", err)
 		// The Operation goes by this even if it can't be stored for the others.
 		failed := logstore.Failures{At: op.env.Now().UnixMilli(), Count: op.status.CleanUpFailed.Count + 1}

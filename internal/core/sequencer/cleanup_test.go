@@ -177,6 +177,45 @@ func TestACleanUpThatHangsOrFailsHoldsUpOneStepBrieflyAndBacksOff(t *testing.T) 
 	})
 }
 
+func TestASlowWriterOfTheStatusOutlastsACleanUpThatIsCatchingUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "")
+		r.add("entry")
+		// As after an import, nothing says how far clean-up has come.
+		must.Get(r.Stored().UpdateStatus(t.Context(), func(s *logstore.Status) { s.SpillsCleanedAt = 0 }))
+		r.load()
+		tries := 0
+		status, err := r.Stored().UpdateStatus(t.Context(), func(s *logstore.Status) {
+			tries++
+			r.round()
+			r.round()
+			s.HeartbeatFailed = true
+		})
+		if err != nil || !status.HeartbeatFailed || tries < 400 {
+			t.Errorf("after %d tries: %+v, %v", tries, status, err)
+		}
+	})
+}
+
+func TestACleanUpThatIsCutShortByAStopIsNoFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "")
+		time.Sleep(9 * 24 * time.Hour)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		r.spy.Before(func(ctx context.Context, call string) error {
+			if strings.HasPrefix(call, "Objects.List private/spills/") {
+				stop()
+			}
+			return ctx.Err()
+		})
+		_, _ = r.op.Step(ctx, sequencer.Turn{})
+		if r.round(); ctx.Err() == nil || must.Get(r.Stored().ReadStatus(t.Context())).CleanUpFailed.Count > 0 {
+			t.Error("no listing was cut short, or that was counted as a failure")
+		}
+	})
+}
+
 func TestALargePartialBundleIsReadAgainAndChecked(t *testing.T) {
 	r := newRig(t, "    dedup: false\n")
 	r.add(slices.Repeat([]string{strings.Repeat("x", 60_000)}, 40)...)
