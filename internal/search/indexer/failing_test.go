@@ -2,11 +2,19 @@ package indexer_test
 
 import (
 	"context"
+	"net/http"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/kiln-log/kiln/internal/kind/trail/keeper"
+	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/store"
+	"github.com/kiln-log/kiln/internal/test/logtest"
+	"github.com/kiln-log/kiln/internal/test/must"
+	"github.com/kiln-log/kiln/internal/test/privatetest"
 )
 
 func TestAnIndexWithNoRoomStillDeletesTheOneBeforeIt(t *testing.T) {
@@ -56,6 +64,66 @@ func TestAnIndexThatCannotGrowStillFollowsARotation(t *testing.T) {
 			r.tick(time.Hour)
 		}
 		r.wantTrue(10)
+	})
+}
+
+// unanswered writes the statement, and loses the answer.
+type unanswered struct{ store.Objects }
+
+func (o unanswered) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
+	etag, err := o.Objects.Put(ctx, key, object, etag)
+	if err == nil && key == statement {
+		return "", os.ErrDeadlineExceeded
+	}
+	return etag, err
+}
+
+func TestAStatementWhoseAnswerIsLostKeepsItsFiles(t *testing.T) {
+	scheduled(t, func(r *rig) {
+		r.deploy(byUser)
+		r.add(5)
+		r.tick(time.Minute)
+		r.add(5)
+		r.spy.Fail(store.ErrFull, "Objects.Put "+statement)
+		r.tick(time.Minute)
+		r.spy.Fail(nil)
+		// That run's files are now old enough to be swept, unless a statement names them.
+		time.Sleep(2 * time.Hour)
+		r.Store.Objects = unanswered{r.Store.Objects}
+		r.deploy(byUser)
+		r.follow()
+		r.wantTrue(10)
+	})
+}
+
+func TestAnErasureDeletesNoSegmentUntilItsStatementIsPublished(t *testing.T) {
+	scheduled(t, func(r *rig) {
+		r.deploy(logtest.Demo + "    kind: trail\n    readers: anyone\n    erasers: " + privatetest.Members("privacy") + "\n    search: {fields: [user]}\n")
+		for _, user := range []string{"ann", "bob"} {
+			r.stack.Post("demo/add", `{"user":"`+user+`"}`, logtest.Async).Want(http.StatusAccepted)
+			must.OK(r, r.manager.RunWoken(r.Context(), "demo"))
+			r.follow()
+		}
+		before := r.Keys(root + search.Root)
+		r.stack.Post("demo/erase", `{"indexes": [0], "reason": "r"}`, "Authorization: Bearer privacy", logtest.Async).Want(http.StatusAccepted)
+		must.OK(r, r.manager.RunWoken(r.Context(), "demo"))
+		keeper.New(r.stack.Env, keeper.OnSchedule()).Follow(r.Context(), r.stack.Log("demo"), func() bool { return false })
+		kept := func(key string) bool { return slices.Contains(r.Keys(root+search.Root), key) }
+
+		r.spy.Fail(store.ErrConflict, "Objects.Put "+statement)
+		r.follow()
+		for _, key := range before {
+			if !kept(key) {
+				r.Errorf("%s went, though another run's statement may name it", key)
+			}
+		}
+		r.spy.Fail(nil)
+		r.follow()
+		for _, key := range before {
+			if key != "statement" && kept(key) {
+				r.Errorf("%s still has the erased body's terms", key)
+			}
+		}
 	})
 }
 

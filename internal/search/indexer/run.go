@@ -105,7 +105,11 @@ func (r *run) keep(ctx context.Context, check bool) (more bool, err error) {
 	if !more && err == nil {
 		r.progress.Done = r.fingerprint(r.head, r.statement.Tree.N)
 	}
-	// After a failure too, as that may be for want of room.
+	// Clean-up follows a failure too, as that may be for want of room. But a write that failed
+	// may have published a statement, whose files would look unnamed.
+	if err != nil && !r.statementUnchanged(ctx) {
+		return more, err
+	}
 	return r.cleanUp(ctx, check) || more, err
 }
 
