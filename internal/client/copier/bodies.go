@@ -118,6 +118,10 @@ func (r *run) applyRemovals(ctx context.Context) error {
 	}
 	if hasIndex && slices.ContainsFunc(removals, func(gone *kind.Gone) bool { return !index.Reflects(gone) }) {
 		r.Warn("the search index is left out, as it still has the terms of bodies that are gone; the next run copies it")
+		hasIndex = false
+	}
+	// A statement goes before its segments, or a later run would take them to be there.
+	if !hasIndex {
 		if err := r.remove(search.StatementPath); err != nil {
 			return err
 		}

@@ -21,15 +21,13 @@ import (
 	"github.com/kiln-log/kiln/internal/test/privatetest"
 )
 
-func TestAStatementThatCannotBeRemovedKeepsItsSegments(t *testing.T) {
-	if os.Geteuid() <= 0 {
-		t.Skip("a read-only folder stops neither root nor Windows from deleting a file")
-	}
-	s := logtest.Start(t, logtest.Options{Config: "logs: {a: {origin: example.com/a, kind: trail, writers: anyone, readers: anyone, " +
+// indexedTrail serves a trail with one indexed entry, and copies it. It returns the copy's
+// folder for the index, and a function that copies again.
+func indexedTrail(t *testing.T) (s *logtest.Stack, index string, copyLog func(indexKeys []string) error) {
+	s = logtest.Start(t, logtest.Options{Config: "logs: {a: {origin: example.com/a, kind: trail, writers: anyone, readers: anyone, " +
 		"search: {fields: [user]}, erasers: " + privatetest.Members("privacy") + "}}"})
 	dir := t.TempDir()
-	index := filepath.Join(dir, search.Root)
-	copyLog := func(indexKeys []string) error {
+	copyLog = func(indexKeys []string) error {
 		_, err := copier.Run(t.Context(), copier.Job{
 			Source: must.Get(must.Get(client.Open(s.LogURL("a"), nil)).Identify(t.Context(), clients.All(), nil)),
 			Trust:  client.TrustPolicy(must.Get(policy.ForKeys(s.Keys("a")...)), policy.Options{}),
@@ -42,6 +40,28 @@ func TestAStatementThatCannotBeRemovedKeepsItsSegments(t *testing.T) {
 		return s.Get("a/"+search.StatementPath).Check(http.StatusOK, "\nsize 1\n") == nil
 	})
 	must.OK(t, copyLog(s.Keys("a")))
+	return s, filepath.Join(dir, search.Root), copyLog
+}
+
+func TestAStatementThatCannotBeReadGoesWithItsSegments(t *testing.T) {
+	s, index, copyLog := indexedTrail(t)
+	before := files(t, index)
+	must.Write(t, filepath.Join(index, "statement"), "damaged")
+	must.OK(t, copyLog(nil))
+	if left := files(t, index); len(left) > 0 {
+		t.Errorf("%d files are left of an index whose statement can't be read", len(left))
+	}
+	must.OK(t, copyLog(s.Keys("a")))
+	if !maps.EqualFunc(before, files(t, index), bytes.Equal) {
+		t.Error("the next run didn't copy the index again")
+	}
+}
+
+func TestAStatementThatCannotBeRemovedKeepsItsSegments(t *testing.T) {
+	if os.Geteuid() <= 0 {
+		t.Skip("a read-only folder stops neither root nor Windows from deleting a file")
+	}
+	s, index, copyLog := indexedTrail(t)
 	before := files(t, index)
 	if len(before) < 2 {
 		t.Fatalf("the copy's index has %d files, want a statement and a page", len(before))
