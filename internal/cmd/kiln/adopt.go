@@ -66,7 +66,7 @@ The home's own witness resumes only with --moved.`,
 			return nil
 		}
 		if copied {
-			if cause, _, _ := strings.Cut(guard.LogsHalt(), ", and signing"); at.IsCluster() {
+			if cause, _, _ := strings.Cut(guard.LogsHalt(), ";"); at.IsCluster() {
 				fmt.Fprintf(out, "The logs are halted: %s.\n", cause)
 			}
 			if err := examineAdoption(cmd, c, peek, *without); err != nil {
