@@ -7,7 +7,11 @@
 // the API gains something, add a folder beside the others:
 //
 //	go test ./internal/test/compat -run TestGenerate -generate v4
+//	go test -tags e2e ./internal/test/compat -run TestGenerateClusterRecord -generate v4
 //	go test -tags e2e ./internal/test/e2e/replicas -run TestGenerate -generate v4
+//
+// Until a version is released, -run TestGenerateParts/NAME adds retention/, copied/
+// or homes/ to it, and leaves its other files alone.
 //
 // A folder holds:
 //
@@ -22,10 +26,17 @@
 //	trails.yaml            a private trail of both stores, with an erasure and an expiry
 //	local-trail.json       its entries, and the URLs of its shared tickets
 //	aws-trail.json
+//	retention/             a data folder with a trail on hold, and one whose retention was shortened
+//	copied/                a data folder with a trail of OIDC senders, and an unfinished copy of it
+//	homes/                 local/'s home record as a copy, and with a stale witness
+//	stale-cluster/         the record of a cluster with a stale witness
 //	cluster/               PostgreSQL's tables, a bucket and a test seed, which e2e/replicas opens
 //
 // v1 has a bytes log with dedup, one without, and a ct log. v2 adds moves.yaml
 // and clients/, and events, rekor and private logs, search indexes and a witness.
-// v3 adds the trail, the cluster, shippers' entries, shared tickets, indexes of
-// version 2, and the records of a folder's home and of seeds.
+// v3 adds trails and their copies, the cluster, shippers' entries, shared tickets,
+// indexes of version 2, and the records of a folder's home and of seeds.
+//
+// A cluster stores a witness and a trail as the same objects and slots as a data
+// folder does, so cluster/ has neither.
 package compat

@@ -80,22 +80,28 @@ witness:
   logs: logs.list
 `, sha256.Sum256([]byte(token)), sha256.Sum256([]byte(readToken)))
 
-func TestGenerate(t *testing.T) {
+// newFolder makes a version's folder, or a part below that, and removes it if the test fails.
+func newFolder(t *testing.T, part string) string {
 	if *generate == "" {
 		t.Skip("only -generate writes fixtures")
 	}
 	if !regexp.MustCompile(`^v[0-9]+$`).MatchString(*generate) {
 		t.Fatalf("%q is no version; write one such as v2", *generate)
 	}
-	dir := filepath.Join("testdata", *generate)
+	dir := filepath.Join("testdata", *generate, part)
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		t.Fatalf("%v; a version's fixtures never change, so name a new one", err)
 	}
-	defer func() {
+	t.Cleanup(func() {
 		if t.Failed() {
 			must.OK(t, os.RemoveAll(dir))
 		}
-	}()
+	})
+	return dir
+}
+
+func TestGenerate(t *testing.T) {
+	dir := newFolder(t, "")
 	write := func(name string, data []byte) { must.Write(t, filepath.Join(dir, name), data) }
 	writeJSON := func(name string, value any) {
 		data, err := json.MarshalIndent(value, "", "\t")
@@ -136,6 +142,14 @@ func TestGenerate(t *testing.T) {
 		exchanges[i].Answer = answer
 	}
 	writeJSON("exchanges.json", exchanges)
+}
+
+// These parts have folders of their own, so that each can be added to an unreleased
+// version alone. They must follow TestGenerate, which makes the version's folder.
+func TestGenerateParts(t *testing.T) {
+	t.Run("retention", func(t *testing.T) { fillRetention(t, newFolder(t, "retention")) })
+	t.Run("copied", func(t *testing.T) { fillCopied(t, newFolder(t, "copied")) })
+	t.Run("homes", func(t *testing.T) { fillHomes(t, newFolder(t, "homes")) })
 }
 
 // fill leaves each log with tickets in every state, and returns what they were

@@ -35,11 +35,16 @@ func newStack(t *testing.T, dir string, st store.Store, start time.Time) *stack 
 }
 
 func newStackOf(t *testing.T, dir, config string, st store.Store, start time.Time) *stack {
+	return newStackWith(t, dir, string(must.Read(t, dir, config)), st, start)
+}
+
+// newStackWith takes a config's text.
+func newStackWith(t *testing.T, dir, config string, st store.Store, start time.Time) *stack {
 	seed, err := keys.ReadSeed(filepath.Join(dir, "local", local.SeedPath))
 	must.OK(t, err)
 	source := keys.Source{Seed: func(context.Context) ([]byte, error) { return seed, nil }}
 	s := &stack{logtest.New(t, logtest.Options{
-		Config: string(must.Read(t, dir, config)), Dir: dir, Store: st, Keys: source,
+		Config: config, Dir: dir, Store: st, Keys: source,
 		Now:      logtest.ClockFrom(start),
 		WriteURL: "https://example.com", ReadURL: "https://read.example.com",
 	})}
@@ -134,6 +139,16 @@ func eachStore(t *testing.T, file string, test func(t *testing.T, dir, backend s
 				test(t, dir, backend, open(t, dir))
 			})
 		}
+	}
+}
+
+// eachPart runs a test for each version's folder of one name.
+func eachPart(t *testing.T, part string, test func(t *testing.T, dir string)) {
+	for _, dir := range having(t, part) {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
+			test(t, filepath.Join(dir, part))
+		})
 	}
 }
 

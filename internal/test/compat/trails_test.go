@@ -31,6 +31,8 @@ import (
 
 const asWriter, eraseToken = "Authorization: Bearer " + token, "test-erase-token"
 
+const day = 24 * time.Hour
+
 var trailsYAML = fmt.Sprintf(`logs:
   trail:
     kind: trail
@@ -73,6 +75,18 @@ func (s *stack) readTrail(keys []string) (entries []string) {
 	return entries
 }
 
+// round logs what is queued.
+func (s *stack) round(name string) {
+	op, err := sequencer.Load(s.T.Context(), s.Log(name), s.Env)
+	must.OK(s.T, err)
+	must.Get(op.Step(s.T.Context(), sequencer.Turn{Last: true}))
+}
+
+// keep runs a trail's keeper once.
+func (s *stack) keep(name string, pace keeper.Pace) {
+	keeper.New(s.Env, pace).Follow(s.T.Context(), s.Log(name), func() bool { return false })
+}
+
 // share queues three adds, of which two or more share a ticket, and notes their URLs.
 func (s *stack) share(prefix string, urls map[string]string) {
 	var spy logtest.Spy
@@ -104,13 +118,11 @@ func (s *stack) share(prefix string, urls map[string]string) {
 // fillTrail leaves entries 0 and 1 expired by 264, and 3 erased by 265. The first
 // bundle's bodies are merged, and entries 2 and 4 are ann's.
 func fillTrail(t *testing.T, dir string, st store.Store) trailPromises {
-	const ann, bob, day = `{"user":"ann"}`, `{"user":"bob"}`, 24 * time.Hour
-	ctx, p := t.Context(), trailPromises{Shared: map[string]string{}}
+	const ann, bob = `{"user":"ann"}`, `{"user":"bob"}`
+	p := trailPromises{Shared: map[string]string{}}
 	var s *stack
-	round := func() {
-		must.Get(must.Get(sequencer.Load(ctx, s.Log("trail"), s.Env)).Step(ctx, sequencer.Turn{Last: true}))
-	}
-	keep := func() { keeper.New(s.Env, keeper.Resident()).Follow(ctx, s.Log("trail"), func() bool { return false }) }
+	round := func() { s.round("trail") }
+	keep := func() { s.keep("trail", keeper.Resident()) }
 	add := func(entries ...string) {
 		s.Post("trail/add-batch", logtest.Bundle(entries...), asWriter, logtest.Binary, logtest.Async).Want(http.StatusAccepted)
 		round()
