@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"os"
@@ -36,7 +37,8 @@ func main() {
 		Now:         time.Now,
 		Rand:        rand.Reader,
 	})
-	runtime.Start(func(ctx context.Context, event lambda.Request) (lambda.Response, error) {
+	runtime.Start(func(ctx context.Context, event *lambda.Request) (lambda.Response, error) {
+		event = cmp.Or(event, new(lambda.Request)) // It is nil for a JSON null.
 		// A line for each request would cost as much as Lambda's own fee for it.
 		defer env.Metrics.FlushAfter(time.Minute)
 		return lambda.Serve(frontend.WithRequestID(ctx, event.RequestContext.RequestID), handler, event)

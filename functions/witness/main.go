@@ -30,7 +30,7 @@ func main() {
 	}
 	runtime.Start(func(ctx context.Context, event lambda.Request) (lambda.Response, error) {
 		defer env.Metrics.FlushAfter(time.Minute)
-		return lambda.Serve(ctx, handler, event)
+		return lambda.Serve(ctx, handler, &event)
 	})
 }
 

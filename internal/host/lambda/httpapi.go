@@ -21,8 +21,9 @@ type Request = events.APIGatewayV2HTTPRequest
 type Response = events.APIGatewayV2HTTPResponse
 
 // Serve answers an HTTP API's event with a handler. Bodies are exact bytes in
-// both directions.
-func Serve(ctx context.Context, handler http.Handler, event Request) (Response, error) {
+// both directions. It takes the body out of the event, so that no copy outlives its
+// reading: add-entry needs that memory for a shipper's largest batch.
+func Serve(ctx context.Context, handler http.Handler, event *Request) (Response, error) {
 	if event.Version != "2.0" {
 		return Response{}, fmt.Errorf("the event has version %.20q; this function takes HTTP API events of payload format 2.0", event.Version)
 	}
@@ -30,6 +31,7 @@ func Serve(ctx context.Context, handler http.Handler, event Request) (Response, 
 	if err != nil {
 		return Response{}, err
 	}
+	event.Body = ""
 	w := &responseWriter{header: http.Header{}}
 	handler.ServeHTTP(w, r)
 	w.WriteHeader(http.StatusOK)
@@ -39,7 +41,7 @@ func Serve(ctx context.Context, handler http.Handler, event Request) (Response, 
 	return w.response, nil
 }
 
-func newRequest(ctx context.Context, event Request) (*http.Request, error) {
+func newRequest(ctx context.Context, event *Request) (*http.Request, error) {
 	var body interface {
 		io.Reader
 		Len() int
@@ -60,7 +62,8 @@ func newRequest(ctx context.Context, event Request) (*http.Request, error) {
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Host: event.RequestContext.DomainName, RemoteAddr: event.RequestContext.HTTP.SourceIP,
 		Header: make(http.Header, len(event.Headers)),
-		Body:   io.NopCloser(body), ContentLength: int64(body.Len()),
+		// A MultiReader lets go of what it has read to the end.
+		Body: io.NopCloser(io.MultiReader(body)), ContentLength: int64(body.Len()),
 	}
 	// Repeated headers arrive joined by commas, which means the same.
 	for name, value := range event.Headers {

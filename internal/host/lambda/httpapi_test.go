@@ -13,7 +13,7 @@ import (
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-func event(t *testing.T, method, path, fields string) (e lambda.Request) {
+func event(t *testing.T, method, path, fields string) (e *lambda.Request) {
 	t.Helper()
 	text := fmt.Sprintf(`{"version":"2.0","rawPath":%q,"requestContext":{"stage":"$default","http":{"method":%q}}%s}`, path, method, fields)
 	must.OK(t, json.Unmarshal([]byte(text), &e))
@@ -21,7 +21,7 @@ func event(t *testing.T, method, path, fields string) (e lambda.Request) {
 }
 
 // seen returns the request that a handler gets for an event.
-func seen(t *testing.T, e lambda.Request) (got *http.Request) {
+func seen(t *testing.T, e *lambda.Request) (got *http.Request) {
 	t.Helper()
 	must.Get(lambda.Serve(t.Context(), http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { got = r }), e))
 	return got
@@ -80,7 +80,7 @@ func TestAnswersKeepTheirStatusAndHeaders(t *testing.T) {
 }
 
 func TestOtherEventsAreRefused(t *testing.T) {
-	for want, e := range map[string]lambda.Request{
+	for want, e := range map[string]*lambda.Request{
 		"payload format 2.0": {Version: "1.0"},
 		"body":               event(t, "POST", "/", `,"isBase64Encoded":true,"body":"!"`),
 	} {

@@ -91,7 +91,7 @@ func measureEvents(ctx context.Context, clock func() time.Duration) (float64, er
 	for i := 0; i < turns && err == nil; i++ {
 		var event lambda.Request
 		unreadable := json.Unmarshal(payload, &event)
-		_, err = lambda.Serve(ctx, http.NotFoundHandler(), event)
+		_, err = lambda.Serve(ctx, http.NotFoundHandler(), &event)
 		err = errors.Join(unreadable, err)
 	}
 	return (clock() - began).Seconds() / float64(turns*len(body)), err

@@ -234,7 +234,7 @@ func (s *stack) send(event lambda.Request, size int) (status int, answer []byte,
 		if err := m.compute(ctx, work{perCall: 1, perEventByte: float64(size)}); err != nil {
 			return err
 		}
-		response, err = lambda.Serve(ctx, p.handler, event)
+		response, err = lambda.Serve(ctx, p.handler, &event)
 		return err
 	})
 	if err != nil {
