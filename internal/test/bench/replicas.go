@@ -19,7 +19,7 @@ import (
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
-// cleanups is a [clustertest.Cleaner].
+// cleanups is a [must.Cleaner].
 type cleanups []func()
 
 func (c *cleanups) Cleanup(f func()) { *c = append(*c, f) }

@@ -22,21 +22,12 @@ import (
 // Password is every database's. No output of Kiln's may hold it.
 const Password = "correct-horse-battery"
 
-// A Cleaner is told what to do at the end. A [testing.T] is one.
-type Cleaner interface{ Cleanup(func()) }
-
 // scratch returns a folder that the servers' user can write to.
-func scratch(c Cleaner) string {
+func scratch(c must.Cleaner) string {
 	dir := must.Get(os.MkdirTemp("", "kiln-cluster-"))
 	c.Cleanup(func() { _ = os.RemoveAll(dir) })
 	must.Get(0, os.Chmod(dir, 0o777))
 	return dir
-}
-
-func freePort() string {
-	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
 }
 
 func run(cmd *exec.Cmd) string {
@@ -66,7 +57,7 @@ func listening(cmd *exec.Cmd, port string) (kill func()) {
 
 // A Postgres is one server.
 type Postgres struct {
-	Cleaner
+	must.Cleaner
 	dir, port string
 }
 
@@ -83,14 +74,14 @@ func (p *Postgres) command(name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func newPostgres(c Cleaner) *Postgres {
-	p := &Postgres{c, scratch(c), freePort()}
+func newPostgres(c must.Cleaner) *Postgres {
+	p := &Postgres{c, scratch(c), must.FreePort(c)}
 	c.Cleanup(func() { _ = p.control("stop", "--mode=immediate").Run() })
 	return p
 }
 
 // StartPostgres starts a new server, with some more lines of config.
-func StartPostgres(c Cleaner, settings ...string) *Postgres {
+func StartPostgres(c must.Cleaner, settings ...string) *Postgres {
 	p := newPostgres(c)
 	must.Get(0, os.WriteFile(p.dir+"/password", []byte(Password), 0o644))
 	run(p.command("initdb", "-D", "data", "--username=kiln", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--encoding=UTF8"))
@@ -178,7 +169,7 @@ type Bouncer struct {
 
 // StartBouncer starts one in front of a server.
 func StartBouncer(p *Postgres) *Bouncer {
-	b := &Bouncer{dir: scratch(p), port: freePort()}
+	b := &Bouncer{dir: scratch(p), port: must.FreePort(p)}
 	must.Get(0, os.WriteFile(b.dir+"/users", fmt.Appendf(nil, "%q %q\n", "kiln", Password), 0o644))
 	b.configure(p)
 	if b.cmd = exec.Command("pgbouncer", b.dir+"/ini"); os.Geteuid() == 0 {

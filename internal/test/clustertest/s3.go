@@ -31,8 +31,8 @@ type S3 struct {
 }
 
 // StartS3 starts a new server. With versions, its buckets can keep those.
-func StartS3(c Cleaner, versions bool) *S3 {
-	s := &S3{Dir: scratch(c), port: freePort()}
+func StartS3(c must.Cleaner, versions bool) *S3 {
+	s := &S3{Dir: scratch(c), port: must.FreePort(c)}
 	if s.Endpoint = "http://127.0.0.1:" + s.port; versions {
 		s.flags = []string{"--versioning-dir", scratch(c)}
 	}

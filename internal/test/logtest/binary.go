@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -62,14 +61,6 @@ func Output(t testing.TB, cmd *exec.Cmd) string {
 		t.Fatalf("%s\n%v\nstdout: %.2000s\nstderr: %s", cmd, err, out, &stderr)
 	}
 	return string(out)
-}
-
-// FreeAddress returns a loopback address on which nothing listens.
-func FreeAddress(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must.OK(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // A Process is a running kiln serve, as it described itself.

@@ -63,7 +63,7 @@ func (l Trail) CheckSDK() {
 // CheckCollector sends records through the collector, which it builds. outage is called before they are
 // sent, and what it returns once the collector has them.
 func (l Trail) CheckCollector(outage func() (end func())) {
-	dir, address, size := l.T.TempDir(), logtest.FreeAddress(l.T), l.Status().Size
+	dir, address, size := l.T.TempDir(), must.FreeAddress(l.T), l.Status().Size
 	logtest.Output(l.T, exec.Command("go", "build", "-C", must.Root(l.T)+"/internal/test/shiptest/collector", "-o", dir+"/collector"))
 	config := strings.NewReplacer("127.0.0.1:4318", address, "/var/lib/otelcol", dir+"/queue").Replace(l.example("otlp_http:"))
 	logtest.Background(l.T, command(dir+"/collector", "--config", must.Write(l.T, dir+"/config.yaml", config)))

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 	"github.com/kiln-log/kiln/internal/test/sigstoretest"
 )
@@ -32,7 +31,7 @@ func TestTheCosignGuideWorksAsWritten(t *testing.T) {
 		"app.attestation.json \\\n  --trusted-root trusted_root.json", "app.attestation.json --trusted-root trusted_root.json || true",
 	).Replace(string(must.Read(t, must.Root(t), "docs/guides/cosign.md")))
 
-	out := followText(t, page+"```sh\nkiln tail $LOG --key sigs.vkey --once --from 1\n```\n", dir, logtest.FreeAddress(t))
+	out := followText(t, page+"```sh\nkiln tail $LOG --key sigs.vkey --once --from 1\n```\n", dir, must.FreeAddress(t))
 	digest, key := sh(t, dir, "sha256sum app.tar.gz")[:64], part(t, out, `^([0-9a-f]{64})  -$`)
 	wantIn(t, out, fmt.Sprintf("0\thashedrekord sha256:%s; key %s ", digest, key), "use cosign 3.1", "OK: checked 1 entry",
 		"1\thashedrekord sha256:"+digest, "whose certificate claims "+mail+" from "+issuer)

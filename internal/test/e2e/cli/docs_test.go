@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -23,7 +22,7 @@ var (
 // after a server's start run in a new shell, as they do in a second terminal.
 func follow(t *testing.T, page, dir string) (stdout string) {
 	t.Helper()
-	return followText(t, string(must.Read(t, must.Root(t), page)), dir, logtest.FreeAddress(t))
+	return followText(t, string(must.Read(t, must.Root(t), page)), dir, must.FreeAddress(t))
 }
 
 func followText(t *testing.T, text, dir, address string) (stdout string) {
@@ -63,7 +62,7 @@ func TestTheAPIPageGivesTheAnswersThatItShows(t *testing.T) {
 			answers = append(answers, strings.ReplaceAll(regexp.QuoteMeta(comment[1]), "…", "[0-9a-f]+"))
 		}
 	}
-	out := followText(t, "```sh\nkiln serve --listen 127.0.0.1:8080\n```\n"+page, t.TempDir(), logtest.FreeAddress(t))
+	out := followText(t, "```sh\nkiln serve --listen 127.0.0.1:8080\n```\n"+page, t.TempDir(), must.FreeAddress(t))
 	part(t, out, `\A(`+strings.Join(answers, `\s*`)+`)\s*\z`)
 }
 
@@ -71,7 +70,7 @@ const unitPath = "internal/cmd/kiln/package/kiln.service"
 
 // The unit's own commands run as written, in a folder that stands for the root.
 func TestTheSystemdUnitStartsReloadsAndKeepsItsKey(t *testing.T) {
-	root, address := t.TempDir(), logtest.FreeAddress(t)
+	root, address := t.TempDir(), must.FreeAddress(t)
 	unit := string(must.Read(t, must.Root(t), unitPath))
 	moved := strings.NewReplacer("/usr/bin/kiln", installed, "/etc/", root+"/etc/", "/var/", root+"/var/", "$KILN_FLAGS", "--listen "+address, "$MAINPID", `"$(cat pid)"`)
 	setting := func(name string) (script string) {

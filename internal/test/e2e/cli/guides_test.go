@@ -44,7 +44,7 @@ func TestTheReleaseGuideWorksAsWritten(t *testing.T) {
 	}
 	sh(t, dir, `mkdir check; printf %s "$1" > check/main.go`, program)
 
-	wantIn(t, followText(t, page, dir, logtest.FreeAddress(t)),
+	wantIn(t, followText(t, page, dir, must.FreeAddress(t)),
 		"Verified: the SHA-256 of download.tgz is in the log.\n", "  writer     ci\n", "  identity   "+issuer.URL+" "+oidctest.Subject+"\n",
 		"\nrefused\n", "  app-v1.tar.gz\nOK: checked 1 entry.", "verified in-process\n")
 

@@ -9,13 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
 // useInAnEmptyFolder takes a program from no files at all to an audited log.
 func useInAnEmptyFolder(t *testing.T, program string) {
-	dir, address := t.TempDir(), logtest.FreeAddress(t)
+	dir, address := t.TempDir(), must.FreeAddress(t)
 	kill := serve(t, dir, `"$1" serve --listen "$2"`, program, address)
 	wantIn(t, sh(t, dir, `
 		echo hello > note

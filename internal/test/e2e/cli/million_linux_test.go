@@ -19,7 +19,7 @@ func TestAMillionLinesAreLoggedOnceInBoundedMemoryAcrossACrash(t *testing.T) {
 	const lines, maxKiB = 1_000_000, 80 << 10
 	// The input, 100 MB, is larger than the memory that add may use.
 	line := func(i int) string { return fmt.Sprintf("%0100d", i) }
-	dir, address := t.TempDir(), logtest.FreeAddress(t)
+	dir, address := t.TempDir(), must.FreeAddress(t)
 	url := "http://" + address + "/logs/demo"
 	sh(t, dir, `echo 'logs: {demo: {origin: example.com/demo, writers: anyone, dedup: false}}' > logs.yaml`)
 	const server = `kiln serve --listen "$1"`

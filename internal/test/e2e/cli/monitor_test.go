@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -20,7 +19,7 @@ kiln tail $LOG --key test.vkey --state test.state --once --match domain=example.
 ` + "```\n"}
 	for page, want := range map[string][]string{"docs/guides/monitor.md": {"acme", "other"}, "docs/guides/ct.md": {"*.shop.example.com"}} {
 		dir := t.TempDir()
-		followText(t, string(must.Read(t, must.Root(t), page))+nearMiss[page], dir, logtest.FreeAddress(t))
+		followText(t, string(must.Read(t, must.Root(t), page))+nearMiss[page], dir, must.FreeAddress(t))
 		var got []string
 		for line := range strings.Lines(string(must.Read(t, dir, "alerts.jsonl"))) {
 			alert := must.Decode[struct {

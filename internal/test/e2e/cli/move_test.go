@@ -19,7 +19,7 @@ import (
 
 // followWithStops is follow for a page that says when to stop its server.
 func followWithStops(t *testing.T, page string) (stdout string) {
-	dir, address := t.TempDir(), logtest.FreeAddress(t)
+	dir, address := t.TempDir(), must.FreeAddress(t)
 	for part := range strings.SplitSeq(string(must.Read(t, must.Root(t), page)), "Stop the server") {
 		// A server ends with the test that started it.
 		if !t.Run("part", func(t *testing.T) { stdout += followText(t, part, dir, address) }) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kiln-log/kiln/internal/client"
 	byteskind "github.com/kiln-log/kiln/internal/kind/bytes"
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -21,7 +20,7 @@ import (
 // from the package that it calls.
 func TestEveryProofIsTheOneThatAnOutsideTreeGives(t *testing.T) {
 	t.Parallel()
-	dir, address := t.TempDir(), logtest.FreeAddress(t)
+	dir, address := t.TempDir(), must.FreeAddress(t)
 	url := "http://" + address + "/logs/demo"
 	serve(t, dir, `kiln serve --listen "$1"`, address)
 	source, err := client.Open(url, func(error) {})

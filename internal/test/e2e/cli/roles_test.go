@@ -11,7 +11,7 @@ import (
 )
 
 func TestATokenAppendedAfterTheAuditGuideKeepsItsRole(t *testing.T) {
-	dir, address := t.TempDir(), logtest.FreeAddress(t)
+	dir, address := t.TempDir(), must.FreeAddress(t)
 	page := string(must.Read(t, must.Root(t), "docs/guides/audit-trail.md"))
 	setUp := sh(t, dir, part(t, page, "^```sh\n(kiln init --trail.*?)^kiln serve"))
 	sh(t, dir, `kiln token billing --save billing.token >> logs.yaml`)

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kiln-log/kiln/internal/test/folderlog"
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -110,7 +109,7 @@ func TestLongWorkShowsABarOnATerminalOnlyAndCtrlCStopsIt(t *testing.T) {
 }
 
 func TestATypedLineIsAnsweredAtOnceAndCtrlCStopsTheWait(t *testing.T) {
-	address := logtest.FreeAddress(t)
+	address := must.FreeAddress(t)
 	serve(t, t.TempDir(), `kiln serve --listen "$1"`, address)
 	shown := onTerminal(t, "add", "http://"+address+"/logs/demo", "--lines").await("Ctrl-D").press("typed\n").await("typed\r\n0\r\n").press(ctrlC).ends(1)
 	wantIn(t, shown, "Added 1 entry.", "kiln: interrupted")

@@ -27,7 +27,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kiln-log/kiln/internal/test/logtest"
 	"github.com/kiln-log/kiln/internal/test/must"
 )
 
@@ -75,7 +74,7 @@ func artifact(t testing.TB, function string) string {
 // returns a handler that leads to it.
 func serve(t testing.TB, command string) http.Handler {
 	t.Helper()
-	address := logtest.FreeAddress(t)
+	address := must.FreeAddress(t)
 	args := strings.Fields(strings.ReplaceAll(command, "PORT", strings.TrimPrefix(address, "127.0.0.1:")))
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")

@@ -18,7 +18,7 @@ import (
 
 // startRegistry returns the address of a real one, on loopback.
 func startRegistry(t *testing.T) string {
-	address := logtest.FreeAddress(t)
+	address := must.FreeAddress(t)
 	config := fmt.Sprintf("{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: %q}}", t.TempDir(), address)
 	cmd := exec.CommandContext(t.Context(), "docker-registry", "serve", must.Write(t, t.TempDir()+"/config.yaml", config))
 	must.OK(t, cmd.Start())

@@ -37,7 +37,7 @@ func (s *site) guide(language string) (blocks []string) {
 
 func TestTheGuideWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	s, address := newSite(t, false), logtest.FreeAddress(t)
+	s, address := newSite(t, false), must.FreeAddress(t)
 	blocks := s.guide("sh")
 	variables := strings.Join(regexp.MustCompile("(?m)^export .*\n").FindAllString(blocks[0], -1), "")
 	shell := func(script string) *exec.Cmd {
@@ -68,7 +68,7 @@ func TestEachAlarmOfTheStackIsARuleThatFiresOnRealSeries(t *testing.T) {
 	}
 
 	// A data folder has the same series, probes and port for metrics.
-	address := logtest.FreeAddress(t)
+	address := must.FreeAddress(t)
 	p := logtest.ServeFor(t, binary, must.Dir(t, map[string][]byte{
 		"logs.list": []byte(cosigntest.List(cosigntest.NewLog("example.com/cosigned"))),
 		"logs.yaml": []byte(logtest.Demo + "  hidden: {origin: example.com/hidden, writers: anyone, dedup: false, readers: " + privatetest.Members("reader") + "}\nwitness: {name: example.com/witness, logs: logs.list}"),

@@ -43,7 +43,7 @@ func TestLongTheImageServesALogAsItsUser(t *testing.T) {
 		return cmd
 	}
 	onLoopback := func(args []string) []string {
-		return strings.Fields(strings.NewReplacer("=:8080", "="+logtest.FreeAddress(t), "=:9090", "="+logtest.FreeAddress(t)).Replace(strings.Join(args, " ")))
+		return strings.Fields(strings.NewReplacer("=:8080", "="+must.FreeAddress(t), "=:9090", "="+must.FreeAddress(t)).Replace(strings.Join(args, " ")))
 	}
 	serves := func(cmd *exec.Cmd) {
 		defer must.Get(logtest.ServeWith(cmd)).Kill()

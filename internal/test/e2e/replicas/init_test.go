@@ -77,7 +77,7 @@ func TestNoMistakeShowsThePassword(t *testing.T) {
 		"host=127.0.0.1 password=" + password:                  "postgres://",
 		good + "&sslmode=odd&target_session_attrs=" + password: "parameters",
 		clustertest.URL("absent", s.addresses...):              "does not exist",
-		clustertest.URL("any", logtest.FreeAddress(t)):         "connection refused",
+		clustertest.URL("any", must.FreeAddress(t)):            "connection refused",
 	} {
 		s.expect(s.command("init", "--database", location), 1, want)
 	}

@@ -153,7 +153,7 @@ func (s *site) serve(flags ...string) *replica {
 	if s.url != "" {
 		flags = append(flags, "--url", s.url)
 	}
-	address, metrics := logtest.FreeAddress(s), logtest.FreeAddress(s)
+	address, metrics := must.FreeAddress(s), must.FreeAddress(s)
 	p, err := logtest.ServeWith(s.command(append([]string{"serve", "--listen", address, "--metrics-listen", metrics}, flags...)...))
 	must.OK(s, err)
 	s.Cleanup(func() {

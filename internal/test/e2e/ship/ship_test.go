@@ -19,7 +19,7 @@ type server struct {
 }
 
 func serve(t *testing.T, settings string, files map[string][]byte) *server {
-	s := &server{Trail: shiptest.Trail{T: t, Kiln: logtest.Build(t)}, dir: must.Dir(t, files), address: logtest.FreeAddress(t)}
+	s := &server{Trail: shiptest.Trail{T: t, Kiln: logtest.Build(t)}, dir: must.Dir(t, files), address: must.FreeAddress(t)}
 	must.Write(t, s.dir+"/logs.yaml", shiptest.Config+settings)
 	s.start()
 	return s

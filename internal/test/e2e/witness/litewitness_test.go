@@ -67,7 +67,7 @@ func TestLitewitnessCosignsAGrowingLog(t *testing.T) {
 	command(t, "", "go", "build", "-o", dir, "filippo.io/torchwood/cmd/litewitness", "filippo.io/torchwood/cmd/witnessctl", "github.com/kiln-log/kiln/internal/cmd/kiln")
 
 	socket, fingerprint := serveAgent(t)
-	address := logtest.FreeAddress(t)
+	address := must.FreeAddress(t)
 	var witnessKey []byte
 	startWitness := func() (stop func()) {
 		cmd := exec.Command(in("litewitness"), "-name", "witness.example", "-db", in("db"), "-ssh-agent", socket, "-key", fingerprint, "-listen", address)
