@@ -67,18 +67,18 @@ func TestAnIndexThatCannotGrowStillFollowsARotation(t *testing.T) {
 	})
 }
 
-// unanswered writes the statement, and loses the answer.
-type unanswered struct{ store.Objects }
+// slow gives up on a write of the statement, which lands later.
+type slow struct{ store.Objects }
 
-func (o unanswered) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
-	etag, err := o.Objects.Put(ctx, key, object, etag)
-	if err == nil && key == statement {
-		return "", os.ErrDeadlineExceeded
+func (o slow) Put(ctx context.Context, key string, object store.Object, etag string) (string, error) {
+	if key != statement {
+		return o.Objects.Put(ctx, key, object, etag)
 	}
-	return etag, err
+	time.AfterFunc(time.Second, func() { must.Get(o.Objects.Put(context.WithoutCancel(ctx), key, object, etag)) })
+	return "", os.ErrDeadlineExceeded
 }
 
-func TestAStatementWhoseAnswerIsLostKeepsItsFiles(t *testing.T) {
+func TestAStatementThatLandsLateKeepsItsFiles(t *testing.T) {
 	scheduled(t, func(r *rig) {
 		r.deploy(byUser)
 		r.add(5)
@@ -89,9 +89,10 @@ func TestAStatementWhoseAnswerIsLostKeepsItsFiles(t *testing.T) {
 		r.spy.Fail(nil)
 		// That run's files are now old enough to be swept, unless a statement names them.
 		time.Sleep(2 * time.Hour)
-		r.Store.Objects = unanswered{r.Store.Objects}
+		r.Store.Objects = slow{r.Store.Objects}
 		r.deploy(byUser)
 		r.follow()
+		time.Sleep(2 * time.Second)
 		r.wantTrue(10)
 	})
 }

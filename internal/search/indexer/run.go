@@ -69,6 +69,9 @@ type run struct {
 	statement search.Statement
 	etag      string
 	unsigned  bool
+	// inDoubt means that a write which failed may yet publish a statement. Its files
+	// would look unnamed, so the run deletes nothing more.
+	inDoubt bool
 
 	// These are for a log whose bodies can be removed. Once the gaps are out of every file, so
 	// is each removal below forgetsTo.
@@ -105,11 +108,10 @@ func (r *run) keep(ctx context.Context, check bool) (more bool, err error) {
 	if !more && err == nil {
 		r.progress.Done = r.fingerprint(r.head, r.statement.Tree.N)
 	}
-	// Clean-up follows a failure too, as that may be for want of room. But a write that failed
-	// may have published a statement, whose files would look unnamed.
-	if err != nil && !r.statementUnchanged(ctx) {
+	if r.inDoubt {
 		return more, err
 	}
+	// After a failure too, as that may be for want of room.
 	return r.cleanUp(ctx, check) || more, err
 }
 

@@ -176,12 +176,6 @@ func (r *run) publish(ctx context.Context, next search.Statement) (err error) {
 	return err
 }
 
-// statementUnchanged reports whether the published statement is known to be the run's.
-func (r *run) statementUnchanged(ctx context.Context) bool {
-	_, etag, err := r.stored.File(ctx, search.StatementPath)
-	return (err == nil || errors.Is(err, store.ErrNotFound)) && etag == r.etag
-}
-
 func (r *run) signAndSwap(ctx context.Context, next search.Statement) error {
 	if _, err := r.checkMaySign(ctx); err != nil {
 		return err
@@ -198,6 +192,7 @@ func (r *run) signAndSwap(ctx context.Context, next search.Statement) error {
 	if errors.Is(err, store.ErrConflict) {
 		return errOvertaken
 	} else if err != nil {
+		r.inDoubt = !errors.Is(err, store.ErrFull)
 		return err
 	}
 	r.statement, r.etag, r.unsigned = next, etag, false
