@@ -104,32 +104,46 @@ func (r *run) applyRemovals(ctx context.Context) error {
 	if !r.hasBodies() {
 		return nil
 	}
-	file, _ := r.read(ctx, search.StatementPath)
-	index, err := search.Parse(file)
-	hasIndex := err == nil
+	var index search.Statement
+	file, unusable := r.read(ctx, search.StatementPath)
+	if unusable == nil {
+		index, unusable = search.Parse(file)
+	}
 	applied := r.removedBelow(ctx)
 	from := applied
-	if hasIndex {
+	if unusable == nil {
 		from = min(from, index.Tree.N)
 	}
 	removals, err := r.files.TileReader(r.reader.Format).Removals(ctx, r.last.Tree, from)
 	if err != nil {
 		return err
 	}
-	if hasIndex && slices.ContainsFunc(removals, func(gone *kind.Gone) bool { return !index.Reflects(gone) }) {
-		r.Warn("the search index is left out, as it still has the terms of bodies that are gone; the next run copies it")
-		hasIndex = false
+	if unusable == nil && slices.ContainsFunc(removals, func(gone *kind.Gone) bool { return !index.Reflects(gone) }) {
+		unusable = errors.New("it still has the terms of bodies that are gone")
 	}
-	// A statement goes before its segments, or a later run would take them to be there.
-	if !hasIndex {
-		if err := r.remove(search.StatementPath); err != nil {
-			return err
-		}
-		index.Cover = nil
-	}
-	if err := r.removeSegments(index.Cover); err != nil {
+	// A fault in the index must not keep the bodies here.
+	if err := errors.Join(r.trimIndex(index, unusable), r.removeBodies(ctx, removals, applied)); err != nil {
 		return err
 	}
+	return r.saveRemovedBelow(r.last.Tree.N)
+}
+
+// trimIndex leaves only the segments that the copy's statement names, or no index if that is unusable.
+func (r *run) trimIndex(index search.Statement, unusable error) error {
+	if unusable == nil {
+		return r.removeSegments(index.Cover)
+	} else if !errors.Is(unusable, fs.ErrNotExist) {
+		r.Warn("the search index is left out: " + unusable.Error() + "; the next run copies it")
+	}
+	// The statement goes first, or a later run would take its segments to be there.
+	if err := r.remove(search.StatementPath); err != nil {
+		return err
+	}
+	return r.removeSegments(nil)
+}
+
+// removeBodies carries out some removals. The erasures below applied have been already.
+func (r *run) removeBodies(ctx context.Context, removals []*kind.Gone, applied int64) error {
 	reader := r.ownBodies(ctx, r.last)
 	reader.Known = removals
 	if err := r.removeExpired(ctx, reader, bodies.LatestExpiry(removals...)); err != nil {
@@ -146,10 +160,7 @@ func (r *run) applyRemovals(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := cmp.Or(r.removeMerged(), r.syncAll()); err != nil {
-		return err
-	}
-	return r.saveRemovedBelow(r.last.Tree.N)
+	return cmp.Or(r.removeMerged(), r.syncAll())
 }
 
 // filesAtOnce is how many files of bodies are changed at once.

@@ -57,6 +57,19 @@ func TestAStatementThatCannotBeReadGoesWithItsSegments(t *testing.T) {
 	}
 }
 
+func TestAFaultInTheIndexKeepsNoErasedBody(t *testing.T) {
+	s, index, copyLog := indexedTrail(t)
+	must.OK(t, os.RemoveAll(index))
+	must.Write(t, index, "not a folder")
+	s.Post("a/erase", `{"indexes": [0], "reason": "r"}`, "Authorization: Bearer privacy").Want(http.StatusOK)
+	must.Fail(t, copyLog(nil), "statement")
+	for name, data := range files(t, filepath.Dir(index)) {
+		if bytes.Contains(data, []byte(`{"user":"ann"}`)) {
+			t.Errorf("%s still has the body", name)
+		}
+	}
+}
+
 func TestAStatementThatCannotBeRemovedKeepsItsSegments(t *testing.T) {
 	if os.Geteuid() <= 0 {
 		t.Skip("a read-only folder stops neither root nor Windows from deleting a file")
