@@ -21,6 +21,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/core/logstore"
 	"github.com/kiln-log/kiln/internal/kind/ct/testca"
+	"github.com/kiln-log/kiln/internal/search"
 	"github.com/kiln-log/kiln/internal/search/indexer"
 	"github.com/kiln-log/kiln/internal/store"
 	"github.com/kiln-log/kiln/internal/test/logtest"
@@ -177,7 +178,7 @@ func TestAPrivateEventsLogIsCopiedWithItsIndexAndStaysPrivate(t *testing.T) {
 	key, copied := s.Keys("a")[0], filepath.Join(t.TempDir(), "copy")
 	for i := range 3 {
 		kilnWith(t, fmt.Sprintf(`{"user":"u%d"}`, i), "add", s.LogURL("a")).prints()
-		indexNow(s)
+		indexTo(s, i+1)
 		kiln(t, "copy", s.LogURL("a"), copied, "--key", key).prints("1 new entry", "only you can read")
 	}
 	index := filepath.Join(old.data(), store.FileKey("a", true, "search"))
@@ -207,8 +208,13 @@ func TestAPrivateEventsLogIsCopiedWithItsIndexAndStaysPrivate(t *testing.T) {
 	kiln(t, "audit", s.LogURL("a"), "--key", key).prints("4 entries")
 }
 
-func indexNow(s *logtest.Stack) {
-	indexer.New(s.Env, indexer.Resident()).Follow(s.T.Context(), s.Log("a"), func() bool { return false })
+// indexTo doesn't wait for the turn of the stack's own indexer, though that may get there first.
+func indexTo(s *logtest.Stack, size int) {
+	must.Eventually(s.T, "the log is indexed", func() bool {
+		indexer.New(s.Env, indexer.Resident()).Follow(s.T.Context(), s.Log("a"), func() bool { return false })
+		statement, _, _ := logstore.New(s.Store, s.Log("a")).File(s.T.Context(), search.StatementPath)
+		return bytes.Contains(statement, fmt.Appendf(nil, "\nsize %d\n", size))
+	})
 }
 
 func TestOnlyAKeyThatTheLogSignsWithIsExported(t *testing.T) {

@@ -73,24 +73,28 @@ func (b *balancer) add(flags ...string) {
 	}()
 }
 
-// replicas returns those that are ready.
-func (b *balancer) replicas() []*replica {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(b.all), func(r *replica) bool { return !b.ready[r] })
+// replicas returns those that are ready, once any is.
+func (b *balancer) replicas() (ready []*replica) {
+	must.Eventually(b, "a replica is ready", func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		ready = slices.DeleteFunc(slices.Clone(b.all), func(r *replica) bool { return !b.ready[r] })
+		return len(ready) > 0
+	})
+	return ready
 }
 
 // holder returns the replica that is running a busy log's rounds, and another.
 func (b *balancer) holder(log string) (holder, other *replica) {
-	replicas, series := b.replicas(), `kiln_rounds_total{log="`+log+`"}`
+	series := `kiln_rounds_total{log="`+log+`"}`
 	must.Eventually(b, "one replica runs the rounds", func() bool {
-		before := map[*replica]float64{}
+		replicas, before := b.replicas(), map[*replica]float64{}
 		for _, r := range replicas {
 			before[r] = r.metric(series)
 		}
 		time.Sleep(300 * time.Millisecond)
 		busy := slices.DeleteFunc(slices.Clone(replicas), func(r *replica) bool { return r.metric(series) == before[r] })
-		if len(busy) == 1 {
+		if len(busy) == 1 && len(replicas) > 1 {
 			holder, other = busy[0], replicas[(slices.Index(replicas, busy[0])+1)%len(replicas)]
 		}
 		return holder != nil

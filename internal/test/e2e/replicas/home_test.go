@@ -51,9 +51,8 @@ func TestACloneOrAMismatchWritesNothingUntilItIsAdopted(t *testing.T) {
 		r.Post("demo/add", "b").Is(http.StatusServiceUnavailable, "halted", why, "kiln adopt")
 		r.Post("/witness/add-checkpoint", cosigned.Add(3, 5)).Is(http.StatusServiceUnavailable, "kiln adopt --moved")
 		r.Get("demo/status").Is(http.StatusOK, `"halted"`, why)
-		if time.Sleep(time.Second); r.metric(`kiln_halted{log="demo"}`) != 1 {
-			t.Errorf("%s: the halt has no metric", why)
-		}
+		time.Sleep(time.Second) // This gives the replica time to write what it shouldn't.
+		must.Eventually(t, why+": the halt has a metric", func() bool { return r.metric(`kiln_halted{log="demo"}`) == 1 })
 		for _, command := range []string{"recover demo --yes", "seal demo --yes"} {
 			odd.kiln(command, 1, why)
 		}

@@ -136,7 +136,12 @@ func TestEveryWriteWaitsForASynchronousStandby(t *testing.T) {
 	must.OK(t, st.Queue.Put(t.Context(), "demo", queued))
 	must.OK(t, st.State.Swap(t.Context(), "demo", store.Head, "", "1", nil))
 	s.postgres.Set("synchronous_standby_names", "absent")
-	time.Sleep(500 * time.Millisecond)
+	must.Eventually(t, "the setting takes effect", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		probe := store.Item{Key: store.NewQueueKey(0, time.Now(), [8]byte{}), Value: []byte("a")}
+		return errors.Is(st.Queue.Put(ctx, "probe", probe), context.DeadlineExceeded)
+	})
 	for name, write := range map[string]func(context.Context) error{
 		"an item":    func(ctx context.Context) error { return st.Queue.Put(ctx, "other", queued) },
 		"a deletion": func(ctx context.Context) error { return st.Queue.Delete(ctx, "demo", []store.QueueKey{queued.Key}) },
