@@ -86,7 +86,7 @@ func (b *balancer) replicas() (ready []*replica) {
 
 // holder returns the replica that is running a busy log's rounds, and another.
 func (b *balancer) holder(log string) (holder, other *replica) {
-	series := `kiln_rounds_total{log="`+log+`"}`
+	series := `kiln_rounds_total{log="` + log + `"}`
 	must.Eventually(b, "one replica runs the rounds", func() bool {
 		replicas, before := b.replicas(), map[*replica]float64{}
 		for _, r := range replicas {
