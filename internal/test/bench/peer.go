@@ -14,6 +14,7 @@ import (
 
 	"github.com/kiln-log/kiln/internal/client/load"
 	"github.com/kiln-log/kiln/internal/core/wait"
+	"github.com/kiln-log/kiln/internal/test/must"
 )
 
 func checkPeer(command string) error {
@@ -43,10 +44,9 @@ func (s *suite) withPeer(ctx context.Context, command string, env []string, f fu
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	address, err := freeAddress()
-	if err != nil {
-		return err
-	}
+	var port cleanups
+	defer port.run()
+	address := must.FreeAddress(&port)
 	words := strings.Fields(command)
 	for i, word := range words {
 		words[i] = strings.NewReplacer("{dir}", dir, "{address}", address).Replace(word)
@@ -97,12 +97,4 @@ func (l *log) servesCheckpoint(ctx context.Context) error {
 		return errors.New(answer.Status)
 	}
 	return nil
-}
-
-func freeAddress() (string, error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return free.Addr().String(), free.Close()
 }

@@ -91,10 +91,7 @@ func (s *suite) replicasTurn(ctx context.Context, replicas int, dedup bool, plan
 		l := &log{}
 		var addresses []string
 		for range replicas {
-			address, err := freeAddress()
-			if err != nil {
-				return figures{}, err
-			}
+			address := must.FreeAddress(&servers)
 			p, err := logtest.ServeWith(kiln("serve", "--listen", address, "--url", "http://logs.example"))
 			if err != nil {
 				return figures{}, err
