@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -54,6 +55,14 @@ func (s *S3) Env() []string {
 	return []string{
 		"AWS_ENDPOINT_URL_S3=" + s.Endpoint, "AWS_ACCESS_KEY_ID=kiln", "AWS_SECRET_ACCESS_KEY=" + SecretKey, "AWS_EC2_METADATA_DISABLED=true",
 		"AWS_REGION=", "AWS_DEFAULT_REGION=", "AWS_SESSION_TOKEN=", "AWS_PROFILE=", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+	}
+}
+
+// Setenv puts [S3.Env] in a test's own environment.
+func (s *S3) Setenv(t testing.TB) {
+	for _, setting := range s.Env() {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
 	}
 }
 

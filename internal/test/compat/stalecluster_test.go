@@ -4,7 +4,6 @@ package compat
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/kiln-log/kiln/internal/host/cluster"
@@ -17,10 +16,7 @@ import (
 func TestGenerateClusterRecord(t *testing.T) {
 	dir := newFolder(t, "stale-cluster")
 	postgres, s3 := clustertest.StartPostgres(t), clustertest.StartS3(t, false)
-	for _, setting := range s3.Env() {
-		name, value, _ := strings.Cut(setting, "=")
-		t.Setenv(name, value)
-	}
+	s3.Setenv(t)
 	at := cluster.Location{Database: clustertest.URL(postgres.NewDatabase(), postgres.Address()), Bucket: "s3://" + s3.NewBucket(), Seed: filepath.Join(t.TempDir(), "seed")}
 	must.OK(t, cluster.Init(t.Context(), at, logtest.Quiet(), func(*cluster.Cluster) error { return nil }))
 	c, err := cluster.Open(t.Context(), at, logtest.Quiet())

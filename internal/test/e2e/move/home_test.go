@@ -114,10 +114,7 @@ func (h *home) place() []string {
 		awstest.UseEndpoint(h.t, h.backend.URL)
 		return []string{"--stack", "kiln"}
 	case h.s3 != nil:
-		for _, variable := range h.s3.Env() {
-			name, value, _ := strings.Cut(variable, "=")
-			h.t.Setenv(name, value)
-		}
+		h.s3.Setenv(h.t)
 		return []string{"--database=" + h.cluster.Database, "--bucket=" + h.cluster.Bucket, "--seed=" + h.cluster.Seed}
 	}
 	return []string{"--data", h.data()}

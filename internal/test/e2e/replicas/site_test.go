@@ -122,10 +122,7 @@ func (s *site) open() store.Store {
 }
 
 func (s *site) passKey() access.PassKey {
-	for _, setting := range s.s3.Env() {
-		name, value, _ := strings.Cut(setting, "=")
-		s.Setenv(name, value)
-	}
+	s.s3.Setenv(s)
 	c := must.Get(cluster.Open(s.Context(), cluster.Location{Database: clustertest.URL(s.database, s.addresses...), Bucket: "s3://" + s.bucket + "/" + prefix, Seed: s.seed}, logtest.Quiet()))
 	defer c.Close()
 	return c.PassKey()
